@@ -1,0 +1,61 @@
+// Arithmetic on pairs of bf16 held in a u32, low half first, and the bf16 tensor-core product.
+#pragma once
+
+#include "ptx.cuh"
+
+namespace mkbench {
+
+__host__ __device__ constexpr u32 both_halves(u32 half) { return half * 0x00010001u; }
+
+__device__ __forceinline__ u32 mul2(u32 a, u32 b) {
+  u32 result;
+  asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+__device__ __forceinline__ u32 fma2(u32 a, u32 b, u32 c) {
+  u32 result;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+__device__ __forceinline__ u32 max2(u32 a, u32 b) {
+  u32 result;
+  asm("max.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+// The larger magnitude in each half. The signs of the result mean nothing.
+__device__ __forceinline__ u32 max_magnitude2(u32 a, u32 b) {
+  u32 result;
+  asm("max.xorsign.abs.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+// One half in both halves. Written as moves, it becomes an operand selector and costs nothing.
+__device__ __forceinline__ u32 repeat_half(u32 pair, bool high) {
+  u32 lows, highs;
+  asm("{\n.reg .b16 low, high;\nmov.b32 {low, high}, %2;\n"
+      "mov.b32 %0, {low, low};\nmov.b32 %1, {high, high};\n}"
+      : "=r"(lows), "=r"(highs)
+      : "r"(pair));
+  return high ? highs : lows;
+}
+
+__device__ __forceinline__ u32 round_to_pair(float low, float high) {
+  u32 result;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+  return result;
+}
+
+// sum[16 x 8] += a[16 x 16] * b[16 x 8]. Lane 4g + t holds rows g (a0, a2, sum.x, sum.y) and
+// g + 8 (a1, a3, sum.z, sum.w), column g of b, and columns 2t and 2t + 1 of the sum.
+__device__ __forceinline__ void mma_16x8x16(float4& sum, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0,
+                                            u32 b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
+      : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+
+}  // namespace mkbench

@@ -1,0 +1,25 @@
+"""Decode GEMM: bf16 activations, quantised to e4m3 in the kernel, times NVFP4 weights."""
+
+from mkbench import Family, Fixture, Lane
+
+from . import fixtures, lanes, peers, reference
+
+FAMILY = Family(
+    shapes=[dict(m=8, n=4096, k=4096)],
+    validate=fixtures.validate,
+    inputs=fixtures.random,
+    reference=reference.product,
+    check=reference.within_bound,
+    fixtures={
+        "exact sums": Fixture(fixtures.exact_sums, reference.bit_for_bit),
+        "single products": Fixture(fixtures.single_products, reference.bit_for_bit),
+    },
+    lanes=dict(
+        v2=lanes.v2,
+        v1=lanes.v1,
+        torch=peers.stock_torch,
+        cublas=Lane(peers.cublas, reference=peers.cublas_product, check=reference.within_bound),
+    ),
+    hot=("x",),
+    on_device=True,
+)

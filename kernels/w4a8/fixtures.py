@@ -1,0 +1,75 @@
+"""Inputs for the W4A8 GEMM: random ones to time, and two kinds that have only one right answer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mkbench.formats.nvfp4 import GROUP, pack_codes, quantise
+from mkbench.formats.records import BLOCK_K
+
+MAX_ELEMENTS = 1 << 30  # in W, x or y; the float64 reference needs 8 bytes for each
+MAGNITUDES = (1e-25, 1e25)  # within these, no fp32 sum overflows or loses bits to underflow
+TYPICAL_MAGNITUDE = 30.0
+
+
+def validate(m: int, n: int, k: int, magnitude: float = TYPICAL_MAGNITUDE) -> None:
+    if min(m, n, k) < 1 or k % BLOCK_K:
+        raise ValueError(f"m, n and k must be positive, and k a multiple of {BLOCK_K}")
+    if max(n * k, m * k, m * n) > MAX_ELEMENTS:
+        raise ValueError("a matrix is over the limit of 2^30 elements")
+    if not MAGNITUDES[0] <= magnitude <= MAGNITUDES[1]:
+        raise ValueError("magnitude must be from {:g} to {:g}".format(*MAGNITUDES))
+
+
+def random(m: int, n: int, k: int, magnitude: float = TYPICAL_MAGNITUDE) -> dict[str, Any]:
+    """Normal weights, and activations with loud and quiet channels that peak at `magnitude`."""
+    x = torch.randn(m, k) * (torch.randn(k) / 2).exp()
+    x = x / x.abs().max() * magnitude
+    return dict(x=x.bfloat16(), **quantise(torch.randn(n, k) * 0.02)._asdict())
+
+
+def exact_sums(m: int, n: int, k: int) -> dict[str, Any]:
+    """Every partial sum is exact in fp32, so any order of addition must give the same bits.
+
+    Within a row, x is whole numbers below 64, many of which e4m3 must round, and blocks differ in
+    size, down to all zeros. Within a column, scales span two octaves. The terms of one sum then
+    average about 500 of their common step, so up to 8192 of them stay well below 2^24 steps.
+    Rows and columns each have a power of two of their own, which reaches every scale's exponent.
+    """
+    peaks = _powers_of_two(torch.randint(0, 7, (m, k // BLOCK_K, 1))) - 1
+    x = ((torch.rand(m, k // BLOCK_K, BLOCK_K) * 2 - 1) * peaks).round().flatten(1)
+    x *= torch.rand(m, k) < 8192 / k
+    x *= _powers_of_two(torch.randint(-20, 21, (m, 1)))
+    scales = torch.randint(0, 16, (n, k // GROUP)) + 8 * torch.randint(0, 15, (n, 1))
+    codes = torch.randint(0, 256, (n, k // 2), dtype=torch.uint8)
+    return dict(x=x.bfloat16(), codes=codes, scales=_finite_scales(scales), alpha=2.0**-5)
+
+
+def single_products(m: int, n: int, k: int) -> dict[str, Any]:
+    """One weight in each column, so that y shows single values of quantised x.
+
+    That frees x to span e4m3's whole range within a block, subnormals and underflow included.
+    Each block peaks just below, at or just above 448 times a power of two.
+    """
+    blocks = k // BLOCK_K
+    x = (torch.rand(m, blocks, BLOCK_K) + 1) * _powers_of_two(
+        torch.randint(-12, 8, (m, blocks, BLOCK_K))
+    )
+    peaks = 446.0 + 2 * torch.randint(0, 3, (m, blocks, 1))
+    x.scatter_(2, torch.randint(0, BLOCK_K, (m, blocks, 1)), peaks)
+    x *= torch.randint(0, 2, x.shape) * 2 - 1
+    x *= _powers_of_two(torch.randint(-60, 61, (m, blocks, 1)))
+    codes = torch.zeros(n, k, dtype=torch.uint8)
+    codes.scatter_(1, torch.randint(0, k, (n, 1)), torch.randint(0, 16, (n, 1), dtype=torch.uint8))
+    scales = _finite_scales(torch.randint(0, 256, (n, k // GROUP)))
+    return dict(x=x.flatten(1).bfloat16(), codes=pack_codes(codes), scales=scales, alpha=1.0)
+
+
+def _powers_of_two(exponents: Tensor) -> Tensor:
+    return ((exponents.int() + 127) << 23).view(torch.float32)
+
+
+def _finite_scales(codes: Tensor) -> Tensor:
+    """e4m3 with these bits, and 448 in place of NaN."""
+    return (codes - (codes & 0x7F == 0x7F).long()).to(torch.uint8).view(torch.float8_e4m3fn)

@@ -1,0 +1,73 @@
+// Quantises x to e4m3 with one power-of-two scale s for each row and k-block, and carries the
+// result as bf16 with s multiplied back in, which is exact. (Hopper emulates the fp8 mma.sync.)
+//
+// Eight neighbouring lanes share one row of one k-block. A lane's piece is two runs of 8 values,
+// 64 apart, so that each of its two loads is part of a whole 128-byte line.
+#pragma once
+
+#include "layout.cuh"
+
+namespace w4a8 {
+
+constexpr int kPiecesPerBlock = kBands * 8 * 8;
+
+struct Piece {
+  uint4 runs[2];
+};
+
+struct PiecePlace {
+  int part, row, block;
+
+  __device__ __forceinline__ explicit PiecePlace(u32 piece)
+      : part(piece % 8), row(piece % kPiecesPerBlock / 8), block(piece / kPiecesPerBlock) {}
+};
+
+// x is [m][k_blocks * 16] runs, from the first k-block wanted. Rows beyond m read as zeros.
+// The loads skip L1, where lines from before the previous launch's writes could linger.
+__device__ __forceinline__ Piece load_piece(const uint4* x, const Problem& problem, PiecePlace at) {
+  if (at.row >= problem.m) return {};
+  const uint4* from = x + (at.row * problem.k_blocks + at.block) * (kBlockK / 8) + at.part;
+  return {{__ldcg(from), __ldcg(from + 8)}};
+}
+
+__device__ __forceinline__ u32 largest_in(uint4 run) {
+  return max_magnitude2(max_magnitude2(run.x, run.y), max_magnitude2(run.z, run.w));
+}
+
+// The smallest power of two s with amax / s <= 448, at least 2^-126, in both halves.
+__device__ __forceinline__ u32 block_scale(const Piece& piece) {
+  u32 amax = max_magnitude2(largest_in(piece.runs[0]), largest_in(piece.runs[1]));
+#pragma unroll
+  for (int distance = 4; distance > 0; distance /= 2)
+    amax = max_magnitude2(amax, __shfl_xor_sync(kAllLanes, amax, distance));
+  amax = max_magnitude2(repeat_half(amax, false), repeat_half(amax, true));
+  // 448 is 1.75 * 2^8: a mantissa above 0x60 must carry into the exponent.
+  constexpr u32 kCarry = both_halves(0x7f - 0x60), kOctave = both_halves(0x0080);
+  const u32 power = ((amax & both_halves(0x7fff)) + kCarry) & both_halves(0x7f80);
+  return max(power, 9 * kOctave) - 8 * kOctave;
+}
+
+// e4m3(pair / s) * s. Adding 24 times a value's own power of two pushes all but three of its
+// fraction bits out of a bf16, rounding to nearest even, and taking it away again is exact.
+__device__ __forceinline__ u32 round_pair(u32 pair, u32 scale) {
+  constexpr u32 kPlus24 = both_halves(0x41c0), kMinus24 = both_halves(0xc1c0);
+  constexpr u32 kSmallestNormal = both_halves(0x3c80);  // 2^-6; below it e4m3's steps are fixed
+  const u32 value = mul2(pair, both_halves(0x7f00) - scale);  // negating the exponent gives 1 / s
+  const u32 power = max2(value & both_halves(0x7f80), kSmallestNormal);
+  return mul2(fma2(power, kMinus24, fma2(power, kPlus24, value)), scale);
+}
+
+// Whole warps call this. `to` is [k-blocks][kBands], in shared or in global memory.
+__device__ __forceinline__ void quantise_piece(const Piece& piece, PiecePlace at, XBand* to) {
+  const u32 scale = block_scale(piece);
+  XBand& band = to[at.block * kBands + at.row / 8];
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const uint4 run = piece.runs[half];
+    band.words[at.part % 4][at.row % 8 * 4 + at.part / 4 + 2 * half] = {
+        round_pair(run.x, scale), round_pair(run.y, scale), round_pair(run.z, scale),
+        round_pair(run.w, scale)};
+  }
+}
+
+}  // namespace w4a8

@@ -1,0 +1,44 @@
+"""What the W4A8 GEMM must give, in float64, and how near a lane must come."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mkbench import same_bits, within
+from mkbench.formats.nvfp4 import E4M3_MAX, dequantise
+from mkbench.formats.records import BLOCK_K, STRIP_COLUMNS
+
+FRAGMENT = (8, STRIP_COLUMNS)  # rows and columns of y from one tensor-core product
+BF16_ROUNDING = 2.0**-8  # half a step, relative, at its worst
+
+
+def quantise_activations(x: Tensor) -> Tensor:
+    """e4m3(x / s) * s in fp32, with the smallest power of two s for which amax / s <= 448."""
+    blocks: Tensor = x.float().unflatten(1, (-1, BLOCK_K))
+    mantissa, exponent = torch.frexp(blocks.abs().amax(2, keepdim=True))  # 448 is 0.875 * 2^9
+    exponent = (exponent - 9 + (mantissa > E4M3_MAX / 512).int()).clamp(min=-126)
+    scale = ((exponent + 127) << 23).view(torch.float32)
+    return ((blocks / scale).to(torch.float8_e4m3fn).float() * scale).flatten(1)
+
+
+def product(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> dict[str, Tensor]:
+    """y, and the error that rounding allows each element.
+
+    Besides the rounding to bf16, that is one fp32 step of the sum of magnitudes for each of the
+    k / 16 tensor-core additions, which truncate, and 16 more for the fold and for alpha.
+    """
+    activations = quantise_activations(x).double()
+    weights = dequantise(codes, scales, torch.float64)
+    y = activations @ weights.T * alpha + 0.0  # a sum that starts at +0 never ends at -0
+    magnitudes = activations.abs() @ weights.abs_().T * abs(alpha)
+    additions = x.shape[1] / 16 + 16
+    return dict(y=y, bound=BF16_ROUNDING * y.abs() + additions * 2.0**-23 * magnitudes)
+
+
+def within_bound(got: dict[str, Any], want: dict[str, Any], inputs: object) -> str | None:
+    return within(got["y"], want["y"], want["bound"], tile=FRAGMENT)
+
+
+def bit_for_bit(got: dict[str, Any], want: dict[str, Any], inputs: object) -> str | None:
+    return same_bits(got["y"], want["y"], tile=FRAGMENT)

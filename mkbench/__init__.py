@@ -1,0 +1,26 @@
+"""What a kernel family imports. Importing this loads neither torch nor CUDA."""
+
+from mkbench.spec.checks import close, same_bits, within
+from mkbench.spec.family import Family, Fixture, Lane, once_per_input
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, Unsupported
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Call",
+    "Family",
+    "Fixture",
+    "Gpu",
+    "Lane",
+    "Launch",
+    "Out",
+    "Scratch",
+    "Stamps",
+    "Step",
+    "Unsupported",
+    "close",
+    "once_per_input",
+    "same_bits",
+    "within",
+]

@@ -1,0 +1,21 @@
+"""The command line. Each command imports what it needs when it runs, so --help stays quick."""
+
+import click
+
+from mkbench import __version__
+from mkbench.cli import build, doctor, exact, listing, show, stamps, sweep
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__)
+def main() -> None:
+    """Tell whether a GPU kernel is right, whether it is faster, and why.
+
+    \b
+    Exit codes: 0 pass; 1 wrong, slower, faulted or timed out;
+                2 bad usage or input; 3 could not judge.
+    """
+
+
+for _module in (sweep, exact, stamps, build, listing, show, doctor):
+    main.add_command(_module.command)

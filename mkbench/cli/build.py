@@ -1,0 +1,49 @@
+import re
+from dataclasses import asdict
+
+import click
+
+from mkbench.cli.common import exits, print_json
+from mkbench.errors import BadInput
+from mkbench.spec.gpu import NOMINAL
+
+
+@click.command("build")
+@exits
+@click.option(
+    "--arch",
+    "archs",
+    multiple=True,
+    metavar="sm_NN",
+    help=f"Repeat it, or use commas, for several.  [default: {', '.join(NOMINAL)}]",
+)
+@click.argument("target", default="ksr")
+def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
+    """Compile, and report registers, spills, stack and the launch plan. Needs no GPU.
+
+    TARGET is as for `sweep`, and defaults to ksr. A spill or a stack frame fails the build.
+    """
+    from mkbench.judge.build import judge_build
+    from mkbench.report.build import show_builds
+    from mkbench.report.progress import progress
+    from mkbench.report.terminal import Terminal
+    from mkbench.run.runner import Runner
+    from mkbench.spec.target import find_target
+
+    names = list(dict.fromkeys(name.strip() for each in archs for name in each.split(",")))
+    for name in names:
+        if not re.fullmatch(r"sm_[1-9][0-9]{1,2}[af]?", name):
+            raise BadInput(f"--arch: {name[:60]!r} is not an architecture such as sm_90a")
+    with Runner(find_target(target)) as runner:
+        sweep = runner.read_sweep()
+        with progress() as show:
+            built = runner.build(sweep, names or list(NOMINAL), show)
+    verdict = judge_build(built)
+    if as_json:
+        outcome = {"verdict": verdict.word, "reason": verdict.reason}
+        print_json({**outcome, "exit_code": verdict.exit_code, "builds": [*map(asdict, built)]})
+    else:
+        terminal = Terminal()
+        show_builds(terminal, built)
+        terminal.verdict(verdict.word, verdict.reason)
+    return verdict.exit_code

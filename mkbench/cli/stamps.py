@@ -1,0 +1,50 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mkbench.cli.common import exits, lane_option, measuring_options, warn
+from mkbench.errors import BadInput
+from mkbench.spec.sweep import REGIMES, Sweep
+
+
+@click.command("stamps")
+@exits
+@measuring_options
+@lane_option
+@click.option("--regime", type=click.Choice(REGIMES), help="[default: the sweep's first]")
+@click.option(
+    "--perfetto",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a timeline of every block, for ui.perfetto.dev.",
+)
+@click.argument("target", default="ksr")
+def command(
+    target: str, lane: str, regime: str | None, perfetto: Path | None, as_json: bool, **options: Any
+) -> int:
+    """Show where the time goes inside a kernel.
+
+    TARGET is as for `sweep`, and defaults to ksr. Each lane runs as it is served, or as the
+    baseline; a lane that the sweep gives only other knobs runs with all of those.
+    """
+    from mkbench.cli.measure import measure, report
+    from mkbench.report.stamps import perfetto_trace
+    from mkbench.spec.outline import Outline
+    from mkbench.spec.target import with_lanes, with_main_variants
+
+    def narrow(sweep: Sweep, family: Outline) -> Sweep:
+        sweep = with_main_variants(with_lanes(sweep, lane, family), family)
+        return replace(sweep, regimes=(regime or sweep.regimes[0],))
+
+    if perfetto and not perfetto.parent.is_dir():
+        raise BadInput(f"--perfetto: there is no folder {perfetto.parent}")
+    record, path = measure("stamps", target, narrow, **options)
+    if perfetto and record.stamps:
+        try:
+            perfetto.write_text(json.dumps(perfetto_trace(record)))
+        except OSError as error:
+            raise BadInput(f"cannot write {perfetto}: {error.strerror}; see {path}") from error
+        warn(f"Timeline: {perfetto}")
+    return report(record, path, as_json)

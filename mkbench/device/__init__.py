@@ -1,0 +1,1 @@
+"""Compiling, loading, launching and timing. Only the worker process imports these modules."""

@@ -1,0 +1,34 @@
+"""The CPU as a device: it runs `Call` lanes, and times them by the wall clock."""
+
+import time
+from collections.abc import Sequence
+
+import torch
+
+from mkbench.device.base import Action, Work, in_order
+from mkbench.device.compiler import Cubin
+from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
+from mkbench.spec.steps import Launch
+
+
+class CpuDevice:
+    kind = "cpu"
+    gpu = NOMINAL[DEFAULT_ARCH]
+    memory = torch.device("cpu")
+
+    def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
+        raise RuntimeError("the CPU cannot launch a CUDA kernel")
+
+    def resident_blocks(self, launch: Launch, cubin: Cubin) -> int | None:
+        return None
+
+    def synchronize(self) -> None:
+        """Its work is done when a call returns."""
+
+    def batch(self, actions: Sequence[Action]) -> Action:
+        return in_order(actions)
+
+    def sample_us(self, work: Work) -> float:
+        start = time.perf_counter_ns()
+        work.run()
+        return (time.perf_counter_ns() - start) / 1000 / work.launches

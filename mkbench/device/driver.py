@@ -1,0 +1,105 @@
+"""Loads cubins through CuPy, and launches them through the driver.
+
+CuPy's own launch has no attributes, so it offers neither PDL nor clusters, and it shrinks an
+oversized cooperative grid with only a warning.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import torch
+from cuda.bindings import driver as cu
+
+from mkbench.device.base import Action
+from mkbench.device.compiler import Cubin
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.steps import Launch, dimensions
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    if result[0] != cu.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"the driver reports {result[0].name}")
+    return result[1] if len(result) > 1 else None
+
+
+def describe_gpu() -> Gpu:
+    device = checked(cu.cuDeviceGet(torch.cuda.current_device()))
+
+    def attribute(name: str) -> int:
+        which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(checked(cu.cuDeviceGetAttribute(which, device)))
+
+    major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    return Gpu(
+        name=torch.cuda.get_device_name(),
+        arch=f"sm_{major}{minor}{'a' if major >= 9 else ''}",
+        sms=attribute("MULTIPROCESSOR_COUNT"),
+        l2_bytes=attribute("L2_CACHE_SIZE"),
+        shared_per_sm=attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+        shared_per_block=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        threads_per_sm=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+        registers_per_sm=attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"),
+        shared_reserved=attribute("RESERVED_SHARED_MEMORY_PER_BLOCK"),
+    )
+
+
+class Modules:
+    """The loaded kernels. Every launch goes to one stream."""
+
+    def __init__(self, gpu: Gpu, stream: torch.cuda.Stream) -> None:
+        self._gpu, self._stream = gpu, cu.CUstream(stream.cuda_stream)
+        self._kernels: dict[Cubin, Any] = {}
+
+    def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
+        function, config = self._function(cubin), self._config(launch)
+        values = [ctypes.create_string_buffer(each, len(each)) for each in arguments]
+        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+
+        def run(_keep_alive: object = values) -> None:
+            address = ctypes.addressof(pointers) if arguments else 0
+            checked(cu.cuLaunchKernelEx(config, function, address, 0))
+
+        return run
+
+    def resident_blocks(self, launch: Launch, cubin: Cubin) -> int:
+        """How many blocks the whole GPU holds at once."""
+        occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        function = self._function(cubin)
+        return self._gpu.sms * int(
+            checked(occupancy(function, launch.threads, launch.shared_bytes))
+        )
+
+    def _function(self, cubin: Cubin) -> Any:
+        if cubin not in self._kernels:
+            kernel = cupy.RawModule(path=str(cubin.path)).get_function(cubin.symbol)
+            room = self._gpu.shared_per_block - cubin.static_shared_bytes
+            kernel.max_dynamic_shared_size_bytes = room
+            self._kernels[cubin] = kernel
+        return cu.CUfunction(self._kernels[cubin].kernel.ptr)
+
+    def _config(self, launch: Launch) -> Any:
+        config = cu.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = dimensions(launch.grid)
+        config.blockDimX, config.blockDimY, config.blockDimZ = dimensions(launch.block)
+        config.sharedMemBytes, config.hStream = launch.shared_bytes, self._stream
+        attributes = []
+
+        def add(name: str) -> Any:
+            attributes.append(cu.CUlaunchAttribute())
+            attributes[-1].id = getattr(cu.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+            return attributes[-1].value
+
+        if launch.pdl:
+            add("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
+        if launch.cooperative:
+            add("COOPERATIVE").cooperative = 1
+        if launch.carveout is not None:
+            add("PREFERRED_SHARED_MEMORY_CARVEOUT").sharedMemCarveout = launch.carveout
+        if (cluster := dimensions(launch.cluster)) != (1, 1, 1):
+            size = add("CLUSTER_DIMENSION").clusterDim
+            size.x, size.y, size.z = cluster
+        if attributes:
+            config.attrs, config.numAttrs = attributes, len(attributes)
+        return config

@@ -1,0 +1,31 @@
+"""Failures that end a command with one line and an exit code, never a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MkbenchError(Exception):
+    exit_code = 1
+
+
+class BadInput(MkbenchError):
+    """The command line, a sweep file, a family or a record cannot be used."""
+
+    exit_code = 2
+
+
+class CannotJudge(MkbenchError):
+    """The input is fine, but this machine cannot give an answer now."""
+
+    exit_code = 3
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> str:
+    """Says that a name is unknown, and what was probably meant."""
+    by_lower = {each.lower(): each for each in valid}
+    complaint = f"unknown {kind} {name[:60]!r}"
+    if not by_lower:
+        return f"{complaint}; there are none"
+    nearest = difflib.get_close_matches(name[:60].lower(), by_lower, n=1, cutoff=0.4)
+    hint = f"; did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    return f"{complaint}{hint} (valid: {', '.join(by_lower.values())})"

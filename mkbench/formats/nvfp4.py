@@ -1,0 +1,56 @@
+"""NVFP4: e2m1 codes, two to a byte, with an e4m3 scale for each 16 and an fp32 scale for all."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+GROUP = 16
+E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # codes 0 to 7; 8 to 15 are their negatives
+E4M3_MAX = 448.0
+
+
+class Nvfp4(NamedTuple):
+    codes: Tensor  # uint8 [rows, k / 2], low nibble first
+    scales: Tensor  # float8_e4m3fn [rows, k / 16]
+    alpha: float  # a value that fp32 holds
+
+
+def pack_codes(codes: Tensor) -> Tensor:
+    """[..., k] codes from 0 to 15, to [..., k / 2] bytes."""
+    codes = codes.to(torch.uint8)
+    return codes[..., 0::2] | (codes[..., 1::2] << 4)
+
+
+def encode_e2m1(values: Tensor) -> Tensor:
+    """The nearest code, ties to the even one, saturating at 6."""
+    size = values.abs()
+    codes = values.signbit().to(torch.uint8) << 3
+    for code in range(1, len(E2M1)):
+        midpoint = (E2M1[code - 1] + E2M1[code]) / 2
+        codes += size > midpoint if code % 2 else size >= midpoint
+    return codes
+
+
+def quantise(weights: Tensor) -> Nvfp4:
+    """Scales the tensor so that its largest value is 6 x 448, and each group's so that it is 6."""
+    if weights.dim() != 2 or weights.shape[1] % GROUP:
+        raise ValueError(f"NVFP4 needs a matrix whose rows are a multiple of {GROUP} long")
+    groups = weights.float().unflatten(1, (-1, GROUP))
+    amax = groups.abs().amax(2, keepdim=True)
+    if not amax.isfinite().all():
+        raise ValueError("NVFP4 cannot hold NaN or infinity")
+    alpha = max((amax.max() / (E2M1[-1] * E4M3_MAX)).item(), torch.finfo(torch.float32).tiny)
+    scales = (amax / E2M1[-1] / alpha).clamp(max=E4M3_MAX).to(torch.float8_e4m3fn)
+    steps = scales.float() * alpha
+    codes = encode_e2m1(groups / steps.where(steps > 0, torch.inf))
+    return Nvfp4(pack_codes(codes.flatten(1)), scales.squeeze(2), alpha)
+
+
+def dequantise(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Tensor:
+    """Code times scale, without alpha. Exact in bf16, f16 and anything wider."""
+    values = [*E2M1, *(-value for value in E2M1)]
+    pairs = [(low, high) for high in values for low in values]
+    table = torch.tensor(pairs, dtype=dtype, device=codes.device)
+    groups = table.index_select(0, codes.flatten().int()).view(*scales.shape, GROUP)
+    return groups.mul_(scales.to(dtype).unsqueeze(-1)).flatten(-2)

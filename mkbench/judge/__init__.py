@@ -1,0 +1,1 @@
+"""Statistics and verdicts, as pure functions of records."""

@@ -1,0 +1,44 @@
+"""Which of a lane's knob settings wins on one shape, which tie with it, and what its rule picks."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mkbench.judge.stats import SLOWER, UNDECIDED, compare
+from mkbench.record.types import Cell
+from mkbench.spec.outline import AUTO
+from mkbench.spec.sweep import Sweep, Variant
+
+
+@dataclass(frozen=True)
+class Ranking:
+    winner: Variant | None = None
+    ties: frozenset[Variant] = frozenset()
+    picks: frozenset[Variant] = frozenset()  # the settings that `auto` resolved to
+    clear: bool = True  # whether every tie is known to be within the threshold
+
+
+def rank(sweep: Sweep, cells: Sequence[Cell]) -> Ranking:
+    """`cells` are those of one shape and regime. Only the served lane's take part."""
+    own = [cell for cell in cells if cell.lane == sweep.served]
+    fixed = [cell for cell in own if AUTO not in cell.knobs.values()]
+    picks, repeats = set(), set()
+    for ruled in own:
+        if AUTO in ruled.knobs.values() and ruled.launches:
+            for cell in fixed:
+                if cell.resolved_knobs == ruled.resolved_knobs:
+                    picks.add(cell.variant)
+                    repeats.add(ruled.variant)
+    timed = [cell for cell in own if cell.samples_us and cell.variant not in repeats]
+    if len(timed) < 2:
+        return Ranking(timed[0].variant if timed and len(own) > 1 else None, picks=frozenset(picks))
+    best = min(timed, key=lambda cell: statistics.median(cell.samples_us))
+    words = {
+        cell.variant: compare(
+            cell.samples_us, best.samples_us, sweep.threshold, len(timed) - 1
+        ).word
+        for cell in timed
+        if cell is not best
+    }
+    ties = frozenset(variant for variant, word in words.items() if word != SLOWER)
+    return Ranking(best.variant, ties, frozenset(picks), UNDECIDED not in words.values())

@@ -1,0 +1,78 @@
+"""Each served cell of a sweep against its baseline and its floor."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mkbench.judge.ranking import rank
+from mkbench.judge.stats import SLOWER, UNDECIDED, Comparison, compare
+from mkbench.record.types import Cell
+from mkbench.spec.sweep import FLOOR, KnownSlower, ShapeKey, Sweep, Variant, shape_key
+
+
+@dataclass(frozen=True)
+class Served:
+    cell: Cell
+    baseline: Cell | None
+    floor: Cell | None
+    comparison: Comparison | None
+    known: KnownSlower | None  # the accepted loss that covers this shape
+    limit: float  # the ratio to the baseline beyond which it fails
+
+    @property
+    def over_floor(self) -> float | None:
+        if not (self.cell.samples_us and self.floor and self.floor.samples_us):
+            return None
+        return statistics.median(self.cell.samples_us) / statistics.median(self.floor.samples_us)
+
+    @property
+    def too_slow(self) -> bool:
+        found = self.comparison
+        return found is not None and found.word == SLOWER and found.ratio > self.limit
+
+    @property
+    def may_be_too_slow(self) -> bool:
+        found = self.comparison
+        if found is None or found.word != UNDECIDED:
+            return False
+        return found.high is None or found.high > self.limit
+
+
+def by_shape(cells: Iterable[Cell], regime: str | None) -> dict[ShapeKey, list[Cell]]:
+    grouped = defaultdict(list)
+    for cell in cells:
+        if cell.regime == regime:
+            grouped[shape_key(cell.shape)].append(cell)
+    return dict(grouped)
+
+
+def judged_variants(sweep: Sweep) -> list[Variant]:
+    return [each for each in sweep.variants if sweep.is_served(each) and each != sweep.baseline]
+
+
+def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
+    """`cells` are those of one shape and regime."""
+    found = {cell.variant: cell for cell in cells}
+    judged = judged_variants(sweep)
+    baseline = found.get(sweep.baseline) if sweep.baseline and judged else None
+    rows = []
+    for variant in judged or filter(sweep.is_served, sweep.variants):
+        if not (cell := found.get(variant)):
+            continue
+        comparison = None
+        if baseline and baseline.samples_us and cell.samples_us:
+            asked = len(sweep.shapes) * len(judged)
+            comparison = compare(cell.samples_us, baseline.samples_us, sweep.threshold, asked)
+        covering = [each for each in sweep.known_slower if each.shape.items() <= cell.shape.items()]
+        known = max(covering, key=lambda each: each.up_to, default=None)
+        limit = max(1 + sweep.threshold, known.up_to if known else 0)
+        rows.append(Served(cell, baseline, found.get(Variant(FLOOR)), comparison, known, limit))
+    return rows
+
+
+def is_clear(sweep: Sweep, cells: Sequence[Cell]) -> bool:
+    """Whether more rounds of this shape would change neither the verdict nor the winner."""
+    judged = [cell for cell in cells if cell.regime == sweep.regimes[0]]
+    comparisons = [row.comparison for row in judge_shape(sweep, judged) if row.comparison]
+    return all(each.word != UNDECIDED for each in comparisons) and rank(sweep, judged).clear

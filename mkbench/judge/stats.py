@@ -1,0 +1,64 @@
+"""Compares two cells by their per-round ratios.
+
+The estimate is the median ratio, and its interval comes from order statistics (the sign test).
+That assumes nothing about the noise's distribution, so outliers and timer ticks do no harm, and
+drift that both cells share cancels within each round.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+FALSE_ALARMS = 0.01  # the chance allowed, over a whole sweep, that an interval misses its median
+LOOKS = (20, 40, 80)  # the numbers of rounds at which a run may stop because the answer is clear
+
+FASTER, SLOWER, SAME, UNDECIDED = "FASTER", "SLOWER", "SAME", "UNDECIDED"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    word: str
+    ratio: float  # of times: above 1 is slower
+    low: float | None  # None where there are too few rounds for an interval
+    high: float | None
+    reason: str | None = None
+
+
+def compare(
+    samples: Sequence[float], baseline: Sequence[float], threshold: float, comparisons: int
+) -> Comparison:
+    """`comparisons` is how many such questions the sweep asks; they share the false alarms."""
+    logs = sorted(math.log(a / b) for a, b in zip(samples, baseline, strict=False))
+    ratio = math.exp(statistics.median(logs))
+    rank = _interval_rank(len(logs), FALSE_ALARMS / (max(comparisons, 1) * len(LOOKS)))
+    if rank == 0:
+        return Comparison(UNDECIDED, ratio, None, None, f"{len(logs)} rounds are too few")
+    low, high = math.exp(logs[rank - 1]), math.exp(logs[-rank])
+    limit = 1 + threshold
+    if low > 1 and ratio > limit:
+        return Comparison(SLOWER, ratio, low, high)
+    if high < 1 and ratio < 1 / limit:
+        return Comparison(FASTER, ratio, low, high)
+    if 1 / limit <= low and high <= limit:
+        return Comparison(SAME, ratio, low, high)
+    reason = f"after {len(logs)} rounds the ratio may be anywhere from {low:.3f} to {high:.3f}"
+    return Comparison(UNDECIDED, ratio, low, high, reason)
+
+
+def _interval_rank(count: int, miss: float) -> int:
+    """The largest r for which the r-th smallest and r-th largest miss the median so rarely."""
+    rank, tail, ways = 0, 0, 1
+    while 2 * (tail + ways) / 2**count <= miss:
+        tail += ways
+        ways = ways * (count - rank) // (rank + 1)
+        rank += 1
+    return rank
+
+
+def spread(samples: Sequence[float]) -> float:
+    """The interquartile range over the median."""
+    if len(samples) < 2:
+        return 0.0
+    low, middle, high = statistics.quantiles(samples, method="inclusive")
+    return (high - low) / middle

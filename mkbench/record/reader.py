@@ -1,0 +1,143 @@
+"""Reads a record, whole or cut short. Unknown kinds of line and unknown fields are passed over."""
+
+import json
+import math
+import types
+import typing
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mkbench.errors import BadInput
+from mkbench.record.types import SCHEMA, STATUSES, Cell, Record, Run, StampReading
+from mkbench.spec.sweep import DEFAULT_THRESHOLD, FLOOR, KnownSlower, Sweep, Variant
+
+MAX_BYTES = 1 << 30
+MAX_LINE_BYTES = 64 << 20
+T = TypeVar("T")
+
+
+def read_record(path: Path) -> Record:
+    header: dict[str, Any] | None = None
+    cells: list[Cell] = []
+    stamps: list[StampReading] = []
+    complete, number = False, 0
+    try:
+        for number, line in _lines(path):  # noqa: B007 (the handler below names the line)
+            kind = line["kind"]
+            if (kind == "run") != (header is None):
+                raise ValueError("a record has one `run` line, and it comes first")
+            complete = kind == "end"
+            if kind == "run":
+                header = _header(line)
+            elif kind == "cell":
+                cells.append(_cell(line))
+            elif kind == "stamps":
+                stamps.append(_build(StampReading, line))
+        if header is None:
+            raise BadInput(f"{path}: not a record: it has no `run` line")
+        number = 1
+        run = _build(Run, header | {"sweep": _sweep(header.get("sweep") or {}, cells)})
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"no field {error}" if isinstance(error, KeyError) else error
+        raise BadInput(f"{path}:{number}: not a valid record: {cause}") from error
+    return Record(run, tuple(cells), tuple(stamps), complete)
+
+
+def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{path}: over the limit of 1 GiB for a record")
+    with path.open("rb") as stream:
+        for number, text in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
+            if len(text) == MAX_LINE_BYTES:
+                raise BadInput(f"{path}:{number}: over the limit of 64 MiB for a line")
+            if not text.strip():
+                continue
+            try:
+                line = json.loads(text)
+            except (ValueError, RecursionError):
+                if number > 1 and not text.endswith(b"\n"):
+                    return  # the run was killed while it wrote this line
+                line = None
+            if not isinstance(line, dict):
+                raise BadInput(f"{path}:{number}: not a record: this line is not a JSON object")
+            yield number, line
+
+
+def _header(line: dict[str, Any]) -> dict[str, Any]:
+    if line["schema"] != SCHEMA:
+        raise ValueError(f"it has schema {line['schema']}, and this mkbench reads schema {SCHEMA}")
+    return line
+
+
+def _cell(line: dict[str, Any]) -> Cell:
+    cell = _build(Cell, line)
+    if cell.status not in STATUSES:
+        raise ValueError(f"unknown status {cell.status!r}")
+    if not all(math.isfinite(sample) and sample > 0 for sample in cell.samples_us):
+        raise ValueError("a sample is not a positive number")
+    if cell.samples_us and cell.status != "ok":
+        raise ValueError(f"a cell that is {cell.status} has samples")
+    return cell
+
+
+def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
+    """What the header leaves out is taken from the cells."""
+    judged = [cell for cell in cells if cell.lane != FLOOR]
+    shapes = {frozenset(cell.shape.items()): cell.shape for cell in judged}
+    variants = [_build(Variant, each) for each in stored.get("variants", ())]
+    baseline = stored.get("baseline")
+    if isinstance(baseline, dict):
+        knobs = {name: value for name, value in baseline.items() if name != "lane"}
+        baseline = _build(Variant, {"lane": baseline["lane"], "knobs": knobs})
+    elif baseline:
+        baseline = Variant(str(baseline))
+    family = stored.get("family") or (cells[0].family if cells else "")
+    whole = {
+        "name": family,
+        "family": family,
+        "served": judged[0].lane if judged else "",
+        "threshold": DEFAULT_THRESHOLD,
+        **{name: value for name, value in stored.items() if value is not None},
+        "shapes": tuple(stored["shapes"] if variants else shapes.values()),
+        "variants": tuple(variants or dict.fromkeys(cell.variant for cell in judged)),
+        "baseline": baseline,
+        "regimes": tuple(
+            stored.get("regimes") or dict.fromkeys(cell.regime for cell in judged if cell.regime)
+        ),
+        "known_slower": tuple(_build(KnownSlower, each) for each in stored.get("known_slower", ())),
+    }
+    sweep = _build(Sweep, whole)
+    if not 0 <= sweep.threshold < 1:
+        raise ValueError("the threshold is not between 0 and 1")
+    return sweep
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind)}
+
+
+def _build(kind: type[T], line: dict[str, Any]) -> T:
+    hints = _hints(kind)  # type: ignore[arg-type]
+    known = {name: value for name, value in line.items() if name in hints}
+    for name, value in known.items():
+        if not _fits(value, hints[name]):
+            raise ValueError(f"{name} has the wrong type")
+    return kind(**known)
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is types.UnionType:
+        return any(_fits(value, part) for part in parts)
+    if origin is dict:
+        return isinstance(value, dict) and all(_fits(each, parts[1]) for each in value.values())
+    if origin in (list, tuple):
+        return isinstance(value, list | tuple) and all(_fits(each, parts[0]) for each in value)
+    return hint is Any or isinstance(value, (int, float) if hint is float else hint)

@@ -1,0 +1,37 @@
+"""What `mkbench build` found: each launch's plan and what the compiler gave it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from mkbench.judge.build import Built
+from mkbench.report.terminal import Entry, Terminal, styled
+from mkbench.spec.sweep import Variant, shape_text, value_text
+
+_HEADER = ("shape", "lane", "auto", "grid", "block", "cluster", "shared", "regs", "spills", "stack")
+
+
+def show_builds(out: Terminal, built: Sequence[Built]) -> None:
+    for arch in dict.fromkeys(each.arch for each in built):
+        own = [each for each in built if each.arch == arch]
+        out.heading(f"{arch} (compiled, not run; shared, spills and stack are in bytes)")
+        rows = [_row(b, launch) for b in own for launch in b.launches if "kernel" in launch]
+        out.table(_HEADER, rows, left=3)
+        for each in own:
+            if each.status != "ok":
+                out.line(styled(each.status), f": {each.label}: {each.detail}")
+    out.line()
+
+
+def _row(built: Built, launch: dict[str, Any]) -> list[Entry]:
+    picked = {k: v for k, v in launch["knobs"].items() if built.knobs.get(k) != v}
+    picked = {k: v for k, v in picked.items() if not isinstance(v, bool)}
+    return [
+        shape_text(built.shape),
+        str(Variant(built.lane, built.knobs)),
+        " ".join(v if isinstance(v, str) else f"{k}={value_text(v)}" for k, v in picked.items()),
+        *(str(math.prod(launch[extent])) for extent in ("grid", "block", "cluster")),
+        str(launch["shared_bytes"]),
+        str(launch["registers"]),
+        *((str(launch[cost]), "bold red" if launch[cost] else "") for cost in ("spills", "stack")),
+    ]

@@ -1,0 +1,64 @@
+"""A record and its verdict as the one document that --json prints."""
+
+import statistics
+from dataclasses import asdict
+from typing import Any
+
+from mkbench.judge.ranking import rank
+from mkbench.judge.served import Served, by_shape
+from mkbench.judge.stats import spread
+from mkbench.judge.verdict import Verdict
+from mkbench.record.types import Cell, Record
+from mkbench.record.writer import line_of, run_line
+from mkbench.report.verdict import gigabytes_per_second, units_and_waves
+
+
+def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
+    cells = []
+    for regime in dict.fromkeys(cell.regime for cell in record.cells):
+        for group in by_shape(record.cells, regime).values():
+            ranking = rank(record.run.sweep, group)
+            for cell in group:
+                marks = {
+                    "winner": cell.variant == ranking.winner,
+                    "tied": cell.variant in ranking.ties,
+                    "auto_pick": cell.variant in ranking.picks,
+                }
+                cells.append(line_of(cell) | _figures(cell) | marks)
+    return {
+        "verdict": verdict.word,
+        "reason": verdict.reason,
+        "exit_code": verdict.exit_code,
+        "complete": record.complete,
+        "over_baseline": verdict.over_baseline and asdict(verdict.over_baseline),
+        "over_floor": verdict.over_floor and asdict(verdict.over_floor),
+        "served": [_served(row) for row in verdict.rows],
+        "run": run_line(record.run),
+        "cells": cells,
+        "stamps": [line_of(reading) for reading in record.stamps],
+    }
+
+
+def _figures(cell: Cell) -> dict[str, Any]:
+    units, waves = units_and_waves(cell)
+    return {
+        "median_us": statistics.median(cell.samples_us) if cell.samples_us else None,
+        "spread": spread(cell.samples_us) if cell.samples_us else None,
+        "gb_per_s": gigabytes_per_second(cell),
+        "units": units,
+        "waves": waves,
+    }
+
+
+def _served(row: Served) -> dict[str, Any]:
+    cell = row.cell
+    return {
+        "shape": cell.shape,
+        "lane": cell.lane,
+        "knobs": cell.resolved_knobs,
+        "status": cell.status,
+        **_figures(cell),
+        "comparison": row.comparison and asdict(row.comparison),
+        "over_floor": row.over_floor,
+        "known_slower": row.known and asdict(row.known),
+    }

@@ -1,0 +1,99 @@
+"""Shapes down and variants across: the medians of a sweep, or the statuses of a check."""
+
+import statistics
+from collections.abc import Sequence
+
+from mkbench.judge.ranking import Ranking, rank
+from mkbench.judge.served import by_shape
+from mkbench.record.types import Cell, Record
+from mkbench.report.terminal import WIDTH, Entry, Terminal, styled
+from mkbench.spec.sweep import FLOOR, Variant, shape_text, value_text
+
+LEGEND = "* fastest   = tied with it   [ ] what auto picks   - not run (see below)"
+
+
+def microseconds(value: float) -> str:
+    return f"{value:.2f}" if value < 1000 else f"{value:.0f}"
+
+
+def shape_heading(record: Record) -> str:
+    fields = dict.fromkeys(name for shape in record.run.sweep.shapes for name in shape)
+    return ":".join(fields) or "shape"
+
+
+def show_medians(out: Terminal, record: Record, regime: str) -> None:
+    rows = []
+    for cells in by_shape(record.cells, regime).values():
+        ranking = rank(record.run.sweep, cells)
+        rows.append((cells, {cell.variant: _median(cell, ranking) for cell in cells}))
+    clock = " by the wall clock" if record.run.device == "cpu" else ""
+    _show(out, record, f"{regime}: median us{clock}", rows, "  ")
+
+
+def show_statuses(out: Terminal, record: Record) -> None:
+    shapes = by_shape(record.cells, None).values()
+    rows = [(cells, {cell.variant: _status(cell) for cell in cells}) for cells in shapes]
+    _show(out, record, "exactness", rows, "")
+
+
+def _status(cell: Cell) -> Entry:
+    return "-" if cell.status in ("unsupported", "not_run") else styled(cell.status)
+
+
+def _median(cell: Cell, ranking: Ranking) -> Entry:
+    """Two places follow the figure, for its marks, so that the digits stay in line."""
+    if not cell.samples_us:
+        status = _status(cell)
+        return f"{status}  " if isinstance(status, str) else (f"{status[0]}  ", status[1])
+    figure = microseconds(statistics.median(cell.samples_us))
+    wins = cell.variant == ranking.winner
+    mark = "*" if wins else "=" if cell.variant in ranking.ties else " "
+    text = f"[{figure}]{mark}" if cell.variant in ranking.picks else f"{figure}{mark} "
+    return text, "bold green" if wins else "green" if mark == "=" else ""
+
+
+def _show(
+    out: Terminal,
+    record: Record,
+    title: str,
+    rows: Sequence[tuple[list[Cell], dict[Variant, Entry]]],
+    pad: str,
+) -> None:
+    """Columns that do not fit beside the others go to a further table below."""
+    seen = [variant for _, entries in rows for variant in entries]
+    ordered = [*record.run.sweep.variants, *(each for each in seen if each.lane != FLOOR), *seen]
+    variants = [each for each in dict.fromkeys(ordered) if each in set(seen)]
+    names, legend = _column_names(variants)
+    out.heading(title + legend)
+    shapes = [shape_text(cells[0].shape) for cells, _ in rows]
+    first = max(map(len, [shape_heading(record), *shapes]))
+    pages: list[list[Variant]] = [[]]
+    used = first
+    for variant in variants:
+        entries = (each.get(variant, "") for _, each in rows)
+        texts = [names[variant] + pad, *(e if isinstance(e, str) else e[0] for e in entries)]
+        width = 2 + max(map(len, texts))
+        if pages[-1] and used + width > WIDTH:
+            pages.append([])
+            used = first
+        pages[-1].append(variant)
+        used += width
+    for page in pages:
+        body = [
+            [shape, *(entries.get(variant, "") for variant in page)]
+            for shape, (_, entries) in zip(shapes, rows, strict=True)
+        ]
+        out.table([shape_heading(record), *(names[variant] + pad for variant in page)], body)
+
+
+def _column_names(variants: Sequence[Variant]) -> tuple[dict[Variant, str], str]:
+    """Where one lane varies one knob, its columns are just the values, and the title says so."""
+    names = {variant: str(variant) for variant in variants}
+    tuned = [variant for variant in variants if variant.knobs]
+    axes = {(variant.lane, *variant.knobs) for variant in tuned}
+    if len(tuned) < 2 or len(axes) != 1 or len(axis := axes.pop()) != 2:
+        return names, ""
+    lane, knob = axis
+    values = {variant: value_text(variant.knobs[knob]) for variant in tuned}
+    span = f"{values[tuned[0]]} to {values[tuned[-1]]}"
+    return names | values, f" (columns {span} are {lane}'s {knob})"

@@ -1,0 +1,33 @@
+"""Progress on standard error: a live bar on a terminal, and a line for each shape elsewhere."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from mkbench.report.terminal import plain
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int, str, str], None]]:
+    if not sys.stderr.isatty():
+        announced = set()
+
+        def log(done: int, total: int, shape: str, doing: str) -> None:
+            if done not in announced:
+                announced.add(done)
+                print(f"[{done + 1}/{total}] {plain(shape)}", file=sys.stderr, flush=True)
+
+        yield log
+        return
+    text = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), text)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def update(done: int, total: int, shape: str, doing: str) -> None:
+            bar.update(task, completed=done, total=total, description=plain(f"{shape}  {doing}"))
+
+        yield update

@@ -1,0 +1,66 @@
+"""Stamp readings as tables, and as a timeline for Perfetto."""
+
+from itertools import pairwise
+from typing import Any
+
+from mkbench.record.types import Record, StampReading
+from mkbench.report.grid import shape_heading
+from mkbench.report.terminal import Terminal
+from mkbench.spec.sweep import shape_text
+
+_PHASES = ("skew", "wait", "first_record", "loop", "fold", "tail", "span", "handover")
+_NOT_MARKS = ("unit", "block", "sm")
+
+
+def show_stamps(out: Terminal, record: Record) -> None:
+    kernels: dict[str, list[StampReading]] = {}
+    for reading in record.stamps:
+        kernels.setdefault(f"{reading.variant} ({reading.kernel})", []).append(reading)
+    for name, readings in kernels.items():
+        least = min(reading.launches for reading in readings)
+        out.heading(f"{name} in {readings[0].regime}: median us over at least {least} launches")
+        header = [shape_heading(record), *(phase.replace("_", " ") for phase in _PHASES)]
+        out.table([*header, "plain", "stamps cost"], map(_phase_row, readings))
+        marks = sorted(readings[0].marks_us, key=readings[0].marks_us.__getitem__)
+        out.heading("when the median unit reaches each mark, in us from the first unit's start")
+        header = [shape_heading(record), *(mark.replace("_", " ") for mark in marks)]
+        out.table([*header, "blocks on the fullest SM"], (_mark_row(r, marks) for r in readings))
+    if record.stamps:
+        out.line()
+        out.note(
+            f"The stamps' clock ticks every {record.stamps[0].tick_ns} ns. `plain` is the time "
+            "without stamps, and `stamps cost` what they add to it."
+        )
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _phase_row(reading: StampReading) -> list[str]:
+    phases = (_figure(reading.medians_us.get(phase)) for phase in _PHASES)
+    cost = f"{reading.stamped_us - reading.plain_us:+.2f}"
+    return [shape_text(reading.shape), *phases, _figure(reading.plain_us), cost]
+
+
+def _mark_row(reading: StampReading, marks: list[str]) -> list[str]:
+    times = (_figure(reading.marks_us.get(mark)) for mark in marks)
+    return [shape_text(reading.shape), *times, f"{reading.blocks_per_sm:g}"]
+
+
+def perfetto_trace(record: Record) -> dict[str, Any]:
+    """Chrome's trace format: a process for each reading, and a track for each block."""
+    events: list[dict[str, Any]] = []
+    for process, reading in enumerate(record.stamps, 1):
+        title = f"{reading.variant} at {shape_text(reading.shape)} ({reading.kernel})"
+        events.append({"ph": "M", "name": "process_name", "pid": process, "args": {"name": title}})
+        for block, sm in {unit["block"]: unit["sm"] for unit in reading.timeline}.items():
+            track = {"pid": process, "tid": block + 1, "args": {"name": f"block {block}, SM {sm}"}}
+            events.append({"ph": "M", "name": "thread_name", **track})
+        for unit in reading.timeline:
+            track = {"pid": process, "tid": unit["block"] + 1, "args": {"unit": unit["unit"]}}
+            marks = sorted((name for name in unit if name not in _NOT_MARKS), key=unit.__getitem__)
+            for begin, end in pairwise(marks):
+                times = {"ts": unit[begin] / 1000, "dur": (unit[end] - unit[begin]) / 1000}
+                events.append({"ph": "X", "name": f"{begin} to {end}", **times, **track})
+    return {"displayTimeUnit": "ns", "traceEvents": events}

@@ -1,0 +1,77 @@
+"""The verdict table: each served cell beside its baseline and its floor."""
+
+import statistics
+
+from mkbench.judge.served import Served
+from mkbench.judge.stats import SLOWER, spread
+from mkbench.judge.verdict import Summary, Verdict, label
+from mkbench.record.types import Cell, Record
+from mkbench.report.grid import microseconds, shape_heading
+from mkbench.report.terminal import Entry, Terminal, styled
+from mkbench.spec.sweep import shape_text
+
+
+def gigabytes_per_second(cell: Cell) -> float | None:
+    if not (cell.cold_bytes and cell.samples_us):
+        return None
+    return cell.cold_bytes / statistics.median(cell.samples_us) / 1000
+
+
+def units_and_waves(cell: Cell) -> tuple[int | None, float | None]:
+    """Of the cell's largest launch."""
+    largest = max(cell.launches, key=lambda launch: launch.get("units") or 0, default={})
+    units, slots = largest.get("units"), largest.get("slots")
+    return units, units / slots if units and slots else None
+
+
+def show_served(out: Terminal, record: Record, verdict: Verdict) -> None:
+    sweep = record.run.sweep
+    if all(row.cell.status == "not_run" for row in verdict.rows):
+        return
+    against = f" against {sweep.baseline}" if sweep.baseline else ""
+    out.heading(f"{sweep.served}{against} in {sweep.regimes[0]}, threshold {sweep.threshold:.1%}")
+    header = [shape_heading(record), "us", "spread", "baseline", "ratio", "verdict"]
+    header += ["x floor", "GB/s", "units", "waves", "exact"]
+    several = len({row.cell.variant for row in verdict.rows}) > 1
+    out.table(header, [_row(row, several) for row in verdict.rows])
+    _show_summary(out, "ratio", verdict.over_baseline)
+    _show_summary(out, "x floor", verdict.over_floor)
+    for row in verdict.rows:
+        if row.comparison and row.comparison.reason:
+            out.note(f"undecided: {label(row.cell)}: {row.comparison.reason}")
+        if row.comparison and row.comparison.word == SLOWER and row.known:
+            out.note(f"known slower, up to {row.known.up_to:g}: {label(row.cell)}: {row.known.why}")
+
+
+def _row(row: Served, several: bool) -> list[Entry]:
+    cell, found = row.cell, row.comparison
+    units, waves = units_and_waves(cell)
+    return [
+        label(cell) if several else shape_text(cell.shape),
+        _time(cell),
+        _figure(spread(cell.samples_us) if cell.samples_us else None, ".1%"),
+        _time(row.baseline),
+        _figure(found.ratio if found else None, ".3f"),
+        styled(found.word) if found else "-",
+        _figure(row.over_floor, ".2f"),
+        _figure(gigabytes_per_second(cell), ".0f"),
+        _figure(units, "d"),
+        _figure(waves, ".2f"),
+        styled(cell.status),
+    ]
+
+
+def _time(cell: Cell | None) -> str:
+    return microseconds(statistics.median(cell.samples_us)) if cell and cell.samples_us else "-"
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _show_summary(out: Terminal, name: str, summary: Summary | None) -> None:
+    if summary:
+        out.note(
+            f"{name}: geomean {summary.geomean:.3f}, best {summary.best:.3f} at "
+            f"{summary.best_shape}, worst {summary.worst:.3f} at {summary.worst_shape}"
+        )

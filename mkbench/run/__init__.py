@@ -1,0 +1,1 @@
+"""Running a sweep: the parent's side (client, runner) and the worker's (everything else)."""

@@ -1,0 +1,155 @@
+"""What the parent can ask of the worker. Each public method is one request."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mkbench.device import machine
+from mkbench.device.base import Device
+from mkbench.device.compiler import Compiler, supported_archs, toolkit_headers
+from mkbench.device.cpu import CpuDevice
+from mkbench.errors import BadInput, CannotJudge
+from mkbench.judge.build import Built
+from mkbench.run import floor
+from mkbench.run.build import build_shape, cpu_case
+from mkbench.run.exactness import check_shape
+from mkbench.run.messages import Finding, Machine
+from mkbench.run.plan import make_plan
+from mkbench.run.regimes import launches_for, make_work
+from mkbench.run.stamps import stamp_shape
+from mkbench.run.timing import time_shape
+from mkbench.run.trial import Stage, Trial, alive
+from mkbench.spec.family import call_with
+from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
+from mkbench.spec.loader import Loaded, explain, load_family
+from mkbench.spec.outline import Outline
+from mkbench.spec.sweep import DEFAULT_REGIMES, FLOOR, Shape, Sweep, Variant
+
+if TYPE_CHECKING:
+    from mkbench.device.cuda import CudaDevice
+
+CHECKED_LAUNCHES = {"exact": 10, "sweep": 2, "stamps": 2}  # for each fixture; two for two poisons
+EMPTY_KERNEL_SAMPLES = 15
+
+
+class Bench:
+    def __init__(self, tell: Callable[[object], None]) -> None:
+        self._tell, self._compiler = tell, Compiler()
+        self._loaded: Loaded
+        self._cuda: CudaDevice | None = None
+
+    def load(self, folder: Path) -> Outline:
+        self._loaded = load_family(folder)
+        return self._loaded.outline
+
+    def validate(self, shapes: Sequence[Shape]) -> tuple[int, str] | None:
+        if validate := self._loaded.family.validate:
+            for index, shape in enumerate(shapes):
+                try:
+                    call_with(validate, shape)
+                except Exception as error:
+                    meant = isinstance(error, ValueError)
+                    return index, str(error) if meant else explain(error, self._loaded.folder)
+        return None
+
+    def open(self, device: str, timed_regimes: Sequence[str]) -> Machine:
+        no_gpu = None if device == "cpu" else machine.why_no_gpu()
+        if no_gpu and device == "cuda":
+            raise CannotJudge(
+                f"no GPU: {no_gpu}. Try --device cpu, which compiles the CUDA lanes and checks the "
+                "torch lane, or `mkbench doctor`"
+            )
+        if no_gpu or device == "cpu":
+            planned = {"name": "CPU", "planned_for": asdict(CpuDevice.gpu)}
+            return Machine("cpu", planned, machine.versions(), {}, no_gpu)
+        if timed_regimes and (busy := machine.why_busy()):
+            raise CannotJudge(f"{busy}. Wait for it, or pick another with CUDA_VISIBLE_DEVICES")
+        try:
+            from mkbench.device.cuda import CudaDevice
+
+            self._cuda = cuda = CudaDevice(self._compiler)
+            empty = {regime: _empty_kernel_us(cuda, regime) for regime in timed_regimes}
+        except CannotJudge:
+            raise
+        except Exception as error:
+            cause = explain(error, Path(__file__))
+            raise CannotJudge(f"the GPU cannot be used: {cause}") from error
+        return Machine("cuda", asdict(cuda.gpu), machine.versions(), empty, None)
+
+    def cpu_lane(self, sweep: Sweep) -> str | None:
+        """The lane named torch, or else the first that needs no GPU."""
+        loaded = self._loaded
+        if "torch" in loaded.family.lanes:
+            return "torch"
+        with suppress(BadInput):  # the run itself reports a fault in the inputs or in a lane
+            case = cpu_case(loaded, sweep.shapes[0], sweep.seed)
+            for lane in loaded.family.lanes:
+                with suppress(Exception):
+                    if not make_plan(case, Variant(lane), loaded.folder, CpuDevice.gpu).needs_gpu:
+                        return lane
+        return None
+
+    def measure(self, command: str, sweep: Sweep, shape: Shape, variants: list[Variant]) -> None:
+        """Tells the parent each cell as soon as it is final."""
+        device: Device = self._cuda or CpuDevice()
+        regimes = sweep.regimes if command == "sweep" else (None,)
+        stage = Stage(self._loaded, self._compiler, device, sweep, shape, regimes, self._tell)
+        trials = [Trial(v, self._loaded.family.lane(v.lane)) for v in variants if v.lane != FLOOR]
+        floors = [Trial(v, floor.FAMILY.lane(FLOOR)) for v in variants if v.lane == FLOOR]
+        case = check_shape(stage, trials, CHECKED_LAUNCHES[command])
+        if case is None or not alive(trials):
+            for trial in floors:
+                stage.settle(trial, "not_run", "no lane was timed")
+        elif command == "sweep":
+            time_shape(stage, trials + floors, case)
+        elif command == "stamps" and self._cuda:
+            stamp_shape(stage, trials, case, self._cuda.stamp_tick_ns())
+        else:
+            status = ("ok", None) if command == "exact" else ("not_run", "stamps need a GPU")
+            for trial in alive(trials):
+                stage.settle(trial, *status)
+
+    def build(self, sweep: Sweep, shape: Shape, archs: Sequence[str]) -> list[Built]:
+        gpus = [NOMINAL.get(arch) or replace(NOMINAL[DEFAULT_ARCH], arch=arch) for arch in archs]
+        known = supported_archs()
+        if strangers := [gpu.arch for gpu in gpus if gpu.capability not in known]:
+            names = ", ".join(f"sm_{each}" for each in known)
+            raise BadInput(f"--arch: this NVRTC does not know {strangers[0]}; it knows {names}")
+        return build_shape(self._loaded, self._compiler, sweep, shape, gpus, self._tell)
+
+    def examine(self) -> list[Finding]:
+        """What `mkbench doctor` reports."""
+        versions = ", ".join(f"{k} {v}" for k, v in machine.versions().items() if v)
+        headers = (
+            "found" if toolkit_headers() else "missing: pip install 'cuda-toolkit[cudart,crt]'"
+        )
+        findings = [
+            Finding("software", True, versions),
+            Finding("CUDA headers", bool(toolkit_headers()), headers),
+        ]
+        try:
+            opened = self.open("cuda", DEFAULT_REGIMES)
+        except CannotJudge as error:
+            return [
+                *findings,
+                Finding("GPU", False, str(error).removesuffix(", or `mkbench doctor`")),
+            ]
+        assert self._cuda is not None
+        gpu = self._cuda.gpu
+        card = f"{gpu.name}, {gpu.arch}, {gpu.sms} SMs, {gpu.l2_bytes >> 20} MiB of L2, idle"
+        empty = ", ".join(f"{us:.2f} us in {name}" for name, us in opened.empty_kernel_us.items())
+        return [
+            *findings,
+            Finding("GPU", True, card),
+            Finding("empty kernel", True, empty),
+            Finding("stamp clock", True, f"ticks every {self._cuda.stamp_tick_ns()} ns"),
+        ]
+
+
+def _empty_kernel_us(device: "CudaDevice", regime: str) -> float:
+    launches = launches_for(device, regime, 1, device.empty_kernel)
+    work = make_work(device, regime, launches, lambda _: device.empty_kernel)
+    return round(statistics.median(device.sample_us(work) for _ in range(EMPTY_KERNEL_SAMPLES)), 3)

@@ -1,0 +1,97 @@
+"""The parent's handle on the worker process. The parent never imports a family, torch or CUDA."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from mkbench.errors import CannotJudge, MkbenchError
+from mkbench.run.messages import Faulted, Reply, Working
+from mkbench.spec.sweep import Variant
+
+DEFAULT_TIMEOUT_S = 60.0
+PATIENT_S = 600.0
+_START = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from mkbench.run.worker import serve; serve(int(sys.argv[2]), int(sys.argv[3]))"
+)
+
+
+class WorkerLost(CannotJudge):
+    """The worker faulted, died or missed a deadline, and has been stopped."""
+
+    def __init__(self, status: str, detail: str, variant: Variant | None) -> None:
+        super().__init__(detail)
+        self.status, self.detail, self.variant = status, detail, variant
+
+
+class Worker:
+    def __init__(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+        self._timeout_s = timeout_s
+        ours, theirs = socket.socketpair()
+        with theirs:
+            arguments = [json.dumps(sys.path), str(theirs.fileno()), str(os.getpid())]
+            # In a process group of its own, Ctrl-C misses it and stop() reaches its children.
+            # What a family prints goes to standard error, which keeps --json clean.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _START, *arguments],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=sys.__stderr__,
+                start_new_session=True,
+            )
+        self._pipe = Connection(ours.detach())
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def call(self, method: str, *args: object, listen: Callable[[Any], None] | None = None) -> Any:
+        """Runs a method of the worker's Bench, passing on what it reports along the way."""
+        step = Working("starting", patient=True)
+        with suppress(OSError):  # a dead worker is noticed below
+            self._pipe.send((method, args))
+        while not isinstance(message := self._receive(step), Reply):
+            if isinstance(message, MkbenchError):
+                raise message
+            if isinstance(message, Faulted):
+                self.stop()
+                raise WorkerLost("fault", f"{message.detail}, while {step.doing}", step.variant)
+            if isinstance(message, Working):
+                step = message
+            if listen:
+                listen(message)
+        return message.value
+
+    def stop(self) -> None:
+        """Killing the process is the only way to end a kernel that spins."""
+        if not self._pipe.closed:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._pipe.close()
+
+    def _receive(self, step: Working) -> Any:
+        limit = max(self._timeout_s, PATIENT_S) if step.patient else self._timeout_s
+        try:
+            if self._pipe.poll(limit):
+                return self._pipe.recv()
+        except (EOFError, OSError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)  # so that its own cause of death is reported, not ours
+            self.stop()
+            code = self._process.returncode
+            end = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
+            raise WorkerLost(
+                "fault", f"the worker {end} while {step.doing}", step.variant
+            ) from None
+        self.stop()
+        raise WorkerLost("timeout", f"no answer in {limit:g} s while {step.doing}", step.variant)

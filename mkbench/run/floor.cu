@@ -1,0 +1,51 @@
+// The read floor: the least that any kernel can do with a cell's bytes, which is to read them.
+//
+// It is shaped like a layer in a decode step. It reads its "weights" before the PDL wait, and
+// only after it reads an "activation" and writes a result. The result is a checksum, so the
+// harness can check that every byte was read.
+
+constexpr int kThreads = 256;
+constexpr int kLoadsInFlight = 8;  // for each thread: enough to cover DRAM latency at full rate
+
+__device__ __forceinline__ uint4 load_once(const uint4* from) {
+  uint4 v;
+  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from));
+  return v;
+}
+
+__device__ __forceinline__ unsigned warp_sum(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(~0u, value);
+#else
+  for (int distance = 16; distance > 0; distance /= 2)
+    value += __shfl_xor_sync(~0u, value, distance);
+  return value;
+#endif
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads, 4)
+    read_floor(const uint4* data,     // [count]
+               const unsigned* zero,  // [1]
+               unsigned* sums,        // [warps in the grid]
+               size_t count) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  const unsigned thread = blockIdx.x * kThreads + threadIdx.x, threads = gridDim.x * kThreads;
+  unsigned sum = 0;
+  for (size_t first = thread; first < count; first += (size_t)kLoadsInFlight * threads) {
+    uint4 parts[kLoadsInFlight] = {};
+#pragma unroll
+    for (int load = 0; load < kLoadsInFlight; ++load)
+      if (const size_t at = first + load * threads; at < count) parts[load] = load_once(data + at);
+#pragma unroll
+    for (const uint4 part : parts) sum += part.x + part.y + part.z + part.w;
+  }
+  sum = warp_sum(sum);
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (thread % 32 == 0) sums[thread / 32] = sum + __ldcg(zero);
+}

@@ -1,0 +1,61 @@
+"""The read floor as a family of its own, so that it is checked and timed like any lane."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mkbench.device.buffers import span_bytes
+from mkbench.run.case import Case
+from mkbench.run.plan import Plan, make_plan
+from mkbench.spec.family import Family, Fixture, Named
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.steps import Launch, Out, Scratch, Step
+from mkbench.spec.sweep import FLOOR, Variant
+
+BLOCKS_PER_SM = (1, 2, 4)  # the best depends on the size and the regime, so they are raced
+_THREADS = 256
+
+
+def _inputs(nbytes: int) -> Named:
+    return dict(words=torch.randint(-(2**31), 2**31, (-(-nbytes // 16), 4), dtype=torch.int32))
+
+
+def _reference(words: Tensor) -> Named:
+    return dict(checksum=int(words.sum()) % 2**32)
+
+
+def _check(got: Named, want: Named, inputs: Named) -> str | None:
+    right = int(got["sums"].sum()) % 2**32 == want["checksum"]
+    return None if right else "the checksum shows that some bytes were not read"
+
+
+def _read(gpu: Gpu, words: Tensor, *, blocks_per_sm: int = 1) -> list[Step]:
+    blocks = blocks_per_sm * gpu.sms
+    sums = Out("sums", (blocks * _THREADS // 32,), torch.int32)
+    args = (words, Scratch("zero", (1,), torch.int32), sums, len(words))
+    knobs, pdl = dict(blocks_per_sm=blocks_per_sm), gpu.capability >= 90
+    return [Launch("floor.cu", "read_floor", blocks, _THREADS, args, pdl=pdl, knobs=knobs)]
+
+
+FAMILY = Family(
+    shapes=[dict(nbytes=1 << 20)],
+    inputs=_inputs,
+    reference=_reference,
+    check=_check,
+    lanes={FLOOR: _read},
+    on_device=True,
+)
+
+
+def floor_case(case: Case, on: torch.device) -> Case:
+    """As many bytes as the case's cold inputs have, before any lane repacks them."""
+    tensors = case.tensors.values()
+    cold = [tensor for tensor in tensors if not case.is_hot(tensor)] or tensors
+    shape = dict(nbytes=max(16, sum(map(span_bytes, cold))))
+    return Case(FAMILY, "random data", Fixture(_inputs), dict(shape), 0, on)
+
+
+def floor_plans(case: Case, gpu: Gpu) -> list[Plan]:
+    variants = (Variant(FLOOR, {"blocks_per_sm": each}) for each in BLOCKS_PER_SM)
+    return [make_plan(case, variant, Path(__file__).parent, gpu) for variant in variants]

@@ -1,0 +1,45 @@
+"""What the worker tells the parent. Nothing here needs torch to unpickle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mkbench.spec.sweep import Variant
+
+
+@dataclass(frozen=True)
+class Working:
+    """Starts a step's deadline. If the worker dies or hangs now, `variant` is to blame."""
+
+    doing: str
+    variant: Variant | None = None
+    patient: bool = False  # compiling and references may take longer than a launch
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Faulted:
+    """The CUDA context is lost, and the worker is ending."""
+
+    detail: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: str
+    gpu: dict[str, Any]
+    versions: dict[str, Any]
+    empty_kernel_us: dict[str, float]
+    no_gpu: str | None  # why --device auto fell back to the CPU
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `mkbench doctor`."""
+
+    subject: str
+    good: bool
+    detail: str

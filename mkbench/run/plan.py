@@ -1,0 +1,139 @@
+"""A lane's steps for one case: asked for, checked and compiled, with no GPU needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from mkbench.device.base import Device
+from mkbench.device.buffers import span_bytes
+from mkbench.device.compiler import Compiler, Cubin, Job
+from mkbench.device.signature import cast_arguments
+from mkbench.run.case import Case
+from mkbench.spec.family import call_with
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.outline import AUTO
+from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, dimensions
+from mkbench.spec.sweep import Variant
+
+MAX_THREADS = 1024
+
+
+class Wrong(Exception):
+    """The lane gave a wrong answer, or did something that it must not."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A launch, compiled, with its numbers cast."""
+
+    cubin: Cubin
+    arguments: list[bytes | None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Step, ...]
+    folder: Path
+    gpu: Gpu
+
+    @property
+    def needs_gpu(self) -> bool:
+        return any(isinstance(step, Launch) or step.needs_gpu for step in self.steps)
+
+    @property
+    def args(self) -> list[Any]:
+        return [arg for step in self.steps for arg in step.args]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return list({id(arg): arg for arg in self.args if isinstance(arg, Tensor)}.values())
+
+    @property
+    def jobs(self) -> dict[Launch, Job]:
+        return {
+            step: Job.of(self.folder / step.source, step.kernel, self.gpu.arch, step.defines)
+            for step in self.steps
+            if isinstance(step, Launch)
+        }
+
+    def cold_bytes(self, case: Case) -> int:
+        return sum(span_bytes(tensor) for tensor in self.tensors if not case.is_hot(tensor))
+
+    def kernels(self, compiler: Compiler) -> dict[Launch, Kernel]:
+        kernels = {}
+        for launch, job in self.jobs.items():
+            cubin = compiler.cubin(job)
+            _check_fits(launch, cubin, self.gpu)
+            arguments = cast_arguments(launch.kernel, cubin.parameters, launch.args)
+            kernels[launch] = Kernel(cubin, arguments)
+        return kernels
+
+    def stamped(self) -> "Plan":
+        def switch_on(step: Step) -> Step:
+            if isinstance(step, Launch) and stamps_of(step):
+                return replace(step, defines={**step.defines, "MKBENCH_STAMPS": 1})
+            return step
+
+        return replace(self, steps=tuple(map(switch_on, self.steps)))
+
+    def describe(self, compiler: Compiler, device: Device | None = None) -> list[dict[str, Any]]:
+        """The record's `launches`."""
+        kernels = self.kernels(compiler)
+        return [
+            _describe_launch(step, kernels[step].cubin, device)
+            if isinstance(step, Launch)
+            else {"call": getattr(step.function, "__name__", "call"), "knobs": dict(step.knobs)}
+            for step in self.steps
+        ]
+
+
+def stamps_of(launch: Launch) -> Stamps | None:
+    return next((arg for arg in launch.args if isinstance(arg, Stamps)), None)
+
+
+def make_plan(case: Case, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
+    steps = call_with(case.family.lane(variant.lane).steps, case.inputs, gpu, **variant.knobs)
+    case.require_unchanged(by="the lane")
+    if not isinstance(steps, Sequence) or not all(isinstance(s, Launch | Call) for s in steps):
+        raise TypeError("a lane must return a list of Launch and Call steps")
+    plan = Plan(tuple(steps), folder, gpu)
+    if not any(isinstance(arg, Out) for arg in plan.args):
+        raise ValueError("no step of the lane has an Out among its args")
+    buffers: dict[str, Out | Scratch] = {}
+    for arg in plan.args:
+        if isinstance(arg, Out | Scratch) and buffers.setdefault(arg.name, arg) != arg:
+            raise ValueError(f"two different buffers are named {arg.name!r}")
+    for step in steps:
+        for knob, used in step.knobs.items():
+            if (asked := variant.knobs.get(knob, AUTO)) not in (AUTO, used):
+                raise Wrong(f"{knob}={asked} was asked for, and the lane planned {knob}={used}")
+    return plan
+
+
+def _check_fits(launch: Launch, cubin: Cubin, gpu: Gpu) -> None:
+    if launch.threads > MAX_THREADS:
+        raise ValueError(f"a block has at most {MAX_THREADS} threads, not {launch.threads}")
+    if (shared := launch.shared_bytes + cubin.static_shared_bytes) > gpu.shared_per_block:
+        raise ValueError(f"a block may have {gpu.shared_per_block} shared bytes, not {shared}")
+
+
+def _describe_launch(launch: Launch, cubin: Cubin, device: Device | None) -> dict[str, Any]:
+    return {
+        "kernel": launch.kernel,
+        "grid": dimensions(launch.grid),
+        "block": dimensions(launch.block),
+        "cluster": dimensions(launch.cluster),
+        "shared_bytes": int(launch.shared_bytes) + cubin.static_shared_bytes,
+        "pdl": bool(launch.pdl),
+        "cooperative": bool(launch.cooperative),
+        "knobs": dict(launch.knobs),
+        "units": int(launch.units or launch.blocks),
+        "slots": launch.slots or (device.resident_blocks(launch, cubin) if device else None),
+        "cubin": cubin.sha256[:16],
+        "registers": cubin.registers,
+        "spills": cubin.spill_bytes,
+        "stack": cubin.stack_bytes,
+    }

@@ -1,0 +1,47 @@
+"""The four ways to time a cell. docs/measuring.md says what each stands for."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from mkbench.device.base import Action, Device, Work, in_order
+from mkbench.device.buffers import Buffer
+
+ROTATION_L2_MULTIPLE = 4
+MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
+CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, thinly enough
+CHAIN_US = 2000.0  # a chain that lasts this long needs no more launches for that
+CPU_CHAIN_LAUNCHES = 4
+
+
+def copies_for(device: Device, cold_bytes: int, regimes: Sequence[str | None]) -> int:
+    if device.kind == "cpu" or not cold_bytes:
+        return 1
+    if "chain" not in regimes:
+        return 2 if "pair" in regimes else 1
+    wanted = math.ceil(ROTATION_L2_MULTIPLE * device.gpu.l2_bytes / cold_bytes)
+    return max(2, min(wanted, MAX_COPIES))
+
+
+def launches_for(device: Device, regime: str, copies: int, action: Action) -> int:
+    if regime in ("single", "pair"):
+        return 1 if regime == "single" else 2
+    if device.kind == "cpu":
+        return CPU_CHAIN_LAUNCHES
+    once_us = device.sample_us(Work(action, 1, cold=False))
+    # Only a slow kernel gets fewer, so lanes of microseconds all share the start-up alike.
+    least = CHAIN_LAUNCHES if once_us < 100 else math.ceil(CHAIN_US / once_us)
+    cycle = copies if regime == "chain" else 1
+    return math.ceil(least / cycle) * cycle
+
+
+def make_work(
+    device: Device,
+    regime: str,
+    launches: int,
+    action: Callable[[int], Action],
+    hot: Sequence[Buffer] = (),
+) -> Work:
+    """`action(turn)` is one launch, on that turn's copy of the cold inputs."""
+    actions = [action(turn) for turn in range(launches)]
+    run = device.batch(actions) if regime in ("chain", "warm") else in_order(actions)
+    return Work(run, launches, cold=regime != "warm", hot=hot)

@@ -1,0 +1,1 @@
+"""What a user writes: families, lanes, checks and sweep files."""

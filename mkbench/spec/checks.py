@@ -1,0 +1,71 @@
+"""Comparisons for a family's check. Each returns None, or a sentence that says what is wrong."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Tile = tuple[int, ...] | None  # one size for each dimension, to say which tiles are wrong
+_TILES_NAMED = 6
+
+
+def close(
+    got: Tensor, want: Tensor, *, atol: float = 0.0, rtol: float = 0.0, tile: Tile = None
+) -> str | None:
+    """Every element is within atol + rtol * |want|."""
+    return within(got, want, atol + rtol * want.double().abs(), tile=tile)
+
+
+def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = None) -> str | None:
+    """Every element is within its own bound. NaN and infinity pass only where they are wanted."""
+    if got.shape != want.shape:
+        return _wrong_shape(got, want)
+    got, want = got.double(), want.to(got.device).double()
+    error = (got - want).abs()
+    right = ((error <= bound) & error.isfinite()) | (got == want) | (got.isnan() & want.isnan())
+    return _describe(~right, got, want, "are out of bounds", tile)
+
+
+def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
+    """`got` is `want` rounded to got's type, bit for bit."""
+    if got.shape != want.shape:
+        return _wrong_shape(got, want)
+    rounded = want.to(got.device, got.dtype)
+    differs = (as_bytes(got) != as_bytes(rounded)).view(*got.shape, got.element_size()).any(-1)
+    return _describe(differs, got.double(), rounded.double(), "have other bits", tile)
+
+
+def as_bytes(tensor: Tensor) -> Tensor:
+    """A tensor's elements, in order, as one row of bytes."""
+    import torch
+
+    flat = tensor.contiguous().as_strided((tensor.numel(),), (1,))
+    return flat.view(torch.uint8)
+
+
+def _wrong_shape(got: Tensor, want: Tensor) -> str:
+    return f"the output's shape is {tuple(got.shape)}, and the reference's is {tuple(want.shape)}"
+
+
+def _describe(wrong: Tensor, got: Tensor, want: Tensor, fault: str, tile: Tile) -> str | None:
+    if not wrong.any():
+        return None
+    places = wrong.nonzero()
+    errors = (got - want).abs()[wrong].nan_to_num(nan=float("inf"), posinf=float("inf"))
+
+    def element(place: Tensor) -> str:
+        index = tuple(place.tolist())
+        return f"{list(index)} (got {got[index].item():.9g}, want {want[index].item():.9g})"
+
+    sentence = (
+        f"{len(places)} of {wrong.numel()} elements {fault}: first at {element(places[0])}, "
+        f"worst at {element(places[errors.argmax()])}"
+    )
+    if tile is None:
+        return sentence
+    tiles = sorted(set(map(tuple, (places // places.new_tensor(tile)).tolist())))
+    named = ", ".join(str(list(each)) for each in tiles[:_TILES_NAMED])
+    more = f" and {len(tiles) - _TILES_NAMED} more" if len(tiles) > _TILES_NAMED else ""
+    return f"{sentence}; in {' x '.join(map(str, tile))} tiles {named}{more}"

@@ -1,0 +1,86 @@
+"""One operation: its inputs, reference, check and lanes."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from mkbench.spec.steps import Step, Value
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Named = dict[str, Any]  # tensors and plain values by name
+Check = Callable[[Named, Named, Named], str | None]  # (got, want, inputs)
+LaneFunction = Callable[..., Sequence[Step]]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Lane:
+    """A lane that needs more said about it than its function."""
+
+    steps: LaneFunction
+    _: KW_ONLY
+    reference: Callable[..., Named] | None = None  # for a peer that computes something else
+    check: Check | None = None
+    deterministic: bool = True
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """More inputs to check every lane on. They are never timed."""
+
+    inputs: Callable[..., Named]
+    check: Check | None = None  # in place of the family's
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    shapes: Sequence[Mapping[str, Value]]  # for a run with no sweep file
+    inputs: Callable[..., Named]  # its parameters are the shape fields
+    reference: Callable[..., Named]
+    check: Check
+    lanes: Mapping[str, LaneFunction | Lane]  # the first is the served one
+    hot: Sequence[str] = ()  # inputs that stay in L2; every other tensor is timed cold
+    fixtures: Mapping[str, Fixture] = field(default_factory=dict)
+    validate: Callable[..., None] | None = None  # raises ValueError for a shape that means nothing
+    on_device: bool = False  # make inputs and references on the GPU when there is one
+
+    def lane(self, name: str) -> Lane:
+        lane = self.lanes[name]
+        return lane if isinstance(lane, Lane) else Lane(lane)
+
+
+def call_with(function: Callable[..., T], values: Named, *args: object, **knobs: Value) -> T:
+    """Calls a family's function with those of `values` that it has parameters for."""
+    parameters = inspect.signature(function).parameters
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        values = {name: value for name, value in values.items() if name in parameters}
+    return function(*args, **values, **knobs)
+
+
+def once_per_input(function: Callable[P, T]) -> Callable[P, T]:
+    """Remembers a repacking of tensors for as long as they live.
+
+    Cells that pass the same tensor share its rotating copies, so this saves memory as well as time.
+    """
+    results: dict[tuple[object, ...], T] = {}
+
+    @functools.wraps(function)
+    def remembered(*args: P.args, **kwargs: P.kwargs) -> T:
+        values = (*args, *kwargs.values())
+        tensors: list[Tensor] = [each for each in values if hasattr(each, "data_ptr")]  # type: ignore[misc]
+        key = (*kwargs, *(id(each) if hasattr(each, "data_ptr") else each for each in values))
+        if key not in results:
+            results[key] = function(*args, **kwargs)
+            for tensor in tensors:
+                weakref.finalize(tensor, results.pop, key, None)
+        return results[key]
+
+    return remembered

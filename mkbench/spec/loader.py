@@ -1,0 +1,81 @@
+"""Imports a family's folder. Built-in families come through here like anyone's."""
+
+import importlib
+import sys
+import traceback
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mkbench.errors import BadInput, unknown
+from mkbench.spec.family import Family
+from mkbench.spec.outline import Outline, outline
+from mkbench.spec.sweep import FLOOR
+
+
+@dataclass(frozen=True)
+class Loaded:
+    folder: Path
+    family: Family
+    outline: Outline
+
+
+def load_family(folder: Path) -> Loaded:
+    """Files beside family.py can be imported from it, as `.name` or as `name`."""
+    package = types.ModuleType(f"mkbench_family_{len(sys.modules)}")
+    package.__path__ = [str(folder)]
+    sys.modules[package.__name__] = package
+    sys.path.append(str(folder))
+    where = folder / "family.py"
+    try:
+        module = importlib.import_module(f"{package.__name__}.family")
+        family = getattr(module, "FAMILY", None)
+        if not isinstance(family, Family):
+            raise BadInput(f"{where}: it must set FAMILY = Family(...)")
+        summary = (module.__doc__ or "").strip().partition("\n")[0]
+        loaded = Loaded(folder, family, outline(folder.name, summary, family))
+    except BadInput:
+        raise
+    except (Exception, SystemExit) as error:
+        raise BadInput(f"{where} cannot be loaded: {explain(error, folder)}") from error
+    if problem := _problem(loaded):
+        raise BadInput(f"{where}: {problem}")
+    return loaded
+
+
+def explain(error: BaseException, folder: Path) -> str:
+    """One line for an exception, with the last line of the family's own code that it crossed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).is_relative_to(folder)]
+    place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
+    message = str(error).strip().partition("\n")[0]
+    return f"{place}{type(error).__name__}: {message}"
+
+
+def _problem(loaded: Loaded) -> str | None:
+    shapes, fields, lanes = loaded.outline.shapes, loaded.outline.fields, loaded.outline.lanes
+    if not lanes or not shapes:
+        return "a family needs at least one lane and one shape"
+    if FLOOR in lanes:
+        return f"the lane name {FLOOR!r} belongs to the harness; choose another"
+    for shape in shapes:
+        if problem := _shape_problem(shape, loaded.outline):
+            return problem
+    for name, lane in lanes.items():
+        for knob in lane.knobs.values():
+            if knob.required:
+                return f"knob {knob.name!r} of lane {name!r} needs a default"
+            if knob.name in fields:
+                return f"{knob.name!r} is both a shape field and a knob of lane {name!r}"
+    return None
+
+
+def _shape_problem(shape: Mapping[str, object], family: Outline) -> str | None:
+    for name, value in shape.items():
+        if name not in family.fields:
+            return unknown("shape field", name, family.fields)
+        if not isinstance(value, bool | int | float | str):
+            return f"shape field {name!r} must be a number, a boolean or a string, not {value!r}"
+    missing = [name for name, each in family.fields.items() if each.required and name not in shape]
+    return f"the shape {dict(shape)} lacks {', '.join(missing)}" if missing else None

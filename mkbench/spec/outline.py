@@ -1,0 +1,82 @@
+"""A family as plain data: enough to read a sweep file in a process that never imports it."""
+
+import inspect
+import types
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from mkbench.spec.family import Family
+from mkbench.spec.steps import Value
+
+AUTO = "auto"
+_KINDS = (bool, int, float, str)
+
+
+@dataclass(frozen=True)
+class Field:
+    """A shape field or a knob."""
+
+    name: str
+    kinds: tuple[type, ...] = ()  # with no kinds and no choices, a value is taken as it looks
+    choices: tuple[Value, ...] = ()
+    required: bool = False
+    default: Value | None = None
+
+
+@dataclass(frozen=True)
+class LaneOutline:
+    knobs: dict[str, Field]
+    own_check: bool
+    deterministic: bool
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    summary: str
+    fields: dict[str, Field]
+    shapes: tuple[dict[str, Value], ...]
+    lanes: dict[str, LaneOutline]
+
+
+def outline(name: str, summary: str, family: Family) -> Outline:
+    fields = {
+        each.name: _field(each, [shape[each.name] for shape in family.shapes if each.name in shape])
+        for each in _parameters(family.inputs)
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
+    lanes = {}
+    for lane_name in family.lanes:
+        lane = family.lane(lane_name)
+        knobs = [each for each in _parameters(lane.steps) if each.kind is each.KEYWORD_ONLY]
+        lanes[lane_name] = LaneOutline(
+            knobs={each.name: _field(each, []) for each in knobs},
+            own_check=bool(lane.reference or lane.check),
+            deterministic=lane.deterministic,
+        )
+    return Outline(name, summary, fields, tuple(map(dict, family.shapes)), lanes)
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        signature = inspect.signature(function, eval_str=True)
+    except NameError:  # an annotation names something imported only for type checkers
+        signature = inspect.signature(function)
+    return list(signature.parameters.values())
+
+
+def _field(parameter: inspect.Parameter, examples: Sequence[Value]) -> Field:
+    """Takes the type from the annotation, or else from the default and the family's shapes."""
+    required = parameter.default is parameter.empty
+    default = parameter.default if isinstance(parameter.default, _KINDS) else None
+    union = typing.get_origin(parameter.annotation) in (typing.Union, types.UnionType)
+    options = typing.get_args(parameter.annotation) if union else (parameter.annotation,)
+    kinds = [each for each in _KINDS if each in options]
+    literals = [each for each in options if typing.get_origin(each) is Literal]
+    choices = tuple(choice for each in literals for choice in typing.get_args(each))
+    if not kinds and not choices and default != AUTO:
+        seen = {type(each) for each in (*examples, default)}
+        kinds = [each for each in _KINDS if each in seen]
+    return Field(parameter.name, tuple(kinds), choices, required, default)

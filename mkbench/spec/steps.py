@@ -1,0 +1,118 @@
+"""A lane's answer: launches described as plain data, and the buffers that they ask for."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import torch
+
+Value = bool | int | float | str  # of a shape field or a knob
+Extent = int | tuple[int, ...]
+
+
+class Unsupported(Exception):
+    """A lane cannot run this shape with these knobs. It says why, and never clamps."""
+
+
+@dataclass(frozen=True)
+class _Buffer:
+    name: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def __post_init__(self) -> None:
+        sizes = self.shape if isinstance(self.shape, Sequence) else (self.shape,)
+        object.__setattr__(self, "shape", tuple(map(operator.index, sizes)))
+        if any(size < 0 for size in self.shape):
+            raise ValueError(f"buffer {self.name!r} has a negative size: {self.shape}")
+
+
+class Out(_Buffer):
+    """An output. The harness poisons it before each checked launch, and hands it to the check."""
+
+
+class Scratch(_Buffer):
+    """Working memory, zeroed once. The kernel must leave it fit for the next launch."""
+
+
+# The columns of a unit's row of stamps, in the order of kernels/include/mkbench/stamps.cuh.
+STANDARD_MARKS = ("entry", "released", "first_record", "loop_done", "exit")
+BLOCK_COLUMN, SM_COLUMN, STAMP_COLUMNS = 14, 15, 16
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """The argument for a kernel's `mkbench::Stamps` parameter."""
+
+    units: int
+    extra: tuple[str, ...] = ()  # names for the marks kExtra, kExtra + 1, ...
+
+    def __post_init__(self) -> None:
+        if len(self.marks) > BLOCK_COLUMN:
+            raise ValueError(f"at most {BLOCK_COLUMN - len(STANDARD_MARKS)} extra marks fit")
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return (*STANDARD_MARKS, *self.extra)
+
+
+def dimensions(extent: Extent) -> tuple[int, int, int]:
+    sizes = [*map(operator.index, extent if isinstance(extent, Sequence) else (extent,))]
+    if not 1 <= len(sizes) <= 3 or min(sizes) < 1:
+        raise ValueError(f"a grid, block or cluster is one to three positive sizes, not {extent}")
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """One CUDA kernel launch. `source` is relative to the family's folder."""
+
+    source: str
+    kernel: str
+    grid: Extent
+    block: Extent
+    args: Sequence[Any] = ()
+    _: KW_ONLY
+    shared_bytes: int = 0
+    cluster: Extent = 1
+    pdl: bool = False
+    cooperative: bool = False
+    defines: Mapping[str, Value] = field(default_factory=dict)
+    carveout: int | None = None  # percent of L1 to prefer as shared memory
+    knobs: Mapping[str, Value] = field(default_factory=dict)  # as resolved, for the record
+    units: int | None = None  # pieces of work, where they are not the blocks
+    slots: int | None = None  # units in one wave, where the lane means less than full occupancy
+
+    def __post_init__(self) -> None:
+        dimensions(self.block)
+        sizes = zip(dimensions(self.grid), dimensions(self.cluster), strict=True)
+        if any(blocks % cluster for blocks, cluster in sizes):
+            raise ValueError(f"grid {self.grid} is not a multiple of cluster {self.cluster}")
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(dimensions(self.grid))
+
+    @property
+    def threads(self) -> int:
+        return math.prod(dimensions(self.block))
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Any callable that works on the current stream. Its tensors go through `args`."""
+
+    function: Callable[..., object]
+    args: Sequence[Any] = ()
+    _: KW_ONLY
+    needs_gpu: bool = False  # mark it "not run" under --device cpu
+    knobs: Mapping[str, Value] = field(default_factory=dict)
+
+
+Step = Launch | Call

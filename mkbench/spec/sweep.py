@@ -1,0 +1,94 @@
+"""A sweep after reading: which cells to run, and what the verdict is to be about."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mkbench.spec.outline import AUTO
+from mkbench.spec.steps import Value
+
+FLOOR = "floor"
+REGIMES = ("chain", "single", "pair", "warm")
+DEFAULT_REGIMES = REGIMES[:3]
+DEFAULT_THRESHOLD = 0.03
+
+Shape = dict[str, Value]
+ShapeKey = frozenset[tuple[str, Value]]
+
+
+def shape_key(shape: Mapping[str, Value]) -> ShapeKey:
+    return frozenset(shape.items())
+
+
+def distinct_shapes(shapes: Iterable[Shape]) -> tuple[Shape, ...]:
+    return tuple({shape_key(shape): shape for shape in shapes}.values())
+
+
+def value_text(value: Value) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:g}" if isinstance(value, float) and float(f"{value:g}") == value else str(value)
+
+
+def shape_text(shape: Mapping[str, Value]) -> str:
+    return ":".join(map(value_text, shape.values()))
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A lane with some of its knobs set."""
+
+    lane: str
+    knobs: dict[str, Value] = field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash((self.lane, frozenset(self.knobs.items())))
+
+    def __str__(self) -> str:
+        return " ".join([self.lane, *(f"{k}={value_text(v)}" for k, v in self.knobs.items())])
+
+
+@dataclass(frozen=True)
+class KnownSlower:
+    shape: Shape  # matches every shape that has these values
+    up_to: float
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep:
+    name: str
+    family: str
+    shapes: tuple[Shape, ...]
+    variants: tuple[Variant, ...]
+    served: str
+    defaults: dict[str, Value] = field(default_factory=dict)  # of the served lane's knobs
+    baseline: Variant | None = None
+    regimes: tuple[str, ...] = DEFAULT_REGIMES
+    threshold: float = DEFAULT_THRESHOLD
+    known_slower: tuple[KnownSlower, ...] = ()
+    seed: int = 0
+    exact_shapes: tuple[Shape, ...] = ()  # these two are checked by `exact`, and never timed
+    exact_variants: tuple[Variant, ...] = ()
+
+    def is_served(self, variant: Variant) -> bool:
+        """Whether production runs it: the served lane, with every knob at its default or auto."""
+        return variant.lane == self.served and all(
+            value in (AUTO, self.defaults.get(knob)) for knob, value in variant.knobs.items()
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """The sweep as its record holds it."""
+        return {
+            "name": self.name,
+            "family": self.family,
+            "shapes": list(self.shapes),
+            "variants": [{"lane": each.lane, "knobs": each.knobs} for each in self.variants],
+            "served": self.served,
+            "defaults": self.defaults,
+            "baseline": self.baseline and {"lane": self.baseline.lane, **self.baseline.knobs},
+            "regimes": list(self.regimes),
+            "threshold": self.threshold,
+            "known_slower": [vars(each) for each in self.known_slower],
+            "seed": self.seed,
+        }

@@ -1,0 +1,244 @@
+"""Sweep files: a quick first reading that needs no family, and then the cells."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mkbench.spec import values
+from mkbench.spec.document import Items, Node, Pairs, Scalar, read_document
+from mkbench.spec.outline import Field, Outline
+from mkbench.spec.steps import Value
+from mkbench.spec.sweep import (
+    DEFAULT_REGIMES,
+    DEFAULT_THRESHOLD,
+    REGIMES,
+    KnownSlower,
+    Shape,
+    Sweep,
+    Variant,
+    distinct_shapes,
+    shape_text,
+)
+
+MAX_CELLS = 100_000
+KEYS = (
+    *("family", "shapes", "lanes", "served", "baseline", "regimes"),
+    *("threshold", "known_slower", "seed", "exact"),
+)
+
+# Asks the family about shapes: the index of the first that it refuses, and why.
+Validate = Callable[[Sequence[Shape]], tuple[int, str] | None]
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    path: Path
+    family: Scalar
+    sections: dict[str, Node]
+    exact: dict[str, Node]
+
+
+def read_sweep_file(path: Path) -> SweepFile:
+    """Everything that can be refused without waiting for the family to load is refused here."""
+    root = read_document(path)
+    sections = values.entries(root, "a sweep file", "key", KEYS)
+    if "family" not in sections:
+        raise root.error("no `family:` line says what to measure")
+    if "shapes" not in sections:
+        raise root.error("there are no `shapes:`, so there is nothing to measure")
+    exact = {}
+    if "exact" in sections:
+        exact = values.entries(sections["exact"], "exact", "key", ("shapes", "lanes"))
+    file = SweepFile(path, values.scalar(sections["family"], "family"), sections, exact)
+    _limit_cells(file, default_lanes=1)
+    return file
+
+
+def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
+    sections = file.sections
+    _limit_cells(file, default_lanes=len(family.lanes))
+    variants = tuple(map(Variant, family.lanes))
+    if "lanes" in sections:
+        variants = _variants(sections["lanes"], family)
+    lanes = [variant.lane for variant in variants]
+    served = next(lane for lane in family.lanes if lane in lanes)
+    if node := _given(sections, "served"):
+        served = values.name_of(values.scalar(node, "served"), "lane", family.lanes)
+    exact_shapes, exact_lanes = file.exact.get("shapes"), file.exact.get("lanes")
+    return Sweep(
+        name=file.path.stem,
+        family=family.name,
+        shapes=_shapes(sections["shapes"], family, validate),
+        variants=variants,
+        served=served,
+        baseline=_baseline(_given(sections, "baseline"), family),
+        regimes=_regimes(sections),
+        threshold=_threshold(sections.get("threshold")),
+        known_slower=_known_slower(_given(sections, "known_slower"), family),
+        seed=_seed(_given(sections, "seed")),
+        exact_shapes=_shapes(exact_shapes, family, validate) if exact_shapes else (),
+        exact_variants=_variants(exact_lanes, family) if exact_lanes else (),
+    )
+
+
+def _given(sections: Mapping[str, Node], key: str) -> Node | None:
+    node = sections.get(key)
+    return None if node is None or values.is_null(node) else node
+
+
+def _limit_cells(file: SweepFile, default_lanes: int) -> None:
+    """Counts the cells without making them."""
+
+    def product(node: Node) -> int:
+        if not isinstance(node, Pairs):
+            return 1
+        return math.prod(len(values.listed(value, key.text[:60])) for key, value in node.pairs)
+
+    shapes = variants = 0
+    for part in (file.sections, file.exact):
+        if "shapes" in part:
+            shapes += sum(map(product, _rows(part["shapes"])))
+        if "lanes" in part:
+            variants += sum(product(knobs) for _, knobs in _lanes(part["lanes"]))
+    if "lanes" not in file.sections:
+        variants += default_lanes
+    if shapes * variants * len(_regimes(file.sections)) > MAX_CELLS:
+        raise file.sections["shapes"].error(f"the sweep is over the limit of {MAX_CELLS:,} cells")
+
+
+def _rows(node: Node) -> tuple[Node, ...]:
+    if values.is_null(node) or (isinstance(node, Items) and not node.items):
+        raise node.error("there are no shapes, so there is nothing to measure")
+    return node.items if isinstance(node, Items) else (node,)
+
+
+def _settings(node: Node, what: str, kind: str, fields: Mapping[str, Field]) -> list[Shape]:
+    """Multiplies out one mapping. Names come in the family's order, however they were typed."""
+    given = values.entries(node, what, kind, fields)
+    names = [name for name in fields if name in given]
+    axes = [values.values_of(given[name], fields[name]) for name in names]
+    return [
+        {name: value for name, value in zip(names, chosen, strict=True) if value is not None}
+        for chosen in itertools.product(*axes)
+    ]
+
+
+def _partial_shapes(row: Node, family: Outline) -> list[Shape]:
+    if isinstance(row, Scalar) and not row.is_null and not re.match(r"[A-Za-z_]\w*:\S", row.text):
+        parts = re.split(r"\s*:\s*" if ":" in row.text else r"\s*[xX\u00d7]\s*(?=\d)", row.text)
+        required = sum(field.required for field in family.fields.values())
+        if not required <= len(parts) <= len(family.fields) or "," in row.text:
+            raise row.error(f"the shape {row.text[:60]!r} is not {':'.join(family.fields)}")
+        named = zip(family.fields, parts, strict=False)
+        pairs = tuple((replace(row, text=name), replace(row, text=part)) for name, part in named)
+        row = Pairs(row.file, row.line, pairs)
+    return _settings(row, "a shape", "shape field", family.fields)
+
+
+def _shapes(node: Node, family: Outline, validate: Validate) -> tuple[Shape, ...]:
+    shapes: list[Shape] = []
+    rows: list[Node] = []
+    for row in _rows(node):
+        made = _partial_shapes(row, family)
+        missing = [n for n, field in family.fields.items() if field.required and n not in made[0]]
+        if missing:
+            raise row.error(f"the shape lacks {', '.join(missing)}")
+        shapes += made
+        rows += [row] * len(made)
+    if refused := validate(shapes):
+        index, reason = refused
+        raise rows[index].error(f"shape {shape_text(shapes[index])}: {reason}")
+    return distinct_shapes(shapes)
+
+
+def _lanes(node: Node) -> list[tuple[Scalar, Node]]:
+    """Each lane's name and knobs, from a mapping, a list of names or a list of mappings."""
+    if values.is_null(node) or (isinstance(node, Pairs) and not node.pairs):
+        raise node.error("there are no lanes, so there is nothing to measure")
+    if isinstance(node, Pairs):
+        return list(node.pairs)
+    if isinstance(node, Items) and any(isinstance(item, Pairs) for item in node.items):
+        return [lane for item in node.items for lane in _lanes(item)]
+    return [(name, Pairs(name.file, name.line, ())) for name in values.listed(node, "lanes")]
+
+
+def _variants(node: Node, family: Outline) -> tuple[Variant, ...]:
+    variants = []
+    if isinstance(node, Pairs):  # refuses `v1` beside `V1`
+        values.entries(node, "lanes", "lane", family.lanes)
+    for name, knobs in _lanes(node):
+        lane = values.name_of(name, "lane", family.lanes)
+        variants += [Variant(lane, each) for each in _knobs(knobs, lane, family)]
+    return tuple(dict.fromkeys(variants))
+
+
+def _knobs(node: Node, lane: str, family: Outline) -> list[dict[str, Value]]:
+    return _settings(node, f"the knobs of {lane}", f"{lane} knob", family.lanes[lane].knobs)
+
+
+def _baseline(node: Node | None, family: Outline) -> Variant | None:
+    if node is None:
+        return None
+    if not isinstance(node, Pairs):
+        return Variant(values.name_of(values.scalar(node, "baseline"), "lane", family.lanes))
+    names = [value for key, value in node.pairs if key.text.lower() == "lane"]
+    if len(names) != 1:
+        raise node.error("a baseline with knobs needs one `lane:`, as in {lane: v2, ksr: 1}")
+    lane = values.name_of(values.scalar(names[0], "lane"), "lane", family.lanes)
+    others = tuple(pair for pair in node.pairs if pair[0].text.lower() != "lane")
+    settings = _knobs(replace(node, pairs=others), lane, family)
+    if len(settings) > 1:
+        raise node.error("a baseline is one cell, so each of its knobs takes one value")
+    return Variant(lane, settings[0])
+
+
+def _regimes(sections: Mapping[str, Node]) -> tuple[str, ...]:
+    if not (node := _given(sections, "regimes")):
+        return DEFAULT_REGIMES
+    names = (values.name_of(each, "regime", REGIMES) for each in values.listed(node, "regimes"))
+    return tuple(dict.fromkeys(names))
+
+
+def _threshold(node: Node | None) -> float:
+    if node is None:
+        return DEFAULT_THRESHOLD
+    threshold = values.fraction(node, "threshold")
+    if not 0 <= threshold < 1:
+        raise node.error(
+            f"a threshold of {threshold:g} would disarm the gate; "
+            "it must be at least 0 and below 1, as in 0.03 or 3%"
+        )
+    return threshold
+
+
+def _known_slower(node: Node | None, family: Outline) -> tuple[KnownSlower, ...]:
+    if node is None:
+        return ()
+    losses = []
+    keys = ("shape", "up_to", "why")
+    for row in node.items if isinstance(node, Items) else (node,):
+        given = values.entries(row, "a known_slower entry", "key", keys)
+        if missing := [key for key in keys if key not in given]:
+            raise row.error(f"the known_slower entry lacks {', '.join(missing)}")
+        up_to = values.fraction(given["up_to"], "up_to")
+        if not 1 <= up_to <= 100:
+            raise given["up_to"].error("up_to is a ratio of times from 1 to 100, such as 1.2")
+        why = values.scalar(given["why"], "why").text
+        losses += [
+            KnownSlower(each, up_to, why) for each in _partial_shapes(given["shape"], family)
+        ]
+        if len(losses) > MAX_CELLS:
+            raise row.error(f"known_slower is over the limit of {MAX_CELLS:,} shapes")
+    return tuple(losses)
+
+
+def _seed(node: Node | None) -> int:
+    if node is None:
+        return 0
+    seed = values.value_of(values.scalar(node, "seed"), Field("seed", (int,)))
+    if not isinstance(seed, int) or seed < 0:
+        raise node.error("seed must be a whole number, 0 or more")
+    return seed

@@ -1,0 +1,137 @@
+"""From what the user names on the command line to the sweep that a command runs."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mkbench.errors import BadInput, unknown
+from mkbench.paths import KERNELS, SWEEPS
+from mkbench.spec.outline import Outline
+from mkbench.spec.sweep import Sweep, Variant, distinct_shapes, shape_text
+from mkbench.spec.sweep_file import SweepFile, Validate, read_sweep_file, resolve
+
+
+@dataclass(frozen=True)
+class Target:
+    folder: Path  # the family's
+    file: SweepFile | None  # without one: every lane on the family's own shapes
+
+
+def builtin_families() -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in sorted(KERNELS.glob("*/family.py"))}
+
+
+def builtin_sweeps() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"))}
+
+
+def find_target(name: str) -> Target:
+    """A path that exists wins over a built-in name."""
+    path, sweeps, families = Path(name), builtin_sweeps(), builtin_families()
+    if os.path.isfile(path / "family.py"):  # noqa: PTH113 (Path.is_file raises for a long name)
+        return Target(path.resolve(), None)
+    if os.path.isfile(path):  # noqa: PTH113
+        return Target(path.resolve().parent, None) if path.name == "family.py" else _from_file(path)
+    if name in sweeps:
+        return _from_file(sweeps[name])
+    if name in families:
+        return Target(families[name], None)
+    if os.path.isdir(path):  # noqa: PTH112
+        raise BadInput(f"{name}: there is no family.py in this folder")
+    if os.sep in name or path.suffix:
+        raise BadInput(f"{name[:200]}: no such sweep file or family folder")
+    raise BadInput(unknown("sweep or family", name, [*sweeps, *families]))
+
+
+def _from_file(path: Path) -> Target:
+    file = read_sweep_file(path)
+    name, families = file.family.text, builtin_families()
+    if name.lower() in families:
+        return Target(families[name.lower()], file)
+    folder = path.parent / name.replace("\\", "/")
+    if os.path.isfile(folder / "family.py"):  # noqa: PTH113
+        return Target(folder.resolve(), file)
+    if "/" in name or name == ".":
+        raise file.family.error(f"there is no family.py in {name[:200]}, relative to this file")
+    raise file.family.error(unknown("family", name, families) + "; write ./name for a folder")
+
+
+def make_sweep(target: Target, family: Outline, validate: Validate) -> Sweep:
+    if target.file:
+        sweep = resolve(target.file, family, validate)
+    else:
+        if refused := validate(family.shapes):
+            shape = shape_text(family.shapes[refused[0]])
+            raise BadInput(f"{target.folder / 'family.py'}: shape {shape}: {refused[1]}")
+        sweep = Sweep(
+            name=family.name,
+            family=family.name,
+            shapes=distinct_shapes(family.shapes),
+            variants=tuple(map(Variant, family.lanes)),
+            served=next(iter(family.lanes)),
+        )
+    if lane := os.environ.get("MKBENCH_LANE"):
+        if lane not in family.lanes:
+            raise BadInput(f"MKBENCH_LANE: {unknown('lane', lane, family.lanes)}")
+        sweep = replace(sweep, served=lane)
+    return _with_judged_variants(sweep, family)
+
+
+def _defaults(family: Outline, lane: str) -> dict[str, bool | int | float | str]:
+    knobs = family.lanes[lane].knobs.values()
+    return {knob.name: knob.default for knob in knobs if knob.default is not None}
+
+
+def _with_judged_variants(sweep: Sweep, family: Outline) -> Sweep:
+    """Adds the served lane and the baseline where `lanes:` left them out."""
+    variants, baseline = list(sweep.variants), sweep.baseline
+    if all(variant.lane != sweep.served for variant in variants):
+        variants.append(Variant(sweep.served))
+    if baseline:
+        defaults, lane = _defaults(family, baseline.lane), baseline.lane
+        wanted = defaults | baseline.knobs
+        twins = (each for each in variants if each.lane == lane and defaults | each.knobs == wanted)
+        baseline = next(twins, baseline)
+        if baseline not in variants:
+            variants.append(baseline)
+    defaults = _defaults(family, sweep.served)
+    return replace(sweep, variants=tuple(variants), baseline=baseline, defaults=defaults)
+
+
+def with_exact_cells(sweep: Sweep) -> Sweep:
+    """The sweep with its `exact:` section taken in."""
+    variants = dict.fromkeys((*sweep.variants, *sweep.exact_variants))
+    lanes = list(dict.fromkeys(variant.lane for variant in variants))
+    return replace(
+        sweep,
+        shapes=distinct_shapes((*sweep.shapes, *sweep.exact_shapes)),
+        variants=tuple(sorted(variants, key=lambda variant: lanes.index(variant.lane))),
+    )
+
+
+def with_lanes(sweep: Sweep, choice: str, family: Outline) -> Sweep:
+    """Keeps the lanes that `--lane served|both|all|NAME` asks for."""
+    groups = {
+        "served": [sweep.served],
+        "both": [sweep.served, *([sweep.baseline.lane] if sweep.baseline else [])],
+        "all": list(family.lanes),
+    }
+    if choice not in groups and choice not in family.lanes:
+        raise BadInput(f"--lane: {unknown('lane', choice, [*groups, *family.lanes])}")
+    lanes = groups.get(choice, [choice])
+    variants = [variant for variant in sweep.variants if variant.lane in lanes]
+    present = {variant.lane for variant in variants}
+    variants += [Variant(lane) for lane in lanes if lane not in present]
+    return replace(sweep, variants=tuple(variants))
+
+
+def with_main_variants(sweep: Sweep, family: Outline) -> Sweep:
+    """Keeps each lane's defaults and the baseline, or all of a lane that has neither."""
+
+    def is_main(variant: Variant) -> bool:
+        as_served = replace(sweep, served=variant.lane, defaults=_defaults(family, variant.lane))
+        return as_served.is_served(variant) or variant == sweep.baseline
+
+    covered = {variant.lane for variant in sweep.variants if is_main(variant)}
+    kept = (each for each in sweep.variants if is_main(each) or each.lane not in covered)
+    return replace(sweep, variants=tuple(kept))

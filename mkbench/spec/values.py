@@ -1,0 +1,158 @@
+"""Reads a document's nodes as the values that a field takes, or says why it cannot."""
+
+import math
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from decimal import Decimal
+
+from mkbench.errors import unknown
+from mkbench.spec.document import Items, Node, Pairs, Scalar, repeated
+from mkbench.spec.outline import AUTO, Field
+from mkbench.spec.steps import Value
+from mkbench.spec.sweep import value_text
+
+MAX_WHOLE = 2**63 - 1
+_NUMBER = re.compile(r"([+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,3})?)([kKM]?)")
+_SUFFIXES = {"": 1, "k": 1 << 10, "K": 1 << 10, "M": 1 << 20}
+_BOOLEANS = dict.fromkeys(("on", "true", "yes"), True) | dict.fromkeys(
+    ("off", "false", "no"), False
+)
+_KIND_WORDS = {bool: "on or off", int: "a whole number", float: "a number", str: "a name"}
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, Scalar) and node.is_null
+
+
+def scalar(node: Node, what: str) -> Scalar:
+    if not isinstance(node, Scalar):
+        raise node.error(f"{what} takes one value, not a list or a mapping")
+    if node.is_null:
+        raise node.error(f"{what} has no value")
+    return node
+
+
+def name_of(node: Scalar, kind: str, valid: Collection[str]) -> str:
+    """The valid name that was meant. Case matters only where two names differ by nothing else."""
+    if node.text in valid:
+        return node.text
+    matches = [each for each in valid if each.lower() == node.text.lower()]
+    if len(matches) != 1:
+        raise node.error(unknown(kind, node.text, valid))
+    return matches[0]
+
+
+def pairs_of(node: Node, what: str) -> tuple[tuple[Scalar, Node], ...]:
+    if is_null(node):
+        return ()
+    if isinstance(node, Pairs):
+        return node.pairs
+    crammed = isinstance(node, Scalar) and re.match(r"\w+:\S", node.text)
+    hint = "; a space is missing after a colon" if crammed else ""
+    raise node.error(f"{what} must be `name: value` pairs{hint}")
+
+
+def entries(node: Node, what: str, kind: str, valid: Collection[str]) -> dict[str, Node]:
+    """A mapping's values under their valid names."""
+    keys: dict[str, Scalar] = {}
+    found = {}
+    for key, value in pairs_of(node, what):
+        name = name_of(key, kind, valid)
+        if name in keys:
+            raise repeated(key, keys[name])
+        keys[name], found[name] = key, value
+    return found
+
+
+def listed(node: Node, what: str) -> list[Scalar]:
+    """The items of `[1, 2]`, of `1,2` or of a lone value."""
+    if isinstance(node, Scalar):
+        if re.fullmatch(r"\d{1,3}(,\d{3})+", node.text):
+            raise node.error(_thousands(what, node.text))
+        parts = node.text.split(",")
+        items = [replace(node, text=part.strip()) for part in parts]
+        joined = [not part.startswith(" ") for part in parts]
+        if len(items) > 1 and not all(item.text for item in items):
+            raise node.error(f"{what} has a comma with no value beside it")
+    elif isinstance(node, Items):
+        items = [each if isinstance(each, Scalar) else scalar(each, what) for each in node.items]
+        joined = [i > 0 and item.touches(items[i - 1]) for i, item in enumerate(items)]
+    else:
+        raise node.error(f"{what} takes a value or a list of values, not a mapping")
+    if not items:
+        raise node.error(f"{what} is an empty list, so there is nothing to measure")
+    for before, item, touching in zip(items, items[1:], joined[1:], strict=False):
+        if touching and re.fullmatch(r"\d{1,3},0\d\d", f"{before.text},{item.text}"):
+            raise item.error(_thousands(what, f"{before.text},{item.text}"))
+    return items
+
+
+def _thousands(what: str, text: str) -> str:
+    return (
+        f"{what}: {text} looks like a thousands separator; write {text.replace(',', '')}, "
+        "or put a space after each comma for a list"
+    )
+
+
+def number(text: str) -> Decimal | None:
+    """Decimal whatever its leading zeros; K and M are 1024 and 1024 * 1024."""
+    if re.fullmatch(r"0x[0-9a-fA-F]{1,16}", text):
+        return Decimal(int(text, 16))
+    if not (match := _NUMBER.fullmatch(text)):
+        return None
+    return Decimal(match[1].replace("_", "")) * _SUFFIXES[match[2]]
+
+
+def fraction(node: Node, what: str) -> float:
+    """A lone number, which may have a percent sign or a decimal comma."""
+    text = scalar(node, what).text
+    value = number(text.removesuffix("%").strip().replace(",", "."))
+    if value is None or not math.isfinite(value):
+        raise node.error(f"{what} must be a finite number, not {text[:60]!r}")
+    return float(value / 100 if text.endswith("%") else value)
+
+
+def values_of(node: Node, field: Field) -> list[Value | None]:
+    """A field's distinct values. None stands for a default that is not a plain value."""
+    comma = isinstance(node, Scalar) and re.fullmatch(r"\d+,\d+", node.text)
+    if comma and float in field.kinds:
+        raise node.error(
+            f"{field.name}: {comma[0]} may be one number or two; use a point, or a list in brackets"
+        )
+    return list(dict.fromkeys(value_of(item, field) for item in listed(node, field.name)))
+
+
+def value_of(node: Scalar, field: Field) -> Value | None:
+    if node.is_null:
+        if field.required:
+            raise node.error(f"{field.name} has no value")
+        return field.default
+    text = node.text
+    choices = (*field.choices, AUTO) if field.default == AUTO else field.choices
+    for choice in choices:
+        if isinstance(choice, str) and choice.lower() == text.lower():
+            return choice
+    kinds = field.kinds if field.kinds or field.choices else (bool, int, float, str)
+    for kind in _KIND_WORDS:
+        value = _as_kind(text, kind, only=len(kinds) == 1)
+        if value is not None and (kind in kinds or any(_same(value, each) for each in choices)):
+            return value
+    options = [*(_KIND_WORDS[kind] for kind in field.kinds), *map(value_text, choices)]
+    raise node.error(f"{field.name} must be {' or '.join(options)}, not {text[:60]!r}")
+
+
+def _same(a: Value, b: Value) -> bool:
+    return type(a) is type(b) and a == b
+
+
+def _as_kind(text: str, kind: type, *, only: bool) -> Value | None:
+    if kind is str:
+        return text
+    if kind is bool:
+        return _BOOLEANS.get(text.lower(), {"0": False, "1": True}.get(text) if only else None)
+    if (value := number(text)) is None:
+        return None
+    if kind is int:
+        return int(value) if value == value.to_integral() and abs(value) <= MAX_WHOLE else None
+    return float(value) if math.isfinite(value) else None
