@@ -19,22 +19,26 @@ __device__ __forceinline__ void add(float4& sum, const float4& term) {
 }
 
 // One k-block: eight tensor-core steps for each fragment.
-__device__ __forceinline__ void multiply_block(const WarpWeights& weights, const XBand* x, int lane,
-                                               Sums& sums) {
+template <class Form>
+__device__ __forceinline__ void multiply_block(const WarpWeights<Form>& weights, const XBand* x,
+                                               int lane, Sums& sums) {
 #pragma unroll
-  for (int word = 0; word < 4; ++word)
+  for (int word = 0; word < 4; ++word) {
+    uint4 even[kWarpStrips], odd[kWarpStrips];  // columns 2g and 2g + 1
+#pragma unroll
+    for (int s = 0; s < kWarpStrips; ++s)
+      even[s] = weights.strips[s].pairs(0, word), odd[s] = weights.strips[s].pairs(1, word);
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
       const uint4 run = x[band].words[word][lane];
 #pragma unroll
       for (int s = 0; s < kWarpStrips; ++s) {
-        const u32* even = weights.strips[s].pairs[0][word];
-        const u32* odd = weights.strips[s].pairs[1][word];
         float4& sum = sums.fragments[s * kBands + band];
-        mma_16x8x16(sum, even[0], odd[0], even[1], odd[1], run.x, run.y);
-        mma_16x8x16(sum, even[2], odd[2], even[3], odd[3], run.z, run.w);
+        mma_16x8x16(sum, even[s].x, odd[s].x, even[s].y, odd[s].y, run.x, run.y);
+        mma_16x8x16(sum, even[s].z, odd[s].z, even[s].w, odd[s].w, run.z, run.w);
       }
     }
+  }
 }
 
 // Adds the k-warps' sums, in order, into the warps with k_warp 0.
@@ -67,11 +71,11 @@ __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, 
     source.fetch(unit.first_block + done, blocks);
 
     // x is a round trip to L2 away. Spend it on the first weights.
-    WarpWeights early[kEarly > 0 ? kEarly : 1];
+    WarpWeights<nvfp4::Expanded> early[kEarly > 0 ? kEarly : 1];
 #pragma unroll
     for (int e = 0; e < kEarly; ++e) {
       if (seat.k_warp + e * kKWarps >= end) break;
-      early[e] = ring.take();
+      early[e] = ring.take<nvfp4::Expanded>();
       if (done == 0 && e == 0) stamps.mark(unit.index, kFirstRecord);
       ring.release();
     }
@@ -89,7 +93,7 @@ __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, 
     for (int step = kEarly; step < (kChunkBlocks + kKWarps - 1) / kKWarps; ++step) {
       const int block = seat.k_warp + step * kKWarps;
       if (block >= end) break;
-      const WarpWeights weights = ring.take();
+      const auto weights = ring.take<nvfp4::Packed>();
       if (done == 0 && step == 0) stamps.mark(unit.index, kFirstRecord);
       multiply_block(weights, shared.x[block], seat.lane, sums);
       ring.release();

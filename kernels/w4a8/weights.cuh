@@ -6,8 +6,10 @@
 
 namespace w4a8 {
 
+// One k-block of a warp's weights. Form is nvfp4::Packed or nvfp4::Expanded.
+template <class Form>
 struct WarpWeights {
-  nvfp4::Expanded strips[kWarpStrips];
+  Form strips[kWarpStrips];
 };
 
 class WeightRing {
@@ -46,17 +48,13 @@ class WeightRing {
 
   __device__ __forceinline__ bool has_work() const { return steps_ > 0; }
 
-  __device__ __forceinline__ void wait() const {
+  // Waits for the warp's next k-block and reads it. release() must follow.
+  template <class Form>
+  __device__ __forceinline__ WarpWeights<Form> take() const {
     barrier_wait(barrier(stage_), parities_ >> stage_ & 1);
-  }
-
-  // Waits for the warp's next k-block and expands it. release() must follow.
-  __device__ __forceinline__ WarpWeights take() const {
-    wait();
-    WarpWeights weights;
+    WarpWeights<Form> weights;
 #pragma unroll
-    for (int s = 0; s < kWarpStrips; ++s)
-      weights.strips[s] = nvfp4::expand(space_->stages[stage_][s], lane_);
+    for (int s = 0; s < kWarpStrips; ++s) weights.strips[s] = Form(space_->stages[stage_][s], lane_);
     return weights;
   }
 

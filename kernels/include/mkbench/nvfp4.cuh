@@ -25,43 +25,62 @@ struct Record {
 };
 static_assert(sizeof(Record) == kRecordBytes);
 
-// One lane's share of a record: [h][word][pair], where pair p holds k = 32t + 8 word + 2p, + 1.
-struct Expanded {
-  u32 pairs[2][4][4];
-};
-
 __device__ __forceinline__ u32 rotate_right(u32 word, int bits) {
   return __funnelshift_r(word, word, bits);
 }
 
+// Eight weights of one column: pair p holds k = 32t + 8 word + 2p and the next.
 // No four shifts of the bit pattern cover a word, but three and a half do: the last pair finds
 // three of its bits in place, and its mantissa bit eight places up. Nine integer instructions.
-__device__ __forceinline__ void expand_word(u32 word, u32 scale, u32 (&pairs)[4]) {
+__device__ __forceinline__ uint4 expand_word(u32 word, u32 scale) {
   constexpr u32 kCode = both_halves(0x81c0), kMantissa = both_halves(0x0040);
-  pairs[0] = mul2((word << 6) & kCode, scale);
-  pairs[1] = mul2((word << 2) & kCode, scale);
-  pairs[2] = mul2(rotate_right(word, 4) & kCode, scale);
-  pairs[3] = mul2((word & (kCode ^ kMantissa)) | ((word >> 8) & kMantissa), scale);
+  return {mul2((word << 6) & kCode, scale), mul2((word << 2) & kCode, scale),
+          mul2(rotate_right(word, 4) & kCode, scale),
+          mul2((word & (kCode ^ kMantissa)) | ((word >> 8) & kMantissa), scale)};
 }
 
-// A stored scale is bits 4 to 11 of its bf16. The bits above are the same for every scale.
-__device__ __forceinline__ u32 expand_scales(u32 stored) {
-  return (stored & both_halves(0x0ff0)) | both_halves(0x7000);
-}
+// One lane's share of a record, in 10 registers. It is expanded word by word, as it is used.
+class Packed {
+ public:
+  Packed() = default;
 
-__device__ __forceinline__ Expanded expand(const Record& record, int lane) {
-  Expanded expanded;
-  const u32 stored = record.scales[lane];
+  __device__ __forceinline__ Packed(const Record& record, int lane) {
+    const u32 stored = record.scales[lane];
 #pragma unroll
-  for (int h = 0; h < 2; ++h) {
-    const uint4 codes = record.codes[h][lane];
-    const u32 scales = expand_scales(rotate_right(stored, 8 * h));
-    expand_word(codes.x, repeat_half(scales, false), expanded.pairs[h][0]);
-    expand_word(codes.y, repeat_half(scales, false), expanded.pairs[h][1]);
-    expand_word(codes.z, repeat_half(scales, true), expanded.pairs[h][2]);
-    expand_word(codes.w, repeat_half(scales, true), expanded.pairs[h][3]);
+    for (int h = 0; h < 2; ++h) {
+      codes_[h] = record.codes[h][lane];
+      // A stored scale is bits 4 to 11 of its bf16. The bits above are the same for every scale.
+      scales_[h] = (rotate_right(stored, 8 * h) & both_halves(0x0ff0)) | both_halves(0x7000);
+    }
   }
-  return expanded;
-}
+
+  __device__ __forceinline__ uint4 pairs(int h, int word) const {
+    const u32 words[4] = {codes_[h].x, codes_[h].y, codes_[h].z, codes_[h].w};
+    return expand_word(words[word], repeat_half(scales_[h], word >= 2));
+  }
+
+ private:
+  uint4 codes_[2];
+  u32 scales_[2];
+};
+
+// The same, expanded beforehand into 32 registers.
+class Expanded {
+ public:
+  Expanded() = default;
+
+  __device__ __forceinline__ Expanded(const Record& record, int lane) {
+    const Packed packed(record, lane);
+#pragma unroll
+    for (int h = 0; h < 2; ++h)
+#pragma unroll
+      for (int word = 0; word < 4; ++word) pairs_[h][word] = packed.pairs(h, word);
+  }
+
+  __device__ __forceinline__ uint4 pairs(int h, int word) const { return pairs_[h][word]; }
+
+ private:
+  uint4 pairs_[2][4];
+};
 
 }  // namespace mkbench::nvfp4

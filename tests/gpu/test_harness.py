@@ -1,0 +1,82 @@
+import json
+
+import pytest
+
+from tests.support import FAMILIES, write_sweep
+
+
+def test_the_rowsum_example_is_checked_and_timed_beside_a_floor(cli):
+    result = cli("sweep", FAMILIES / "rowsum", "--json")
+    assert result.code == 0, result.out
+    cells = result.json["cells"]
+    assert {cell["lane"] for cell in cells if cell["samples_us"]} == {"warp", "stock", "floor"}
+    assert len({len(cell["samples_us"]) for cell in cells}) == 1
+
+
+def test_every_regime_finds_a_planted_5_us(cli, tmp_path):
+    sweep = write_sweep(
+        tmp_path,
+        "planted",
+        shapes=[dict(n=64)],
+        lanes=dict(scale=dict(us=[0, 5, 10]), cluster={}),
+        baseline=dict(lane="scale", us=5),
+        regimes=["chain", "single", "pair", "warm"],
+    )
+    report = cli("sweep", sweep, "--json").json
+    assert [row["comparison"]["word"] for row in report["served"]] == ["FASTER"]
+    assert report["verdict"] == "PASS"
+    for regime, empty_us in report["run"]["empty_kernel_us"].items():
+        cells = [cell for cell in report["cells"] if cell["regime"] == regime]
+        us = {cell["knobs"].get("us"): cell["median_us"] for cell in cells}
+        assert us[10] - us[5] == pytest.approx(5, abs=0.3)
+        assert 0 < empty_us < us[5] - 3
+
+
+def test_a_fault_and_a_hang_cost_only_their_own_cells(cli, tmp_path):
+    lanes = [
+        dict(scale=dict(offset=[1, 1 << 40])),
+        dict(scale=dict(us=30_000_000)),
+        dict(cluster=dict(size=[1, 2])),
+    ]
+    sweep = write_sweep(tmp_path, "planted", shapes=[dict(n=64)], lanes=lanes, regimes=["chain"])
+    result = cli("sweep", sweep, "--timeout", 3, "--json")
+    assert result.code == 1
+    assert {(*cell["knobs"].items(), cell["status"]) for cell in result.json["cells"]} == {
+        (("offset", 1), "wrong"),
+        (("offset", 1 << 40), "fault"),
+        (("us", 30_000_000), "timeout"),
+        (("size", 1), "wrong"),
+        (("size", 2), "ok"),
+        ("ok",),  # the floor
+    }
+
+
+def test_stamps_find_a_planted_loop_time(cli, tmp_path):
+    sweep = write_sweep(tmp_path, "planted", shapes=[dict(n=256)], lanes=dict(scale=dict(us=5)))
+    result = cli("stamps", sweep, "--regime", "single", "--perfetto", "trace.json", "--json")
+    assert result.code == 0, result.out
+    (reading,) = result.json["stamps"]
+    assert reading["launches"] >= 100
+    assert reading["medians_us"]["loop"] == pytest.approx(5, abs=0.2 + reading["tick_ns"] / 1000)
+    assert reading["medians_us"]["loop"] < reading["medians_us"]["span"] < reading["stamped_us"]
+    assert not any(cell["samples_us"] for cell in result.json["cells"])
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert len({event["tid"] for event in events if event["ph"] == "X"}) == 8
+
+
+def test_stamps_read_both_w4a8_lanes(cli, tmp_path):
+    lanes = dict(v1=dict(ksr=2, tile=16), v2={})
+    sweep = write_sweep(tmp_path, "w4a8", shapes=["8:2048:4096"], lanes=lanes)
+    result = cli("stamps", sweep, "--lane", "all", "--json")
+    readings = {reading["lane"]: reading for reading in result.json["stamps"]}
+    assert len(readings["v1"]["timeline"]) == 256
+    for lane in lanes:
+        assert None not in readings[lane]["medians_us"].values()
+    assert result.code == 3
+    assert "no launch has a Stamps argument" in result.json["reason"]  # of the torch lane
+
+
+def test_doctor(cli):
+    result = cli("doctor")
+    assert result.code == 0, result.out
+    assert "ticks every" in result.out

@@ -1,0 +1,91 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from mkbench import Launch, Out, same_bits
+from mkbench.run.exactness import verify
+from tests.support import write_sweep
+
+
+def test_exact_on_both_lanes_at_every_ksr_and_edge(cli):
+    result = cli("exact", "--lane", "both", "--json")
+    assert result.code == 0, result.json["reason"]
+    cells = result.json["cells"]
+    assert len(cells) == (11 + 36) * 9
+    for cell in cells:
+        ksr = cell["knobs"].get("ksr", "auto")
+        if ksr != "auto" and ksr > cell["shape"]["k"] // 128:
+            assert cell["status"] == "unsupported"
+        else:
+            assert cell["status"] == "ok"
+            assert {"exact sums", "random data", "10 launches agree"} <= set(cell["checks"])
+
+
+def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
+    shapes = ["9:2309:1408", "24:200:32768", "1:20000:384", "8:64:256:1e-25", "8:64:256:1e25"]
+    v2 = [dict(tile=[16, 80, 256], ksr=[1, 2, 7]), dict(fold="global", ksr=[2, 11], pdl=False)]
+    lanes = [{"v2": each} for each in v2] + [{"v1": dict(tile=[16, 208], ksr=[1, 3])}, "torch"]
+    result = cli("exact", write_sweep(tmp_path, "w4a8", shapes=shapes, lanes=lanes), "--lane", "all")
+    assert result.code == 0, result.out
+    assert "does not fit" not in result.out
+
+
+@pytest.mark.parametrize(("m", "tile"), [(8, 32), (17, 64), (32, 256)])
+def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, tile):
+    case = rig.case(m=m, n=4000, k=4096)
+    v1, v2 = (rig.outputs(case, lane, ksr=1, tile=tile)["y"] for lane in ("v1", "v2"))
+    assert v1.isfinite().all()
+    assert same_bits(v1, v2) is None
+
+
+@pytest.mark.parametrize("lane", ["v1", "v2"])
+def test_x_is_read_only_after_the_pdl_wait(rig, lane):
+    case = rig.case(m=8, n=1024, k=2048)
+    x, late_x = case.inputs["x"], Out("late_x", (8, 2048), torch.bfloat16)
+    source = str(Path(__file__).with_name("late_producer.cu"))
+    producer = Launch(source, "late_producer", 1, 256, (x, late_x, x.numel()))
+    plan = rig.plan(case, lane)
+    (gemm,) = plan.steps
+    assert gemm.pdl
+    steps = (producer, replace(gemm, args=(late_x, *gemm.args[1:])))
+    instance = rig.bind(case, replace(plan, steps=steps))
+    verify(instance, rig.family.lane(lane), rig.device.batch([instance.action()]), launches=4)
+
+
+@pytest.mark.parametrize(("lane", "knobs"), [("v1", dict(ksr=3)), ("v2", dict(fold="global"))])
+def test_two_streams_run_two_plans_at_once(rig, lane, knobs):
+    cases = [rig.case(seed, m=8, n=2048, k=4096) for seed in (1, 2)]
+    instances = [rig.bind(case, rig.plan(case, lane, **knobs)) for case in cases]
+    graphs = [rig.device.batch([instance.action()] * 200) for instance in instances]
+    rig.device.synchronize()
+    for replay in graphs:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            replay()
+    rig.device.synchronize()
+    for case, instance in zip(cases, instances, strict=True):
+        assert rig.family.check(instance.outputs(), case.want(rig.family.lane(lane)), {}) is None
+
+
+@pytest.mark.parametrize("lane", ["v1", "v2"])
+def test_nan_and_infinity_spoil_their_own_rows_only(rig, lane):
+    case = rig.case(m=8, n=64, k=512)
+    clean = rig.outputs(case, lane)["y"]
+    case.inputs["x"].data[2, 5], case.inputs["x"].data[6, 300] = float("nan"), float("inf")
+    y = rig.outputs(case, lane)["y"]
+    assert y[[2, 6]].isnan().all()
+    assert same_bits(y[[0, 1, 3, 4, 5, 7]], clean[[0, 1, 3, 4, 5, 7]]) is None
+
+
+@pytest.mark.parametrize("power", [-122, -118, 110])
+def test_the_quantiser_at_both_ends_of_its_range(rig, power):
+    """W is 256 times the identity, so y shows quantised x itself."""
+    case = rig.case(m=8, n=128, k=128)
+    identity = torch.eye(128, dtype=torch.uint8, device="cuda") * 2  # code 2 is 1.0
+    case.inputs["codes"].data.copy_(identity[:, 0::2] | identity[:, 1::2] << 4)
+    case.inputs["scales"].data.fill_(256)
+    case.inputs["x"].data.mul_(2.0**power)
+    case.inputs["alpha"] = 1.0
+    want = case.want(rig.family.lane("v2"))["y"]
+    assert same_bits(rig.outputs(case, "v2")["y"], want) is None

@@ -1,0 +1,49 @@
+"""Runs the real command line, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+FAMILIES = ROOT / "tests" / "families"
+MKBENCH = [sys.executable, "-m", "mkbench"]
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def last_line(self):
+        return self.out.splitlines()[-1]
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def environment(**more):
+    inherited = {name: value for name, value in os.environ.items() if name != "MKBENCH_LANE"}
+    return inherited | {"PYTHONPATH": str(ROOT), **more}
+
+
+def mkbench(folder, *args, **variables):
+    command = [*MKBENCH, *map(str, args)]
+    done = subprocess.run(
+        command, cwd=folder, env=environment(**variables), capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def write_sweep(folder, family, **sections):
+    """`family` is one of tests/families, or a built-in."""
+    path = folder / "sweep.yaml"
+    name = str(FAMILIES / family) if (FAMILIES / family).is_dir() else family
+    path.write_text(json.dumps({"family": name, **sections}))
+    return path
