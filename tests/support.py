@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FAMILIES = ROOT / "tests" / "families"
+KSR_RECORD = ROOT / "results" / "ksr-h100.jsonl"
 MKBENCH = [sys.executable, "-m", "mkbench"]
 
 

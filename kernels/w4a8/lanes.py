@@ -34,7 +34,7 @@ def v2(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float, *,
     tile: int | Auto = "auto",
     fold: Literal["auto", "cluster", "global"] = "auto",
     pdl: bool = True,
-    warps: int = 16, ws: int = 1, early: int = 1, spread: int = 0, kmost: int = 16, trigger: int = 1, pad: int = 0, unroll: int = 1, prefetch: int = 1,
+    warps: int = 8, ws: int = 2, early: int = 1, policy: int = 0, coop: bool = False, kmost: int = 16, trigger: int = 1, pad: int = 0, unroll: int = 1, prefetch: int = 1,
 ) -> list[Step]:
     """Tiles x ksr independent blocks."""
     problem = Problem(len(x), len(codes), x.shape[1])
@@ -45,8 +45,8 @@ def v2(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float, *,
     if tile == "auto":
         tile = fitted_tile(gpu, problem, ksr)
     if fold == "auto":
-        fold = "cluster" if 2 <= ksr <= MAX_CLUSTER else "global"
-    plan = make_plan(gpu, problem, ksr, tile, cluster_fold=fold == "cluster", warps=warps, warp_strips=ws, early=early, spread=spread, k_most=kmost)
+        fold = "cluster" if ksr == 2 else "global"
+    plan = make_plan(gpu, problem, ksr, tile, cluster_fold=fold == "cluster", warps=warps, warp_strips=ws, early=early, k_most=kmost)
     buffers = (x, records(codes, scales), _y(problem), *_partials(plan))
     launch = Launch(
         "v2.cu",
@@ -59,7 +59,7 @@ def v2(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float, *,
         cluster=ksr if plan.cluster_fold else 1,
         pdl=pdl,
         defines=plan.defines | {"PERSISTENT": 0, "TRIGGER": trigger, "UNROLL": unroll, "PREFETCH": prefetch},
-        knobs=dict(ksr=ksr, tile=tile, fold=fold, pdl=pdl),
+        knobs=dict(ksr=ksr, tile=tile, fold=fold, pdl=pdl, policy=policy),
         slots=gpu.sms,
     )
     return [launch]
@@ -69,7 +69,7 @@ def v1(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float, *,
     ksr: int | Auto = "auto",
     tile: int | Auto = "auto",
     pdl: bool = True,
-    warps: int = 16, ws: int = 1, early: int = 1, spread: int = 0, coop: bool = False, pad: int = 0,
+    warps: int = 8, ws: int = 2, early: int = 1, coop: bool = False, pad: int = 0,
 ) -> list[Step]:
     """One resident grid that takes units from a counter."""
     problem = Problem(len(x), len(codes), x.shape[1])
@@ -78,7 +78,7 @@ def v1(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float, *,
     check_supported(gpu, problem, ksr)
     if tile == "auto":
         tile = fitted_tile(gpu, problem, ksr)
-    plan = make_plan(gpu, problem, ksr, tile, cluster_fold=False, warps=warps, warp_strips=ws, early=early, spread=spread)
+    plan = make_plan(gpu, problem, ksr, tile, cluster_fold=False, warps=warps, warp_strips=ws, early=early)
     buffers = (x, records(codes, scales), _y(problem), *_partials(plan))
     published = Scratch("published", (problem.k_blocks, plan.bands, X_BAND_BYTES), torch.uint8)
     counters = Scratch("counters", (COUNTERS_BYTES,), torch.uint8)
@@ -108,10 +108,10 @@ def _partials(plan: Plan) -> tuple[Scratch, Scratch] | tuple[None, None]:
     if plan.ksr == 1 or plan.cluster_fold:
         return None, None
     sums = (plan.units, plan.tile_fragments, FRAGMENT_BYTES // 4)
-    arrivals = (plan.tiles, plan.n_warps)
-    return Scratch("partial_sums", sums, torch.float32), Scratch("arrivals", arrivals, torch.int32)
+    tickets = (plan.tiles, plan.tile_fragments)
+    return Scratch("partial_sums", sums, torch.float32), Scratch("tickets", tickets, torch.int32)
 
 
 def _numbers(problem: Problem, plan: Plan, alpha: float) -> tuple[object, ...]:
     stamps = Stamps(plan.units, extra=("x_staged",))
-    return alpha, problem.m, problem.n, problem.k_blocks, plan.tiles, stamps
+    return alpha, problem.m, problem.n, problem.k_blocks, stamps

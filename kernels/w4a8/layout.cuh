@@ -21,6 +21,7 @@ namespace w4a8 {
 using namespace mkbench;
 
 constexpr int kBands = BANDS;               // groups of 8 rows of x
+constexpr int kTileStrips = TILE_STRIPS;    // strips of 16 columns
 constexpr int kWarps = WARPS;               // in a block
 constexpr int kNWarps = N_WARPS;            // across the tile
 constexpr int kKWarps = K_WARPS;            // along the slice
@@ -30,7 +31,8 @@ constexpr int kSliceBlocks = SLICE_BLOCKS;  // k-blocks in the longest slice
 constexpr int kChunkBlocks = CHUNK_BLOCKS;  // k-blocks of x in shared memory at a time
 constexpr int kStages = STAGES;             // k-blocks of weights that a warp has in flight
 constexpr int kEarly = EARLY;               // of those, how many it expands while x is on its way
-constexpr bool kClusterFold = CLUSTER_FOLD;
+constexpr bool kEvenSlices = EVEN_SLICES;   // whether every slice is that long
+constexpr bool kEvenN = EVEN_N;             // whether every row of y starts on a word
 
 constexpr int kBlockK = 128;
 constexpr int kThreads = 32 * kWarps;
@@ -39,10 +41,10 @@ constexpr int kWarpFragments = kWarpStrips * kBands;  // a fragment is 16 column
 constexpr int kTileFragments = kNWarps * kWarpFragments;
 constexpr int kOwnedFragments = (kTileFragments + kSlices - 1) / kSlices;
 
-static_assert(kWorkers <= kWarps);
+static_assert(kWorkers <= kWarps && kTileStrips <= kNWarps * kWarpStrips);
 static_assert(kChunkBlocks >= kSliceBlocks || kChunkBlocks % kKWarps == 0,
               "a warp keeps its stride from one chunk to the next");
-static_assert(kStages <= 32, "one parity bit and one initialising lane for each stage");
+static_assert(kStages <= 32, "a word holds one parity bit for each stage");
 
 constexpr int kXStaged = kExtra;  // the stamp for "quantised x is in shared memory"
 
@@ -76,7 +78,7 @@ struct Problem {
   const nvfp4::Record* weights;  // [strips][k_blocks]
   u16* y;                        // [m][n] bf16
   float alpha;
-  int m, n, k_blocks, tiles;
+  int m, n, k_blocks;
 };
 
 // Where this thread stands in its block. The shuffle tells the compiler that a warp's number is
@@ -84,11 +86,11 @@ struct Problem {
 struct Seat {
   int lane = threadIdx.x % 32;
   int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
-  int n_warp = warp % kNWarps;
-  int k_warp = warp / kNWarps;
+  int n_warp = u32(warp) % kNWarps;
+  int k_warp = u32(warp) / kNWarps;
 };
 
-// Tiles and slices are both as even as they can be.
+// Slices are as even as the k-blocks allow.
 struct Unit {
   int index, tile, slice;
   int first_strip, end_strip;
@@ -96,12 +98,11 @@ struct Unit {
 
   __device__ __forceinline__ Unit(const Problem& problem, u32 unit)
       : index(unit), tile(unit / kSlices), slice(unit % kSlices) {
-    const u32 strips = (problem.n + nvfp4::kStripColumns - 1u) / nvfp4::kStripColumns;
-    const int narrow = strips / problem.tiles, wide_tiles = strips % problem.tiles;
-    first_strip = tile * narrow + min(tile, wide_tiles);
-    end_strip = first_strip + narrow + (tile < wide_tiles);
-    first_block = u32(slice * problem.k_blocks) / kSlices;
-    blocks = u32((slice + 1) * problem.k_blocks) / kSlices - first_block;
+    const int strips = (problem.n + nvfp4::kStripColumns - 1u) / nvfp4::kStripColumns;
+    first_strip = tile * kTileStrips;
+    end_strip = min(first_strip + kTileStrips, strips);
+    first_block = kEvenSlices ? slice * kSliceBlocks : u32(slice * problem.k_blocks) / kSlices;
+    blocks = kEvenSlices ? kSliceBlocks : u32((slice + 1) * problem.k_blocks) / kSlices - first_block;
   }
 };
 

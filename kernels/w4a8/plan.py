@@ -43,7 +43,10 @@ class Problem:
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     tiles: int
+    tile_strips: int
     ksr: int
+    even_slices: bool
+    even_n: bool
     bands: int
     warps: int
     n_warps: int
@@ -97,7 +100,7 @@ def fitted_tile(gpu: Gpu, problem: Problem, ksr: int) -> int:
 
 
 def make_plan(gpu: Gpu, problem: Problem, ksr: int, tile: int, *, cluster_fold: bool, warps: int = 16,
-              warp_strips: int = 1, early: int = 1, spread: int = 0, k_most: int = 16) -> Plan:
+              warp_strips: int = 1, early: int = 1, k_most: int = 16) -> Plan:
     strips, ragged = divmod(tile, STRIP_COLUMNS)
     if ragged or not 1 <= strips <= MAX_STRIPS:
         widest = MAX_STRIPS * STRIP_COLUMNS
@@ -109,11 +112,12 @@ def make_plan(gpu: Gpu, problem: Problem, ksr: int, tile: int, *, cluster_fold: 
         raise Unsupported("too few warps")
     slice_blocks = ceil_div(problem.k_blocks, ksr)
     tiles = ceil_div(problem.strips, strips)
-    if spread:
-        tiles = min(problem.strips, max(tiles, gpu.sms // ksr))
     smallest = Plan(
         tiles=tiles,
+        tile_strips=strips,
         ksr=ksr,
+        even_slices=problem.k_blocks % ksr == 0,
+        even_n=problem.n % 2 == 0,
         bands=problem.bands,
         warps=warps,
         n_warps=n_warps,

@@ -22,11 +22,17 @@ struct PiecePlace {
       : part(piece % 8), row(piece % kPiecesPerBlock / 8), block(piece / kPiecesPerBlock) {}
 };
 
-// x is [m][k_blocks * 16] runs, from the first k-block wanted. Rows beyond m read as zeros.
+constexpr int kRunsPerBlock = kBlockK / 8;
+constexpr int kNoRow = -1;
+
+// Where a piece starts in x, counted in runs.
+__device__ __forceinline__ int piece_offset(const Problem& problem, PiecePlace at) {
+  if (at.row >= problem.m) return kNoRow;
+  return (at.row * problem.k_blocks + at.block) * kRunsPerBlock + at.part;
+}
+
 // The loads skip L1, where lines from before the previous launch's writes could linger.
-__device__ __forceinline__ Piece load_piece(const uint4* x, const Problem& problem, PiecePlace at) {
-  if (at.row >= problem.m) return {};
-  const uint4* from = x + (at.row * problem.k_blocks + at.block) * (kBlockK / 8) + at.part;
+__device__ __forceinline__ Piece load_piece(const uint4* from) {
   return {{__ldcg(from), __ldcg(from + 8)}};
 }
 

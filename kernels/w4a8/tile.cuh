@@ -2,7 +2,7 @@
 //
 // The lanes differ in where quantised x comes from. An XSource has
 //   fetch(first_block, blocks)   start reading a chunk of x
-//   finish(blocks)               leave it, quantised, in Shared::x
+//   finish()                     leave it, quantised, in Shared::x
 #pragma once
 
 #include "weights.cuh"
@@ -59,9 +59,10 @@ __device__ __forceinline__ void gather_k_warps(Shared& shared, const Seat& seat,
 }
 
 // The ring must have been started on this unit. The result is in the warps with k_warp 0.
-template <class XSource>
+// The fold is told when the unit has begun and when its first x is staged.
+template <class XSource, class Fold>
 __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, const Unit& unit,
-                                              WeightRing& ring, XSource source, Stamps stamps) {
+                                              WeightRing& ring, XSource& source, Fold& fold, Stamps stamps) {
   Sums sums = {};
   int done = 0;
   do {
@@ -69,6 +70,7 @@ __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, 
     const int end = ring.has_work() ? blocks : 0;
     if (done > 0) __syncthreads();  // every warp has finished with the previous chunk
     source.fetch(unit.first_block + done, blocks);
+    if (done == 0) fold.begun();
 
     // x is a round trip to L2 away. Spend it on the first weights.
     WarpWeights<nvfp4::Expanded> early[kEarly > 0 ? kEarly : 1];
@@ -79,9 +81,9 @@ __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, 
       if (done == 0 && e == 0) stamps.mark(unit.index, kFirstRecord);
       ring.release();
     }
-    source.finish(blocks);
+    source.finish();
     __syncthreads();
-    if (done == 0) stamps.mark(unit.index, kXStaged);
+    if (done == 0) stamps.mark(unit.index, kXStaged), fold.staged();
 
 #pragma unroll
     for (int e = 0; e < kEarly; ++e) {

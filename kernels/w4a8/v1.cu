@@ -10,7 +10,7 @@ namespace w4a8 {
 // Both are zero between launches. They lie on separate lines, since one is polled.
 struct Counters {
   alignas(128) u32 published;  // blocks whose share of quantised x is written
-  alignas(128) u32 tickets;    // units begun
+  alignas(128) u32 begun;      // units
 };
 
 // The XSource that copies x, already quantised, from global memory.
@@ -25,7 +25,7 @@ struct PublishedSource {
       copy_16_bytes(shared_address(shared.x) + word * sizeof(uint4), from + word);
   }
 
-  __device__ __forceinline__ void finish(int) const { wait_for_16_byte_copies(); }
+  __device__ __forceinline__ void finish() const { wait_for_16_byte_copies(); }
 };
 
 // The grid barrier. Only the first few blocks have x to quantise, so only they are counted.
@@ -35,8 +35,11 @@ __device__ __forceinline__ void publish_x(const Problem& problem, const uint4* x
   const u32 publishers = min((pieces + kThreads - 1) / kThreads, gridDim.x);
   if (blockIdx.x < publishers) {
     for (u32 piece = blockIdx.x * kThreads + threadIdx.x; piece < pieces;
-         piece += publishers * kThreads)
-      quantise_piece(load_piece(x, problem, PiecePlace(piece)), PiecePlace(piece), published);
+         piece += publishers * kThreads) {
+      const PiecePlace at(piece);
+      const int offset = piece_offset(problem, at);
+      quantise_piece(offset == kNoRow ? Piece{} : load_piece(x + offset), at, published);
+    }
     __syncthreads();
     if (threadIdx.x == 0) add_release(&counters->published, 1);
   }
@@ -50,15 +53,16 @@ __global__ void __launch_bounds__(kThreads, 2)
     v1(const uint4* x,                // [m][k] bf16
             const nvfp4::Record* weights,  // [strips][k_blocks]
             u16* y,                        // [m][n] bf16
-            Fragment* partial_sums,        // see Partials
-            u32* arrivals,
+            uint4* partial_sums,        // see Partials
+            u32* tickets,
             XBand* published,  // [k_blocks][kBands]
-            Counters* counters, float alpha, int m, int n, int k_blocks, int tiles, Stamps stamps) {
+            Counters* counters, float alpha, int m, int n, int k_blocks, Stamps stamps) {
   extern __shared__ __align__(128) unsigned char memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   stamps.mark(blockIdx.x, kEntry);
-  const Problem problem{weights, y, alpha, m, n, k_blocks, tiles};
-  const u32 units = tiles * kSlices;
+  const Problem problem{weights, y, alpha, m, n, k_blocks};
+  constexpr u32 kTileColumns = kTileStrips * nvfp4::kStripColumns;
+  const u32 units = (n + kTileColumns - 1) / kTileColumns * kSlices;
   const Seat seat;
   Unit unit(problem, blockIdx.x);
 
@@ -69,14 +73,14 @@ __global__ void __launch_bounds__(kThreads, 2)
   stamps.mark(unit.index, kReleased);
   publish_x(problem, x, published, counters);
 
+  const PublishedSource source{published, shared};
   while (true) {
     // Drawn now and read after the multiply, which hides the round trip. Every unit draws once,
     // so the last ticket wraps the counter, and shows that all blocks have left the barrier.
     u32 ticket = 0;
-    if (threadIdx.x == 0) ticket = atomicInc(&counters->tickets, units - 1);
-    const Sums sums =
-        multiply_unit(shared, seat, unit, ring, PublishedSource{published, shared}, stamps);
-    fold_through_global(problem, unit, seat, {partial_sums, arrivals}, sums);
+    if (threadIdx.x == 0) ticket = atomicInc(&counters->begun, units - 1);
+    GlobalFold fold(problem, unit, seat, {partial_sums, tickets});
+    fold.finish(multiply_unit(shared, seat, unit, ring, source, fold, stamps));
     if (threadIdx.x == 0) {
       if (ticket == units - 1) counters->published = 0;
       shared.ticket = ticket;

@@ -18,7 +18,8 @@ class WeightRing {
       : space_(shared.warps + seat.warp),
         landed_(shared_address(shared.landed + seat.warp)),
         lane_(seat.lane) {
-    if (seat.warp < kWorkers && lane_ < kStages) barrier_init(barrier(lane_));
+    if (seat.warp < kWorkers && elect_one())
+      for (int stage = 0; stage < kStages; ++stage) barrier_init(barrier(stage));
     barrier_publish();
     __syncwarp();
   }
@@ -35,15 +36,20 @@ class WeightRing {
       const size_t row = min(strip + s, unit.end_strip - 1);
       from_[s] = problem.weights + row * problem.k_blocks + unit.first_block + seat.k_warp;
     }
-    if (lane_ != 0) return;
-    for (int step = 0; step < min(steps_, kStages); ++step) request(step, step);
+    if (elect_one()) {
+#pragma unroll
+      for (int step = 0; step < kStages; ++step)
+        if (step < steps_) request(step, step);
+      // The next turn of the ring is asked for only after the PDL wait. Let it come from L2.
 #if PREFETCH
-    if (kWraps)
-      for (int step = kStages; step < min(steps_, 2 * kStages); ++step)
+#pragma unroll
+      for (int step = kStages; step < 2 * kStages && step < kMostSteps; ++step)
 #pragma unroll
         for (int s = 0; s < kWarpStrips; ++s)
-          prefetch_to_l2(from_[s] + step * kKWarps, nvfp4::kRecordBytes);
+          if (step < steps_) prefetch_to_l2(from_[s] + step * kKWarps, nvfp4::kRecordBytes);
 #endif
+    }
+    __syncwarp();
   }
 
   __device__ __forceinline__ bool has_work() const { return steps_ > 0; }
@@ -61,7 +67,7 @@ class WeightRing {
   __device__ __forceinline__ void release() {
     if (kWraps && step_ + kStages < steps_) {
       __syncwarp();
-      if (lane_ == 0) request(step_ + kStages, stage_);
+      if (elect_one()) request(step_ + kStages, stage_);
     }
     if (kWraps || PERSISTENT) parities_ ^= 1u << stage_;
     ++step_;
@@ -69,7 +75,8 @@ class WeightRing {
   }
 
  private:
-  static constexpr bool kWraps = kStages * kKWarps < kSliceBlocks;
+  static constexpr int kMostSteps = (kSliceBlocks + kKWarps - 1) / kKWarps;
+  static constexpr bool kWraps = kStages < kMostSteps;
 
   __device__ __forceinline__ u32 barrier(int stage) const { return landed_ + 8 * stage; }
 

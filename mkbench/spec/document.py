@@ -19,8 +19,9 @@ from mkbench.errors import BadInput
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 50
-MAX_NODES = 120_000  # after aliases are expanded
+MAX_NODES = 50_000  # after aliases are expanded
 
+_TOO_DEEP = f"nested beyond the limit of {MAX_DEPTH} levels"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _BOMS = (
@@ -109,6 +110,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> BadInput:
     if re.match(r" *\t", lines[line - 1]):
         return Node(file, line).error("a tab in the indentation; YAML needs spaces")
     problem = getattr(error, "problem", None) or "it cannot be parsed"
+    if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit first
+        return Node(file, line).error(_TOO_DEEP)
     if (context := getattr(error, "context_mark", None)) and context.line + 1 < line:
         problem += f" (in what begins on line {context.line + 1})"
     return Node(file, line).error(f"not valid YAML: {problem}")
@@ -138,7 +141,7 @@ class _Builder:
     def node(self, event: Any, depth: int) -> Node:
         here = Node(self.file, event.start_mark.line + 1)
         if depth > MAX_DEPTH:
-            raise here.error(f"nested beyond the limit of {MAX_DEPTH} levels")
+            raise here.error(_TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise here.error(f"*{event.anchor} refers to no complete &{event.anchor} above it")

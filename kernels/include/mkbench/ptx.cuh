@@ -13,6 +13,18 @@ __device__ __forceinline__ u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
+// True in one lane of a whole warp. Unlike `lane == 0`, it lets the compiler issue a bulk copy
+// without a loop over the lanes that might be active.
+__device__ __forceinline__ bool elect_one() {
+  u32 elected;
+  asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.u32 %0, 1, 0, p;\n}"
+               : "=r"(elected));
+  return elected;
+}
+
+// Makes the compiler compute a value here, and not where it is first used.
+__device__ __forceinline__ void compute_now(int& value) { asm volatile("" : "+r"(value)); }
+
 // ---- Programmatic dependent launch. Both do nothing in an ordinary launch.
 
 // Returns once the previous launch has ended and its writes are visible.
@@ -115,14 +127,21 @@ __device__ __forceinline__ void add_release(u32* counter, u32 amount) {
   asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
 }
 
-// Returns the old count. The arrival that finds `last` leaves zero, ready for the next launch.
-__device__ __forceinline__ u32 arrive_and_wrap(u32* counter, u32 last) {
-  u32 before;
-  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
-               : "=r"(before)
-               : "l"(counter), "r"(last)
+// ---- Global memory that another block may be writing. Each word is read or written whole.
+
+__device__ __forceinline__ uint4 load_relaxed(const uint4* from) {
+  uint4 v;
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from)
                : "memory");
-  return before;
+  return v;
+}
+
+__device__ __forceinline__ void store_relaxed(uint4* to, uint4 v) {
+  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y),
+               "r"(v.z), "r"(v.w)
+               : "memory");
 }
 
 }  // namespace mkbench

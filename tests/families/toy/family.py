@@ -28,7 +28,7 @@ def lane_of(function, *more):
     return lane
 
 
-def sleeps(gpu, x, *, ms=1, most=100):
+def sleeps(gpu, x, *, ms=20, most=100):
     if ms > most:
         raise Unsupported(f"[bold]at most {most} ms[/bold]")
     return lane_of(lambda x, y: (double(x, y), time.sleep(ms / 1000)))(gpu, x)

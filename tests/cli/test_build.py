@@ -1,0 +1,45 @@
+import shutil
+
+import pytest
+
+from tests.support import FAMILIES
+
+ARCHS = {"sm_90a", "sm_100a", "sm_120a", "sm_121a"}
+STACK = """__global__ void rowsum(const float* x, float* y, int cols) {
+  volatile float kept[64];
+  for (int i = 0; i < 64; ++i) kept[i] = x[i];
+  kept[cols % 64] = 0;
+  *y = kept[threadIdx.x];
+}"""
+SPILL = """__global__ void __maxnreg__(24) rowsum(const volatile float* x, volatile float* y, int) {
+  float kept[64];
+  _Pragma("unroll") for (int i = 0; i < 64; ++i) kept[i] = x[i];
+  _Pragma("unroll") for (int i = 0; i < 64; ++i) y[i] = kept[i];
+}"""
+
+
+def test_ksr_builds_for_all_four_architectures_without_a_spill(cli):
+    result = cli("build", "ksr", "--json")
+    assert result.code == 0, result.json["reason"]
+    compiled = [b for b in result.json["builds"] if b["status"] == "ok" and b["lane"] != "cublas"]
+    assert {each["arch"] for each in compiled} == ARCHS
+    assert len(compiled) == len(ARCHS) * (11 * 8 - 2)  # k = 512 has no ksr 6 or 8
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "reason"),
+    [
+        (None, 0, "PASS - 1 kernel compiled for sm_90a"),
+        (STACK, 1, "rowsum has a stack frame of 256 bytes"),
+        (SPILL, 1, "rowsum spills"),
+        ("__global__ void rowsum(float*, float*) {}", 1, "takes 2 arguments, and got 3"),
+    ],
+    ids=["clean", "stack", "spill", "arguments"],
+)
+def test_a_users_kernel(cli, tmp_path, source, code, reason):
+    shutil.copytree(FAMILIES / "rowsum", tmp_path / "rowsum")
+    if source:
+        (tmp_path / "rowsum" / "rowsum.cu").write_text(source)
+    result = cli("build", "./rowsum", "--arch", "sm_90a")
+    assert result.code == code
+    assert reason in result.last_line

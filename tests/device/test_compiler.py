@@ -1,0 +1,108 @@
+import struct
+
+import numpy as np
+import pytest
+import torch
+
+from mkbench import Stamps
+from mkbench.device.compiler import CompileError, Compiler, Job
+from mkbench.device.signature import ArgumentError, cast_arguments
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    monkeypatch.setenv("MKBENCH_CACHE", str(tmp_path / "cache"))
+
+    def build(source, kernel="k", arch="sm_90a", **defines):
+        (tmp_path / "k.cu").write_text(source)
+        return Compiler().cubin(Job.of(tmp_path / "k.cu", kernel, arch, defines))
+
+    return build
+
+
+@pytest.mark.parametrize("include", ['#include "outer.cuh"', '#define H "outer.cuh"\n#include H'])
+def test_an_edited_header_is_compiled_again(build, tmp_path, include):
+    source = include + "\n__global__ void k(int* y) { *y = kValue; }"
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "outer.cuh").write_text('#include "sub/inner.cuh"')
+    hashes = []
+    for value in (1, 2, 1):
+        (tmp_path / "sub" / "inner.cuh").write_text(f"constexpr int kValue = {value};")
+        hashes.append(build(source).sha256)
+    assert hashes[0] == hashes[2] != hashes[1]
+
+
+def test_the_cache_is_used_tells_options_apart_and_mends_itself(build):
+    source = "__global__ void k(int* y) { *y = VALUE; }"
+    first = build(source, VALUE=1)
+    written, code = first.path.stat().st_ino, first.path.read_bytes()
+    assert build(source, VALUE=1) == first
+    assert first.path.stat().st_ino == written
+    assert first != build(source, VALUE=2)
+    assert first != build(source, arch="sm_120a", VALUE=1)
+    first.path.write_bytes(b"damaged")
+    assert build(source, VALUE=1).path.read_bytes() == code
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("\n__global__ void k() { oops; }", r'k.cu\(2\): error: identifier "oops"'),
+        ("__global__ void other() {}", "no single kernel named k"),
+    ],
+)
+def test_errors_name_the_place(build, source, message):
+    with pytest.raises(CompileError, match=message):
+        build(source)
+
+
+def test_stamps_compile_to_nothing_when_off(build):
+    source = """#include <mkbench/stamps.cuh>
+    __global__ void k(int* y, mkbench::Stamps stamps) { BEGIN; *y += 1; END; }"""
+    marks = dict(BEGIN="stamps.mark(0,mkbench::kEntry)", END="stamps.mark_last(0,mkbench::kExit)")
+    unmarked = build(source, BEGIN="", END="")
+    assert machine_code(build(source, **marks)) == machine_code(unmarked)
+    assert machine_code(build(source, **marks, MKBENCH_STAMPS=1)) != machine_code(unmarked)
+
+
+def machine_code(cubin):
+    """The executable sections of an ELF file."""
+    data = cubin.path.read_bytes()
+    (table,), (size, count) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<HH", data, 58)
+    sections = (struct.unpack_from("<8xQ8xQQ", data, table + i * size) for i in range(count))
+    (code,) = (data[start : start + length] for flags, start, length in sections if flags & 4)
+    return code
+
+
+SIGNATURE = """\ufeff#include <cuda_bf16.h>
+#include <mkbench/stamps.cuh>
+struct Pair { int a; float b; };
+template <int N> __global__ void k(const float* __restrict__, float, double, int, size_t, bool,
+                                   __nv_bfloat16, Pair, void*, mkbench::Stamps) {}"""
+PAIR = np.array([(1, 2.0)], dtype="i4,f4")[0]
+ARGS = [torch.zeros(1), 2.0, 3, np.int64(-1), 1 << 40, True, 1.5, PAIR, None, Stamps(1)]
+
+
+def test_numbers_are_cast_to_the_declared_widths(build):
+    assert cast_arguments("k", build(SIGNATURE, "k<3>").parameters, ARGS) == [
+        None,
+        struct.pack("f", 2),
+        struct.pack("d", 3),
+        struct.pack("i", -1),
+        struct.pack("Q", 1 << 40),
+        b"\x01",
+        b"\xc0\x3f",
+        struct.pack("if", 1, 2),
+        bytes(8),
+        None,
+    ]
+
+
+def test_a_wrong_count_or_kind_is_refused(build):
+    parameters = build(SIGNATURE, "k<3>").parameters
+    with pytest.raises(ArgumentError, match="takes 10 arguments, and got 9"):
+        cast_arguments("k", parameters, ARGS[:-1])
+    wrong = [(0, 4096), (1, 1e300), (3, 2.5), (3, 1 << 31), (4, -1), (4, ARGS[0]), (5, 2), (7, b"x")]
+    for position, value in wrong:
+        with pytest.raises(ArgumentError, match=f"argument {position + 1} of k"):
+            cast_arguments("k", parameters, [*ARGS[:position], value, *ARGS[position + 1 :]])

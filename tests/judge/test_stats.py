@@ -1,0 +1,65 @@
+import math
+import random
+from itertools import islice
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mkbench.judge.stats import FASTER, SAME, SLOWER, UNDECIDED, compare, spread
+from mkbench.run.timing import balanced_orders
+
+
+def race(rng, ratio, rounds=20, noise=0.004):
+    """Two lanes under a drift that they share, with outliers that they do not."""
+
+    def sample(time):
+        return time * math.exp(rng.gauss(0, noise)) * (3 if rng.random() < 0.01 else 1)
+
+    drift = [1 + 0.2 * i / rounds for i in range(rounds)]
+    return [sample(ratio * each) for each in drift], [sample(each) for each in drift]
+
+
+@pytest.mark.parametrize(
+    ("ratio", "word"), [(1.0, SAME), (1.01, SAME), (1.06, SLOWER), (0.94, FASTER)]
+)
+def test_drift_and_outliers_do_not_change_the_word(ratio, word):
+    rng = random.Random(0)
+    words = [compare(*race(rng, ratio), 0.03, 1).word for _ in range(300)]
+    assert words.count(word) >= 290
+    assert set(words) <= {word, UNDECIDED}
+
+
+def test_noise_alone_is_called_a_difference_in_at_most_1_percent_of_sweeps():
+    rng = random.Random(1)
+    sweeps = [[compare(*race(rng, 1, noise=0.2), 0, 10) for _ in range(10)] for _ in range(300)]
+    assert sum(any(each.word != UNDECIDED for each in sweep) for sweep in sweeps) <= 3
+
+
+def test_the_interval_is_the_sign_tests():
+    """Of 20 ratios, the 4th from each end miss with chance 0.0026, and the 5th with 0.012."""
+    found = compare([1 + i / 100 for i in range(20)], [1] * 20, 0.03, 1)
+    assert (found.low, found.high) == pytest.approx((1.03, 1.16))
+
+
+def test_too_few_rounds_decide_nothing():
+    found = compare([9, 9], [1, 1], 0.03, 1)
+    assert (found.word, found.high, found.reason) == (UNDECIDED, None, "2 rounds are too few")
+
+
+@given(st.lists(st.tuples(st.floats(1, 1.2), st.floats(1, 1.1)), min_size=1, max_size=40))
+def test_swapping_the_lanes_mirrors_the_answer(pairs):
+    a, b = zip(*pairs, strict=True)
+    forward, backward = compare(a, b, 0.03, 1), compare(b, a, 0.03, 1)
+    assert forward.ratio * backward.ratio == pytest.approx(1)
+    assert backward.word == {FASTER: SLOWER, SLOWER: FASTER}.get(forward.word, forward.word)
+
+
+def test_spread():
+    assert spread([8, 9, 10, 11, 1000]) == pytest.approx(0.2)
+
+
+@given(st.integers(1, 12), st.integers(0, 99))
+def test_over_each_two_rounds_every_cell_has_the_same_mean_position(cells, seed):
+    first, second = islice(balanced_orders(range(cells), seed), 2)
+    assert {first.index(cell) + second.index(cell) for cell in range(cells)} == {cells - 1}
