@@ -33,6 +33,7 @@ constexpr int kStages = STAGES;             // k-blocks of weights that a warp h
 constexpr int kEarly = EARLY;               // of those, how many it expands while x is on its way
 constexpr bool kEvenSlices = EVEN_SLICES;   // whether every slice is that long
 constexpr bool kEvenN = EVEN_N;             // whether every row of y starts on a word
+constexpr bool kPersistent = PERSISTENT;    // whether a block may take more than one unit
 
 constexpr int kBlockK = 128;
 constexpr int kThreads = 32 * kWarps;
@@ -102,7 +103,8 @@ struct Unit {
     first_strip = tile * kTileStrips;
     end_strip = min(first_strip + kTileStrips, strips);
     first_block = kEvenSlices ? slice * kSliceBlocks : u32(slice * problem.k_blocks) / kSlices;
-    blocks = kEvenSlices ? kSliceBlocks : u32((slice + 1) * problem.k_blocks) / kSlices - first_block;
+    blocks =
+        kEvenSlices ? kSliceBlocks : u32((slice + 1) * problem.k_blocks) / kSlices - first_block;
   }
 };
 

@@ -9,12 +9,20 @@ from mkbench import Gpu, Unsupported
 from mkbench.formats.records import BLOCK_K, RECORD_BYTES, STRIP_COLUMNS
 
 MAX_M = 32
-MAX_STRIPS = 16  # in a tile: one for each warp of the largest block
+MAX_STRIPS = 16  # in a tile
 MAX_CLUSTER = 8  # the portable limit
 MAX_STAGES = 32
-MAX_X_ROUNDS = 4  # loads of x that a thread holds in registers at once, 8 registers each
+WARPS = 8  # two such blocks on an SM may have 128 registers a thread
 X_BAND_BYTES = 2176
+BAND_PIECES = 64  # in one k-block of one band of x; see quantise.cuh
 FRAGMENT_BYTES = 512
+
+# Registers of one thread.
+PIECE_REGISTERS = 8  # for each piece of x that it has in flight
+MAX_PIECES = 4
+EXPANDED_REGISTERS = 32  # for each record expanded early
+OTHER_REGISTERS = 32  # addresses, counters and temporaries
+PERSISTENT_REGISTERS = 16  # the unit, which v1 keeps from one to the next
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -28,10 +36,6 @@ class Problem:
     k: int
 
     @property
-    def bands(self) -> int:
-        return ceil_div(self.m, 8)
-
-    @property
     def strips(self) -> int:
         return ceil_div(self.n, STRIP_COLUMNS)
 
@@ -42,25 +46,32 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """Every field but `tiles` is a macro of the kernel's."""
+
     tiles: int
-    tile_strips: int
     ksr: int
+    persistent: bool
+    cluster_fold: bool
     even_slices: bool
     even_n: bool
     bands: int
-    warps: int
-    n_warps: int
-    k_warps: int
-    warp_strips: int
+    tile_strips: int
     slice_blocks: int
-    chunk_blocks: int
-    stages: int
-    early: int
-    cluster_fold: bool
+    warps: int
+    warp_strips: int
+    n_warps: int
+    k_warps: int = 1
+    chunk_blocks: int = 1
+    stages: int = 1
+    early: int = 0
 
     @property
     def units(self) -> int:
         return self.tiles * self.ksr
+
+    @property
+    def threads(self) -> int:
+        return 32 * self.warps
 
     @property
     def tile_fragments(self) -> int:
@@ -82,7 +93,41 @@ class Plan:
         return fields | {"SHARED_BYTES": self.shared_bytes}
 
 
-def check_supported(gpu: Gpu, problem: Problem, ksr: int) -> None:
+def make_plan(
+    gpu: Gpu, problem: Problem, ksr: int, tile: int | None, *, persistent: bool, cluster_fold: bool
+) -> Plan:
+    """With no tile given, it is fitted to ksr."""
+    _check_supported(gpu, problem, ksr, cluster_fold)
+    strips = _fitted_strips(gpu, problem, ksr) if tile is None else tile // STRIP_COLUMNS
+    warp_strips = min(strips, 2)  # a second strip halves the reads of x from shared memory
+    outline = Plan(
+        tiles=ceil_div(problem.strips, strips),
+        ksr=ksr,
+        persistent=persistent,
+        cluster_fold=cluster_fold,
+        even_slices=problem.k_blocks % ksr == 0,
+        even_n=problem.n % 2 == 0,
+        bands=ceil_div(problem.m, 8),
+        tile_strips=strips,
+        slice_blocks=ceil_div(problem.k_blocks, ksr),
+        warps=WARPS,
+        warp_strips=warp_strips,
+        n_warps=ceil_div(strips, warp_strips),
+    )
+    # Half an SM, so that the next launch can copy its weights beside this one; else a whole block.
+    for budget in (gpu.shared_per_sm // 2 - gpu.shared_reserved, gpu.shared_per_block):
+        if plan := _with_stages(_with_chunk(outline, budget), budget):
+            return replace(plan, early=_early_blocks(gpu, plan))
+    raise Unsupported(f"the tile does not fit in {gpu.shared_per_block} shared bytes")
+
+
+def check_tile(tile: int) -> None:
+    widest = MAX_STRIPS * STRIP_COLUMNS
+    if tile % STRIP_COLUMNS or not 0 < tile <= widest:
+        raise Unsupported(f"tile is a multiple of {STRIP_COLUMNS}, up to {widest}")
+
+
+def _check_supported(gpu: Gpu, problem: Problem, ksr: int, cluster_fold: bool) -> None:
     if gpu.capability < 90:
         raise Unsupported(f"bulk copies and PDL need sm_90 or later, and this is {gpu.arch}")
     if problem.m > MAX_M:
@@ -90,67 +135,46 @@ def check_supported(gpu: Gpu, problem: Problem, ksr: int) -> None:
     if ksr < 1:
         raise Unsupported("ksr is at least 1")
     if ksr > problem.k_blocks:
-        raise Unsupported(f"k = {problem.k} cannot be cut into more than {problem.k_blocks} slices")
-
-
-def fitted_tile(gpu: Gpu, problem: Problem, ksr: int) -> int:
-    """The narrowest tile that needs no more waves of one block for each SM than the widest does."""
-    waves = ceil_div(ceil_div(problem.strips, MAX_STRIPS) * ksr, gpu.sms)
-    return ceil_div(problem.strips, waves * gpu.sms // ksr) * STRIP_COLUMNS
-
-
-def make_plan(gpu: Gpu, problem: Problem, ksr: int, tile: int, *, cluster_fold: bool, warps: int = 16,
-              warp_strips: int = 1, early: int = 1, k_most: int = 16) -> Plan:
-    strips, ragged = divmod(tile, STRIP_COLUMNS)
-    if ragged or not 1 <= strips <= MAX_STRIPS:
-        widest = MAX_STRIPS * STRIP_COLUMNS
-        raise Unsupported(f"tile is a multiple of {STRIP_COLUMNS}, up to {widest}")
+        raise Unsupported(f"a slice needs a k-block, and k = {problem.k} has {problem.k_blocks}")
     if cluster_fold and not 2 <= ksr <= MAX_CLUSTER:
         raise Unsupported(f"the cluster fold needs ksr from 2 to {MAX_CLUSTER}")
-    n_warps = ceil_div(strips, warp_strips)
-    if n_warps > warps:
-        raise Unsupported("too few warps")
-    slice_blocks = ceil_div(problem.k_blocks, ksr)
-    tiles = ceil_div(problem.strips, strips)
-    smallest = Plan(
-        tiles=tiles,
-        tile_strips=strips,
-        ksr=ksr,
-        even_slices=problem.k_blocks % ksr == 0,
-        even_n=problem.n % 2 == 0,
-        bands=problem.bands,
-        warps=warps,
-        n_warps=n_warps,
-        k_warps=min(warps // n_warps, slice_blocks, k_most),
-        warp_strips=warp_strips,
-        slice_blocks=slice_blocks,
-        chunk_blocks=1,
-        stages=1,
-        early=early,
-        cluster_fold=cluster_fold,
-    )
-    # Half an SM, so that the next launch can copy its weights beside this one; else a whole block.
-    for budget in (gpu.shared_per_sm // 2 - gpu.shared_reserved, gpu.shared_per_block):
-        if plan := _fill(smallest, budget):
-            return plan
-    raise Unsupported(f"a tile of {tile} does not fit in {gpu.shared_per_block} shared bytes")
 
 
-def _fill(plan: Plan, budget: int) -> Plan | None:
-    """Shares the budget between x and the weights. If both cannot fit whole, x gets a third."""
-    block_bytes = plan.bands * X_BAND_BYTES
-    weight_bytes = plan.slice_blocks * plan.n_warps * plan.warp_strips * RECORD_BYTES
-    x_room = max(budget // 3, budget - weight_bytes - plan.tile_fragments * FRAGMENT_BYTES - 1024)
-    in_registers = MAX_X_ROUNDS * plan.warps * 32 // (plan.bands * 64)
-    chunk = max(1, min(x_room // block_bytes, in_registers, plan.slice_blocks))
-    k_warps = min(plan.k_warps, chunk)
-    if chunk < plan.slice_blocks:
+def _fitted_strips(gpu: Gpu, problem: Problem, ksr: int) -> int:
+    """The narrowest tile that needs no more waves, of one block an SM, than the widest does."""
+    waves = ceil_div(ceil_div(problem.strips, MAX_STRIPS) * ksr, gpu.sms)
+    return ceil_div(problem.strips, waves * gpu.sms // ksr)
+
+
+def _with_chunk(plan: Plan, budget: int) -> Plan:
+    """x gets the room that the weights leave, and at least a third of the budget."""
+    weights = plan.slice_blocks * plan.n_warps * plan.warp_strips * RECORD_BYTES
+    room = max(budget // 3, budget - weights - plan.tile_fragments * FRAGMENT_BYTES - 1024)
+    in_shared = room // (plan.bands * X_BAND_BYTES)
+    in_registers = MAX_PIECES * plan.threads // (plan.bands * BAND_PIECES)
+    chunk = max(1, min(in_shared, in_registers, plan.slice_blocks))
+    k_warps = min(plan.warps // plan.n_warps, chunk)
+    if chunk < plan.slice_blocks:  # even chunks, each a whole number of steps for every warp
         chunks = ceil_div(plan.slice_blocks, chunk - chunk % k_warps)
         chunk = ceil_div(plan.slice_blocks, chunks * k_warps) * k_warps
-    early = min(plan.early, ceil_div(chunk, k_warps))
-    plan = replace(plan, k_warps=k_warps, chunk_blocks=chunk, early=early)
-    steps = ceil_div(plan.slice_blocks, k_warps)
-    for stages in range(min(steps, MAX_STAGES), min(steps, 2) - 1, -1):
-        if (deepest := replace(plan, stages=stages)).shared_bytes <= budget:
-            return deepest
-    return None
+    return replace(plan, k_warps=k_warps, chunk_blocks=chunk)
+
+
+def _with_stages(plan: Plan, budget: int) -> Plan | None:
+    """The deepest ring that fits. One that wraps needs two stages, to copy while it multiplies."""
+    steps = ceil_div(plan.slice_blocks, plan.k_warps)
+    depths = range(min(steps, MAX_STAGES), min(steps, 2) - 1, -1)
+    plans = (replace(plan, stages=stages) for stages in depths)
+    return next((each for each in plans if each.shared_bytes <= budget), None)
+
+
+def _early_blocks(gpu: Gpu, plan: Plan) -> int:
+    """As many k-blocks of expanded weights as fit in the registers that x and the sums leave."""
+    x = PIECE_REGISTERS * ceil_div(plan.chunk_blocks * plan.bands * BAND_PIECES, plan.threads)
+    sums = 4 * plan.warp_strips * plan.bands
+    # With one chunk, x has left its registers before the sums begin.
+    held = max(x, sums) if plan.chunk_blocks == plan.slice_blocks else x + 2 * sums
+    limit = gpu.registers_per_sm // (2 * plan.threads)
+    free = limit - OTHER_REGISTERS - PERSISTENT_REGISTERS * plan.persistent - held
+    steps = ceil_div(plan.chunk_blocks, plan.k_warps)
+    return max(0, min(free // (EXPANDED_REGISTERS * plan.warp_strips), steps))

@@ -62,7 +62,8 @@ __device__ __forceinline__ void gather_k_warps(Shared& shared, const Seat& seat,
 // The fold is told when the unit has begun and when its first x is staged.
 template <class XSource, class Fold>
 __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, const Unit& unit,
-                                              WeightRing& ring, XSource& source, Fold& fold, Stamps stamps) {
+                                              WeightRing& ring, XSource& source, Fold& fold,
+                                              Stamps stamps) {
   Sums sums = {};
   int done = 0;
   do {
@@ -90,8 +91,7 @@ __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, 
       const int block = seat.k_warp + e * kKWarps;
       if (block < end) multiply_block(early[e], shared.x[block], seat.lane, sums);
     }
-    constexpr int kUnroll = UNROLL;
-#pragma unroll kUnroll
+#pragma unroll 1
     for (int step = kEarly; step < (kChunkBlocks + kKWarps - 1) / kKWarps; ++step) {
       const int block = seat.k_warp + step * kKWarps;
       if (block >= end) break;

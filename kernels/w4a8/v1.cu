@@ -51,12 +51,12 @@ __device__ __forceinline__ void publish_x(const Problem& problem, const uint4* x
 
 __global__ void __launch_bounds__(kThreads, 2)
     v1(const uint4* x,                // [m][k] bf16
-            const nvfp4::Record* weights,  // [strips][k_blocks]
-            u16* y,                        // [m][n] bf16
-            uint4* partial_sums,        // see Partials
-            u32* tickets,
-            XBand* published,  // [k_blocks][kBands]
-            Counters* counters, float alpha, int m, int n, int k_blocks, Stamps stamps) {
+       const nvfp4::Record* weights,  // [strips][k_blocks]
+       u16* y,                        // [m][n] bf16
+       uint4* partial_sums,           // see Partials
+       u32* tickets,
+       XBand* published,  // [k_blocks][kBands]
+       Counters* counters, float alpha, int m, int n, int k_blocks, Stamps stamps) {
   extern __shared__ __align__(128) unsigned char memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   stamps.mark(blockIdx.x, kEntry);

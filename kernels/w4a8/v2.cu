@@ -12,7 +12,8 @@ namespace w4a8 {
 class QuantisingSource {
  public:
   // Works out the addresses, which can be done before the PDL wait.
-  __device__ __forceinline__ QuantisingSource(const Problem& problem, const uint4* x, Shared& shared)
+  __device__ __forceinline__ QuantisingSource(const Problem& problem, const uint4* x,
+                                              Shared& shared)
       : x_(x), shared_(shared) {
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
@@ -57,16 +58,13 @@ class QuantisingSource {
 
 __global__ void __launch_bounds__(kThreads, 2)
     v2(const uint4* x,                // [m][k] bf16
-            const nvfp4::Record* weights,  // [strips][k_blocks]
-            u16* y,                        // [m][n] bf16
-            uint4* partial_sums,           // see Partials; only the global fold uses these two
-            u32* tickets, float alpha, int m, int n, int k_blocks, Stamps stamps) {
+       const nvfp4::Record* weights,  // [strips][k_blocks]
+       u16* y,                        // [m][n] bf16
+       uint4* partial_sums,           // see Partials; only the global fold uses these two
+       u32* tickets, float alpha, int m, int n, int k_blocks, Stamps stamps) {
   extern __shared__ __align__(128) unsigned char memory[];
   Shared& shared = *reinterpret_cast<Shared*>(memory);
   stamps.mark(blockIdx.x, kEntry);
-#if TRIGGER == 0
-  allow_next_launch();
-#endif
   const Problem problem{weights, y, alpha, m, n, k_blocks};
   const Seat seat;
   const Unit unit(problem, blockIdx.x);
@@ -81,9 +79,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 #endif
   wait_for_previous_launch();
   // Not sooner: launches further ahead would take this one's bandwidth and its place on the SMs.
-#if TRIGGER == 1
   allow_next_launch();
-#endif
   stamps.mark(unit.index, kReleased);
 
   fold.finish(multiply_unit(shared, seat, unit, ring, source, fold, stamps));

@@ -25,7 +25,8 @@ class WeightRing {
   }
 
   // Fills the ring for a unit. It reads weights only, so it may run before the PDL wait.
-  __device__ __forceinline__ void start(const Problem& problem, const Unit& unit, const Seat& seat) {
+  __device__ __forceinline__ void start(const Problem& problem, const Unit& unit,
+                                        const Seat& seat) {
     const int strip = unit.first_strip + seat.n_warp * kWarpStrips;
     const bool works = seat.warp < kWorkers && strip < unit.end_strip;
     steps_ = works ? u32(unit.blocks - seat.k_warp + kKWarps - 1) / kKWarps : 0;
@@ -41,13 +42,11 @@ class WeightRing {
       for (int step = 0; step < kStages; ++step)
         if (step < steps_) request(step, step);
       // The next turn of the ring is asked for only after the PDL wait. Let it come from L2.
-#if PREFETCH
 #pragma unroll
       for (int step = kStages; step < 2 * kStages && step < kMostSteps; ++step)
 #pragma unroll
         for (int s = 0; s < kWarpStrips; ++s)
           if (step < steps_) prefetch_to_l2(from_[s] + step * kKWarps, nvfp4::kRecordBytes);
-#endif
     }
     __syncwarp();
   }
@@ -60,7 +59,8 @@ class WeightRing {
     barrier_wait(barrier(stage_), parities_ >> stage_ & 1);
     WarpWeights<Form> weights;
 #pragma unroll
-    for (int s = 0; s < kWarpStrips; ++s) weights.strips[s] = Form(space_->stages[stage_][s], lane_);
+    for (int s = 0; s < kWarpStrips; ++s)
+      weights.strips[s] = Form(space_->stages[stage_][s], lane_);
     return weights;
   }
 
@@ -69,7 +69,7 @@ class WeightRing {
       __syncwarp();
       if (elect_one()) request(step_ + kStages, stage_);
     }
-    if (kWraps || PERSISTENT) parities_ ^= 1u << stage_;
+    if (kWraps || kPersistent) parities_ ^= 1u << stage_;
     ++step_;
     stage_ = kWraps && stage_ + 1 == kStages ? 0 : stage_ + 1;
   }

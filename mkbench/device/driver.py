@@ -93,8 +93,6 @@ class Modules:
 
         if launch.pdl:
             add("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
-        if launch.knobs.get("policy"):
-            add("CLUSTER_SCHEDULING_POLICY_PREFERENCE").clusterSchedulingPolicyPreference = cu.CUclusterSchedulingPolicy(launch.knobs["policy"])
         if launch.cooperative:
             add("COOPERATIVE").cooperative = 1
         if launch.carveout is not None:

@@ -28,7 +28,7 @@ def test_auto_falls_back_to_the_cpu_and_show_prints_the_same(cli, tmp_path):
     result = cli("sweep", sweep, "--device", "auto", **NO_GPU)
     assert result.code == 0
     assert result.last_line.startswith("VERDICT: CPU ONLY - 3 cells of torch right")
-    assert "unsupported: v2 ksr=8 at 7:129:640: k = 640 cannot be cut" in result.out
+    assert "unsupported: v2 ksr=8 at 7:129:640: a slice needs a k-block" in result.out
     assert "[1/1] 7:129:640" in result.err
     (path,) = (tmp_path / "results").iterdir()
     assert cli("show", f"results/{path.name}").out == result.out
@@ -56,7 +56,9 @@ def test_stamps_on_the_cpu_are_no_pass(cli, tmp_path):
     assert not (tmp_path / "trace.json").exists()
 
 
-@pytest.mark.parametrize(("known", "code"), [([], 1), ([dict(shape={}, up_to=99, why="[red]ok")], 0)])
+@pytest.mark.parametrize(
+    ("known", "code"), [([], 1), ([dict(shape={}, up_to=99, why="[red]ok")], 0)]
+)
 def test_a_slower_lane_fails_unless_it_is_known(cli, tmp_path, known, code):
     sweep = write_sweep(
         tmp_path,

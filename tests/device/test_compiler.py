@@ -68,7 +68,10 @@ def test_stamps_compile_to_nothing_when_off(build):
 def machine_code(cubin):
     """The executable sections of an ELF file."""
     data = cubin.path.read_bytes()
-    (table,), (size, count) = struct.unpack_from("<Q", data, 40), struct.unpack_from("<HH", data, 58)
+    (table,), (size, count) = (
+        struct.unpack_from("<Q", data, 40),
+        struct.unpack_from("<HH", data, 58),
+    )
     sections = (struct.unpack_from("<8xQ8xQQ", data, table + i * size) for i in range(count))
     (code,) = (data[start : start + length] for flags, start, length in sections if flags & 4)
     return code
@@ -102,7 +105,16 @@ def test_a_wrong_count_or_kind_is_refused(build):
     parameters = build(SIGNATURE, "k<3>").parameters
     with pytest.raises(ArgumentError, match="takes 10 arguments, and got 9"):
         cast_arguments("k", parameters, ARGS[:-1])
-    wrong = [(0, 4096), (1, 1e300), (3, 2.5), (3, 1 << 31), (4, -1), (4, ARGS[0]), (5, 2), (7, b"x")]
+    wrong = [
+        (0, 4096),
+        (1, 1e300),
+        (3, 2.5),
+        (3, 1 << 31),
+        (4, -1),
+        (4, ARGS[0]),
+        (5, 2),
+        (7, b"x"),
+    ]
     for position, value in wrong:
         with pytest.raises(ArgumentError, match=f"argument {position + 1} of k"):
             cast_arguments("k", parameters, [*ARGS[:position], value, *ARGS[position + 1 :]])

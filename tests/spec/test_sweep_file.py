@@ -207,7 +207,9 @@ def test_is_refused_within_a_second_with_file_line_and_cause(read, name):
     assert "\n" not in message
 
 
-@given(st.integers(0, len(CLEAN)), st.integers(0, 6), st.text("{}[]:,-&*!#'\"\n\t 0x.%<?|", max_size=4))
+@given(
+    st.integers(0, len(CLEAN)), st.integers(0, 6), st.text("{}[]:,-&*!#'\"\n\t 0x.%<?|", max_size=4)
+)
 def test_damage_gives_cells_or_a_refusal_and_never_a_crash(read, start, length, inserted):
     try:
         sweep = read(CLEAN[:start] + inserted + CLEAN[start + length :])

@@ -1,0 +1,85 @@
+import random
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernels.w4a8 import lanes
+from kernels.w4a8.rule import wave_rule
+from mkbench import Unsupported
+from mkbench.device.compiler import Compiler, Job
+from mkbench.paths import KERNELS
+from mkbench.spec.gpu import NOMINAL
+
+H100 = NOMINAL["sm_90a"]
+
+
+def launch(lane, gpu, m, n, k, **knobs):
+    """Plans on tensors that hold no data."""
+
+    def empty(*shape):
+        return torch.empty(shape, device="meta")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lanes, "records", lambda codes, scales: codes)
+        (only,) = lane(gpu, empty(m, k), empty(n, k // 2), empty(n, k // 16), 1.0, **knobs)
+    return only
+
+
+@pytest.mark.parametrize(("tiles", "ksr"), [(48, 2), (32, 3), (16, 6), (8, 8), (51, 8), (96, 1)])
+def test_the_wave_rule_at_96_slots_and_k_4096(tiles, ksr):
+    assert wave_rule(tiles, slots=96, k_blocks=32) == ksr
+
+
+@given(st.integers(1, 2000), st.integers(1, 600))
+def test_the_wave_rule_is_1_at_k_512_and_never_above_8(tiles, slots):
+    assert wave_rule(tiles, slots, k_blocks=4) == 1
+    assert 1 <= wave_rule(tiles, slots, k_blocks=256) <= 8
+
+
+@given(
+    st.sampled_from([lanes.v1, lanes.v2]),
+    st.sampled_from(list(NOMINAL.values())),
+    st.tuples(st.integers(1, 32), st.integers(1, 40000), st.integers(1, 256)),
+    st.sampled_from(["auto", 1, 2, 3, 5, 8, 11]),
+)
+def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, sizes, ksr):
+    m, n, k_blocks = sizes
+    if ksr != "auto" and ksr > k_blocks:
+        with pytest.raises(Unsupported, match="needs a k-block"):
+            launch(lane, gpu, m, n, 128 * k_blocks, ksr=ksr)
+        return
+    planned = launch(lane, gpu, m, n, 128 * k_blocks, ksr=ksr)
+    assert planned.defines["KSR"] == planned.knobs["ksr"] <= k_blocks
+    assert ksr in ("auto", planned.knobs["ksr"])
+    assert planned.shared_bytes <= gpu.shared_per_block
+    tiles = -(-n // planned.knobs["tile"])
+    assert (planned.units or planned.blocks) == tiles * planned.knobs["ksr"]
+
+
+@pytest.mark.parametrize(
+    ("m", "knobs", "reason"),
+    [
+        (33, {}, "m is at most 32"),
+        (8, dict(ksr=0), "at least 1"),
+        (8, dict(tile=24), "multiple of 16"),
+        (8, dict(tile=0), "multiple of 16"),
+        (8, dict(ksr=9, fold="cluster"), "from 2 to 8"),
+    ],
+)
+def test_what_cannot_be_launched_says_why(m, knobs, reason):
+    with pytest.raises(Unsupported, match=reason):
+        launch(lanes.v2, H100, m, 4096, 4096, **knobs)
+
+
+def test_shapes_that_nobody_swept_compile_without_a_spill():
+    rng, compiler, jobs = random.Random(0), Compiler(), []
+    for _ in range(40):
+        gpu, lane = rng.choice(list(NOMINAL.values())), rng.choice([lanes.v1, lanes.v2])
+        shape = rng.randint(1, 32), rng.randint(1, 12000), 128 * rng.randint(8, 128)
+        planned = launch(lane, gpu, *shape, ksr=rng.choice(["auto", 1, 2, 5, 8]))
+        source = KERNELS / "w4a8" / planned.source
+        jobs.append(Job.of(source, planned.kernel, gpu.arch, planned.defines))
+    compiler.compile_all(jobs, lambda done, of: None)
+    assert [job for job in jobs if compiler.cubin(job).stack_bytes] == []
