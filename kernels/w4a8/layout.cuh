@@ -33,7 +33,7 @@ constexpr int kStages = STAGES;             // k-blocks of weights that a warp h
 constexpr int kEarly = EARLY;               // of those, how many it expands while x is on its way
 constexpr bool kEvenSlices = EVEN_SLICES;   // whether every slice is that long
 constexpr bool kEvenN = EVEN_N;             // whether every row of y starts on a word
-constexpr bool kPersistent = PERSISTENT;    // whether a block may take more than one unit
+constexpr bool kSeveralUnits = SEVERAL_UNITS;  // whether a block may take more than one unit
 
 constexpr int kBlockK = 128;
 constexpr int kThreads = 32 * kWarps;

@@ -22,7 +22,7 @@ PIECE_REGISTERS = 8  # for each piece of x that it has in flight
 MAX_PIECES = 4
 EXPANDED_REGISTERS = 32  # for each record expanded early
 OTHER_REGISTERS = 32  # addresses, counters and temporaries
-PERSISTENT_REGISTERS = 16  # the unit, which v1 keeps from one to the next
+UNIT_LOOP_REGISTERS = 32  # what v1 keeps from one unit to the next
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -50,7 +50,7 @@ class Plan:
 
     tiles: int
     ksr: int
-    persistent: bool
+    several_units: bool
     cluster_fold: bool
     even_slices: bool
     even_n: bool
@@ -100,10 +100,11 @@ def make_plan(
     _check_supported(gpu, problem, ksr, cluster_fold)
     strips = _fitted_strips(gpu, problem, ksr) if tile is None else tile // STRIP_COLUMNS
     warp_strips = min(strips, 2)  # a second strip halves the reads of x from shared memory
+    tiles = ceil_div(problem.strips, strips)
     outline = Plan(
-        tiles=ceil_div(problem.strips, strips),
+        tiles=tiles,
         ksr=ksr,
-        persistent=persistent,
+        several_units=persistent and tiles * ksr > gpu.sms,
         cluster_fold=cluster_fold,
         even_slices=problem.k_blocks % ksr == 0,
         even_n=problem.n % 2 == 0,
@@ -175,6 +176,6 @@ def _early_blocks(gpu: Gpu, plan: Plan) -> int:
     # With one chunk, x has left its registers before the sums begin.
     held = max(x, sums) if plan.chunk_blocks == plan.slice_blocks else x + 2 * sums
     limit = gpu.registers_per_sm // (2 * plan.threads)
-    free = limit - OTHER_REGISTERS - PERSISTENT_REGISTERS * plan.persistent - held
+    free = limit - OTHER_REGISTERS - UNIT_LOOP_REGISTERS * plan.several_units - held
     steps = ceil_div(plan.chunk_blocks, plan.k_warps)
     return max(0, min(free // (EXPANDED_REGISTERS * plan.warp_strips), steps))

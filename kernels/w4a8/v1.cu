@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       shared.ticket = ticket;
     }
     stamps.mark_last(unit.index, kExit);
-    if (units == gridDim.x) return;
+    if (!kSeveralUnits) return;
 
     fence_before_bulk_copy();  // the next weights overwrite the k-warps' sums
     __syncthreads();

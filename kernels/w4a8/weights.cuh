@@ -69,7 +69,7 @@ class WeightRing {
       __syncwarp();
       if (elect_one()) request(step_ + kStages, stage_);
     }
-    if (kWraps || kPersistent) parities_ ^= 1u << stage_;
+    if (kWraps || kSeveralUnits) parities_ ^= 1u << stage_;
     ++step_;
     stage_ = kWraps && stage_ + 1 == kStages ? 0 : stage_ + 1;
   }

@@ -31,8 +31,11 @@ def judge_build(built: Sequence[Built]) -> Verdict:
         return Verdict(FAIL, first_of(faults))
     archs = dict.fromkeys(each.arch for each in built)
     for arch in archs:
-        if not any(each.arch == arch and each.status == "ok" for each in built):
-            return Verdict(NOT_JUDGED, f"no lane has a plan for {arch}")
+        own = [each for each in built if each.arch == arch]
+        refused = [each for each in own if each.status == "unsupported"]
+        if refused and not any("cubin" in launch for each in own for launch in each.launches):
+            why = f"{refused[0].label}: {refused[0].detail}"
+            return Verdict(NOT_JUDGED, f"nothing was compiled for {arch}: {why}")
     cubins = {launch["cubin"] for each in built for launch in each.launches if "cubin" in launch}
     compiled = f"{count(len(cubins), 'kernel')} compiled for {', '.join(archs)}"
     return Verdict(PASS, f"{compiled}, with no spill and no stack frame; none was run")

@@ -34,7 +34,7 @@ class Served:
     @property
     def may_be_too_slow(self) -> bool:
         found = self.comparison
-        if found is None or found.word != UNDECIDED:
+        if found is None or self.too_slow:
             return False
         return found.high is None or found.high > self.limit
 
@@ -51,6 +51,10 @@ def judged_variants(sweep: Sweep) -> list[Variant]:
     return [each for each in sweep.variants if sweep.is_served(each) and each != sweep.baseline]
 
 
+def comparisons_in(sweep: Sweep) -> int:
+    return len(sweep.shapes) * len(judged_variants(sweep)) if sweep.baseline else 0
+
+
 def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
     """`cells` are those of one shape and regime."""
     found = {cell.variant: cell for cell in cells}
@@ -62,7 +66,7 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
             continue
         comparison = None
         if baseline and baseline.samples_us and cell.samples_us:
-            asked = len(sweep.shapes) * len(judged)
+            asked = comparisons_in(sweep)
             comparison = compare(cell.samples_us, baseline.samples_us, sweep.threshold, asked)
         covering = [each for each in sweep.known_slower if each.shape.items() <= cell.shape.items()]
         known = max(covering, key=lambda each: each.up_to, default=None)
@@ -74,5 +78,7 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
 def is_clear(sweep: Sweep, cells: Sequence[Cell]) -> bool:
     """Whether more rounds of this shape would change neither the verdict nor the winner."""
     judged = [cell for cell in cells if cell.regime == sweep.regimes[0]]
-    comparisons = [row.comparison for row in judge_shape(sweep, judged) if row.comparison]
-    return all(each.word != UNDECIDED for each in comparisons) and rank(sweep, judged).clear
+    for row in judge_shape(sweep, judged):
+        if row.may_be_too_slow or (row.comparison and row.comparison.word == UNDECIDED):
+            return False
+    return rank(sweep, judged).clear

@@ -5,6 +5,7 @@ That assumes nothing about the noise's distribution, so outliers and timer ticks
 drift that both cells share cancels within each round.
 """
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -22,7 +23,14 @@ class Comparison:
     ratio: float  # of times: above 1 is slower
     low: float | None  # None where there are too few rounds for an interval
     high: float | None
-    reason: str | None = None
+    rounds: int
+
+    @property
+    def doubt(self) -> str:
+        if self.low is None:
+            return f"{self.rounds} rounds are too few"
+        span = f"from {self.low:.3f} to {self.high:.3f}"
+        return f"after {self.rounds} rounds the ratio may be anywhere {span}"
 
 
 def compare(
@@ -31,23 +39,28 @@ def compare(
     """`comparisons` is how many such questions the sweep asks; they share the false alarms."""
     logs = sorted(math.log(a / b) for a, b in zip(samples, baseline, strict=False))
     ratio = math.exp(statistics.median(logs))
-    rank = _interval_rank(len(logs), FALSE_ALARMS / (max(comparisons, 1) * len(LOOKS)))
+    rank = _interval_rank(len(logs), comparisons)
     if rank == 0:
-        return Comparison(UNDECIDED, ratio, None, None, f"{len(logs)} rounds are too few")
+        return Comparison(UNDECIDED, ratio, None, None, len(logs))
     low, high = math.exp(logs[rank - 1]), math.exp(logs[-rank])
     limit = 1 + threshold
     if low > 1 and ratio > limit:
-        return Comparison(SLOWER, ratio, low, high)
-    if high < 1 and ratio < 1 / limit:
-        return Comparison(FASTER, ratio, low, high)
-    if 1 / limit <= low and high <= limit:
-        return Comparison(SAME, ratio, low, high)
-    reason = f"after {len(logs)} rounds the ratio may be anywhere from {low:.3f} to {high:.3f}"
-    return Comparison(UNDECIDED, ratio, low, high, reason)
+        word = SLOWER
+    elif high < 1 and ratio < 1 / limit:
+        word = FASTER
+    else:
+        word = SAME if 1 / limit <= low and high <= limit else UNDECIDED
+    return Comparison(word, ratio, low, high, len(logs))
 
 
-def _interval_rank(count: int, miss: float) -> int:
-    """The largest r for which the r-th smallest and r-th largest miss the median so rarely."""
+def least_rounds(comparisons: int) -> int:
+    """With fewer there is no interval, however clear the difference."""
+    return next(rounds for rounds in itertools.count(1) if _interval_rank(rounds, comparisons))
+
+
+def _interval_rank(count: int, comparisons: int) -> int:
+    """The largest r for which the r-th smallest and r-th largest rarely miss the median."""
+    miss = FALSE_ALARMS / (max(comparisons, 1) * len(LOOKS))
     rank, tail, ways = 0, 0, 1
     while 2 * (tail + ways) / 2**count <= miss:
         tail += ways

@@ -115,6 +115,7 @@ def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[str]:
     if run.command == "stamps":
         yield from (f"{label(c)}: {c.detail}" for c in record.cells if c.status != "ok")
         return
+    yield from _lanes_that_never_ran(record)
     timed = run.command == "sweep"
     if timed and sweep.baseline and not rows:
         yield f"no cell runs {sweep.served} as it is served; add `auto` or the default to its knobs"
@@ -125,7 +126,15 @@ def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[str]:
         if timed and sweep.baseline and judged_variants(sweep) and not row.baseline:
             yield f"{label(row.cell)} has no {sweep.baseline} to be compared with"
         if row.may_be_too_slow and row.comparison:
-            yield f"{label(row.cell)} is undecided: {row.comparison.reason}"
+            yield f"{label(row.cell)} is undecided: {row.comparison.doubt}"
+
+
+def _lanes_that_never_ran(record: Record) -> Iterator[str]:
+    sweep = record.run.sweep
+    for lane in dict.fromkeys([sweep.served, *([sweep.baseline.lane] if sweep.baseline else [])]):
+        cells = [cell for cell in record.cells if cell.lane == lane]
+        if cells and all(cell.status != "ok" for cell in cells):
+            yield f"no cell of {lane} ran: {label(cells[0])}: {cells[0].detail or cells[0].status}"
 
 
 def _right(record: Record) -> list[Cell]:
@@ -152,7 +161,8 @@ def _pass_reason(record: Record, rows: Sequence[Served], over_baseline: Summary 
     if record.run.command != "sweep":
         return f"{reason} on {count(len(sweep.shapes), 'shape')}"
     if not over_baseline:
-        return f"{reason}; with no baseline to race, exactness alone decides"
+        why = f"{sweep.served} is its own baseline" if sweep.baseline else "there is no baseline"
+        return f"{reason}; {why}, so exactness alone decides"
     words = [row.comparison.word.lower() for row in rows if row.comparison]
     tally = ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words))
     if "slower" in words:

@@ -12,10 +12,12 @@ from typing import Any, TypeVar
 
 from mkbench.errors import BadInput
 from mkbench.record.types import SCHEMA, STATUSES, Cell, Record, Run, StampReading
+from mkbench.spec.steps import Value
 from mkbench.spec.sweep import DEFAULT_THRESHOLD, FLOOR, KnownSlower, Sweep, Variant
 
 MAX_BYTES = 1 << 30
 MAX_LINE_BYTES = 64 << 20
+_LAUNCH = {"knobs": dict[str, Value], "units": int | None, "slots": int | None}  # those read
 T = TypeVar("T")
 
 
@@ -39,7 +41,10 @@ def read_record(path: Path) -> Record:
         if header is None:
             raise BadInput(f"{path}: not a record: it has no `run` line")
         number = 1
-        run = _build(Run, header | {"sweep": _sweep(header.get("sweep") or {}, cells)})
+        sweep = _sweep(header.get("sweep") or {}, cells)
+        run = _build(
+            Run, header | {"sweep": sweep} | ({} if sweep.regimes else {"command": "exact"})
+        )
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -58,7 +63,7 @@ def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             if not text.strip():
                 continue
             try:
-                line = json.loads(text)
+                line = json.loads(text, parse_constant=_refuse)
             except (ValueError, RecursionError):
                 if number > 1 and not text.endswith(b"\n"):
                     return  # the run was killed while it wrote this line
@@ -66,6 +71,10 @@ def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             if not isinstance(line, dict):
                 raise BadInput(f"{path}:{number}: not a record: this line is not a JSON object")
             yield number, line
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
 
 
 def _header(line: dict[str, Any]) -> dict[str, Any]:
@@ -82,6 +91,11 @@ def _cell(line: dict[str, Any]) -> Cell:
         raise ValueError("a sample is not a positive number")
     if cell.samples_us and cell.status != "ok":
         raise ValueError(f"a cell that is {cell.status} has samples")
+    for launch in cell.launches:
+        if wrong := [
+            k for k, hint in _LAUNCH.items() if k in launch and not _fits(launch[k], hint)
+        ]:
+            raise ValueError(f"a launch's {wrong[0]} has the wrong type")
     return cell
 
 
@@ -97,10 +111,11 @@ def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
     elif baseline:
         baseline = Variant(str(baseline))
     family = stored.get("family") or (cells[0].family if cells else "")
+    rivals = [cell for cell in judged if not baseline or cell.lane != baseline.lane]
     whole = {
         "name": family,
         "family": family,
-        "served": judged[0].lane if judged else "",
+        "served": next((cell.lane for cell in (*rivals, *judged)), ""),
         "threshold": DEFAULT_THRESHOLD,
         **{name: value for name, value in stored.items() if value is not None},
         "shapes": tuple(stored["shapes"] if variants else shapes.values()),
@@ -125,7 +140,7 @@ def _hints(kind: Any) -> dict[str, Any]:
 
 def _build(kind: type[T], line: dict[str, Any]) -> T:
     hints = _hints(kind)  # type: ignore[arg-type]
-    known = {name: value for name, value in line.items() if name in hints}
+    known = {name: value for name, value in line.items() if name in hints and value is not None}
     for name, value in known.items():
         if not _fits(value, hints[name]):
             raise ValueError(f"{name} has the wrong type")

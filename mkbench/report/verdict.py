@@ -3,7 +3,7 @@
 import statistics
 
 from mkbench.judge.served import Served
-from mkbench.judge.stats import SLOWER, spread
+from mkbench.judge.stats import SLOWER, UNDECIDED, spread
 from mkbench.judge.verdict import Summary, Verdict, label
 from mkbench.record.types import Cell, Record
 from mkbench.report.grid import microseconds, shape_heading
@@ -28,7 +28,7 @@ def show_served(out: Terminal, record: Record, verdict: Verdict) -> None:
     sweep = record.run.sweep
     if all(row.cell.status == "not_run" for row in verdict.rows):
         return
-    against = f" against {sweep.baseline}" if sweep.baseline else ""
+    against = f" against {sweep.baseline}" if any(row.baseline for row in verdict.rows) else ""
     out.heading(f"{sweep.served}{against} in {sweep.regimes[0]}, threshold {sweep.threshold:.1%}")
     header = [shape_heading(record), "us", "spread", "baseline", "ratio", "verdict"]
     header += ["x floor", "GB/s", "units", "waves", "exact"]
@@ -37,8 +37,8 @@ def show_served(out: Terminal, record: Record, verdict: Verdict) -> None:
     _show_summary(out, "ratio", verdict.over_baseline)
     _show_summary(out, "x floor", verdict.over_floor)
     for row in verdict.rows:
-        if row.comparison and row.comparison.reason:
-            out.note(f"undecided: {label(row.cell)}: {row.comparison.reason}")
+        if row.comparison and (row.comparison.word == UNDECIDED or row.may_be_too_slow):
+            out.note(f"undecided: {label(row.cell)}: {row.comparison.doubt}")
         if row.comparison and row.comparison.word == SLOWER and row.known:
             out.note(f"known slower, up to {row.known.up_to:g}: {label(row.cell)}: {row.known.why}")
 

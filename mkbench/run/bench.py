@@ -49,7 +49,7 @@ class Bench:
         if validate := self._loaded.family.validate:
             for index, shape in enumerate(shapes):
                 try:
-                    call_with(validate, shape)
+                    call_with(validate, self._loaded.outline.defaults | shape)
                 except Exception as error:
                     meant = isinstance(error, ValueError)
                     return index, str(error) if meant else explain(error, self._loaded.folder)

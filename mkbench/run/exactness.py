@@ -80,7 +80,10 @@ def verify(instance: Instance, lane: Lane, run: Action, launches: int) -> None:
             continue
         first = first or {name: tensor.clone() for name, tensor in got.items()}
         which = f"in launch {launch + 1}, " if launch else ""
-        fault = case.check(lane)(got, case.want(lane), case.inputs)
+        try:
+            fault = case.check(lane)(got, case.want(lane), case.inputs)
+        except AssertionError as failed:  # as from torch.testing.assert_close
+            fault = " ".join(str(failed).split()) or "an assertion in the check failed"
         if not isinstance(fault, str | None):
             raise TypeError(f"a check returns None or a sentence, not {fault!r}")
         if fault is not None:

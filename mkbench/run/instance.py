@@ -12,7 +12,7 @@ from mkbench.device.base import Action, Device, in_order
 from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, layout, poison
 from mkbench.device.compiler import Compiler
 from mkbench.run.case import Case
-from mkbench.run.plan import Plan, Wrong, stamps_of
+from mkbench.run.plan import Plan, Wrong, map_args, stamps_of
 from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps
 
 
@@ -104,8 +104,11 @@ class Instance:
         return self._own[arg] if isinstance(arg, Out | Scratch) else None
 
     def _call(self, call: Call, turn: int) -> Action:
-        args = (each.tensor(turn) if (each := self._buffer(arg)) else arg for arg in call.args)
-        return partial(call.function, *args)
+        def bound(arg: Any) -> Any:
+            buffer = self._buffer(arg)
+            return buffer.tensor(turn) if buffer else arg
+
+        return partial(call.function, *map_args(bound, call.args))
 
     def _launch(self, launch: Launch, turn: int) -> Action:
         def address(arg: Any) -> bytes:

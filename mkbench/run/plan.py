@@ -1,6 +1,6 @@
 """A lane's steps for one case: asked for, checked and compiled, with no GPU needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,14 @@ class Plan:
 
     @property
     def args(self) -> list[Any]:
-        return [arg for step in self.steps for arg in step.args]
+        found: list[Any] = []
+
+        def note(arg: Any) -> Any:
+            found.append(arg)
+            return arg
+
+        map_args(note, [step.args for step in self.steps])
+        return found
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -90,6 +97,16 @@ class Plan:
         ]
 
 
+def map_args(function: Callable[[Any], Any], args: Any) -> Any:
+    """Reaches into lists, tuples and dicts, as in the arguments of torch.cat."""
+    if isinstance(args, dict):
+        return {key: map_args(function, value) for key, value in args.items()}
+    if isinstance(args, list | tuple):
+        mapped = [map_args(function, each) for each in args]
+        return args._make(mapped) if hasattr(args, "_make") else type(args)(mapped)
+    return function(args)
+
+
 def stamps_of(launch: Launch) -> Stamps | None:
     return next((arg for arg in launch.args if isinstance(arg, Stamps)), None)
 
@@ -121,6 +138,7 @@ def _check_fits(launch: Launch, cubin: Cubin, gpu: Gpu) -> None:
 
 
 def _describe_launch(launch: Launch, cubin: Cubin, device: Device | None) -> dict[str, Any]:
+    resident = device.resident_blocks(launch, cubin) if device else None
     return {
         "kernel": launch.kernel,
         "grid": dimensions(launch.grid),
@@ -131,7 +149,7 @@ def _describe_launch(launch: Launch, cubin: Cubin, device: Device | None) -> dic
         "cooperative": bool(launch.cooperative),
         "knobs": dict(launch.knobs),
         "units": int(launch.units or launch.blocks),
-        "slots": launch.slots or (device.resident_blocks(launch, cubin) if device else None),
+        "slots": int(launch.slots) if launch.slots else resident,
         "cubin": cubin.sha256[:16],
         "registers": cubin.registers,
         "spills": cubin.spill_bytes,

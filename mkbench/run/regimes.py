@@ -9,7 +9,8 @@ from mkbench.device.buffers import Buffer
 ROTATION_L2_MULTIPLE = 4
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
 CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, thinly enough
-CHAIN_US = 2000.0  # a chain that lasts this long needs no more launches for that
+SLOW_US = 100.0  # a kernel slower than this gets a chain that lasts about SLOW_CHAIN_US
+SLOW_CHAIN_US = 6400.0
 CPU_CHAIN_LAUNCHES = 4
 
 
@@ -28,10 +29,10 @@ def launches_for(device: Device, regime: str, copies: int, action: Action) -> in
     if device.kind == "cpu":
         return CPU_CHAIN_LAUNCHES
     once_us = device.sample_us(Work(action, 1, cold=False))
-    # Only a slow kernel gets fewer, so lanes of microseconds all share the start-up alike.
-    least = CHAIN_LAUNCHES if once_us < 100 else math.ceil(CHAIN_US / once_us)
+    if once_us > SLOW_US:
+        return max(2, math.ceil(SLOW_CHAIN_US / once_us))
     cycle = copies if regime == "chain" else 1
-    return math.ceil(least / cycle) * cycle
+    return math.ceil(CHAIN_LAUNCHES / cycle) * cycle
 
 
 def make_work(

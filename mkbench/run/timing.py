@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from mkbench.device.base import Work
-from mkbench.judge.served import is_clear
-from mkbench.judge.stats import LOOKS
+from mkbench.judge.served import comparisons_in, is_clear
+from mkbench.judge.stats import LOOKS, least_rounds
 from mkbench.record.types import Cell
 from mkbench.run import floor
 from mkbench.run.case import Case
@@ -20,9 +20,8 @@ from mkbench.run.regimes import copies_for, launches_for, make_work
 from mkbench.run.trial import Stage, Trial, alive
 from mkbench.spec.sweep import FLOOR
 
-LEAST_ROUNDS = 4
 SECONDS_PER_SHAPE = {"cuda": 20.0, "cpu": 2.0}
-LONE_CPU_SECONDS = 0.3  # with one lane there is nothing to decide
+LONE_CPU_ROUNDS, LONE_CPU_SECONDS = 4, 0.3  # with one lane there is nothing to decide
 FLOOR_RACE_ROUNDS = 5
 T = TypeVar("T")
 
@@ -100,6 +99,7 @@ def _run_rounds(stage: Stage, cells: list[Timed]) -> None:
     kind = stage.device.kind
     alone = kind == "cpu" and len({cell.trial for cell in cells}) == 1
     deadline = time.monotonic() + (LONE_CPU_SECONDS if alone else SECONDS_PER_SHAPE[kind])
+    least = least_rounds(comparisons_in(stage.sweep)) if not alone else LONE_CPU_ROUNDS
     orders = balanced_orders(cells, stage.sweep.seed)
     for rounds in range(1, LOOKS[-1] + 1):
         for cell in next(orders):
@@ -108,7 +108,7 @@ def _run_rounds(stage: Stage, cells: list[Timed]) -> None:
                     cell.samples.append(round(stage.device.sample_us(cell.work), 4))
         if rounds in LOOKS and is_clear(stage.sweep, _results(stage, cells)):
             return
-        if rounds >= LEAST_ROUNDS and rounds % 2 == 0 and time.monotonic() > deadline:
+        if rounds >= least and rounds % 2 == 0 and time.monotonic() > deadline:
             return
 
 

@@ -15,16 +15,21 @@ def close(
     got: Tensor, want: Tensor, *, atol: float = 0.0, rtol: float = 0.0, tile: Tile = None
 ) -> str | None:
     """Every element is within atol + rtol * |want|."""
-    return within(got, want, atol + rtol * want.double().abs(), tile=tile)
+    return within(got, want, atol + rtol * _widened(want).abs(), tile=tile)
 
 
 def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = None) -> str | None:
     """Every element is within its own bound. NaN and infinity pass only where they are wanted."""
     if got.shape != want.shape:
         return _wrong_shape(got, want)
-    got, want = got.double(), want.to(got.device).double()
-    error = (got - want).abs()
-    right = ((error <= bound) & error.isfinite()) | (got == want) | (got.isnan() & want.isnan())
+    want = want.to(got.device)
+    wide_got, wide_want = _widened(got), _widened(want)
+    error = (wide_got - wide_want).abs()
+    equal = wide_got == wide_want
+    if _is_whole(got) and _is_whole(want):  # float64 drops the low bits of a large integer
+        error = error.maximum((got.long() - want.long()).abs())
+        equal = error == 0
+    right = ((error <= bound) & error.isfinite()) | equal | (wide_got.isnan() & wide_want.isnan())
     return _describe(~right, got, want, "are out of bounds", tile)
 
 
@@ -34,7 +39,7 @@ def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
         return _wrong_shape(got, want)
     rounded = want.to(got.device, got.dtype)
     differs = (as_bytes(got) != as_bytes(rounded)).view(*got.shape, got.element_size()).any(-1)
-    return _describe(differs, got.double(), rounded.double(), "have other bits", tile)
+    return _describe(differs, got, rounded, "have other bits", tile)
 
 
 def as_bytes(tensor: Tensor) -> Tensor:
@@ -45,6 +50,16 @@ def as_bytes(tensor: Tensor) -> Tensor:
     return flat.view(torch.uint8)
 
 
+def _widened(tensor: Tensor) -> Tensor:
+    import torch
+
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex())
+
+
 def _wrong_shape(got: Tensor, want: Tensor) -> str:
     return f"the output's shape is {tuple(got.shape)}, and the reference's is {tuple(want.shape)}"
 
@@ -53,11 +68,13 @@ def _describe(wrong: Tensor, got: Tensor, want: Tensor, fault: str, tile: Tile) 
     if not wrong.any():
         return None
     places = wrong.nonzero()
-    errors = (got - want).abs()[wrong].nan_to_num(nan=float("inf"), posinf=float("inf"))
+    errors = (_widened(got) - _widened(want)).abs()[wrong]
+    errors = errors.nan_to_num(nan=float("inf"), posinf=float("inf"))
 
     def element(place: Tensor) -> str:
         index = tuple(place.tolist())
-        return f"{list(index)} (got {got[index].item():.9g}, want {want[index].item():.9g})"
+        is_, ought = (format(t[index].item(), "d" if _is_whole(t) else ".9g") for t in (got, want))
+        return f"{list(index)} (got {is_}, want {ought})"
 
     sentence = (
         f"{len(places)} of {wrong.numel()} elements {fault}: first at {element(places[0])}, "

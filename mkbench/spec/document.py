@@ -112,6 +112,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> BadInput:
     problem = getattr(error, "problem", None) or "it cannot be parsed"
     if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit first
         return Node(file, line).error(_TOO_DEEP)
+    if "':'" in problem and re.search(r"\w:[\[{]", lines[line - 1]):
+        return Node(file, line).error("a space is missing after a colon")
     if (context := getattr(error, "context_mark", None)) and context.line + 1 < line:
         problem += f" (in what begins on line {context.line + 1})"
     return Node(file, line).error(f"not valid YAML: {problem}")
@@ -151,7 +153,7 @@ class _Builder:
         if event.tag and not re.search(r":(str|int|float|bool|null|map|seq)$", event.tag):
             raise here.error(f"YAML tags such as {event.tag} are not supported")
         before = self.nodes
-        self.count(1, here)
+        self.count(1 + getattr(event, "value", "").count(","), here)  # 1,2,4 is a list too
         if isinstance(event, yaml.ScalarEvent):
             node = _scalar(event, here)
         else:

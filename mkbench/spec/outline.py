@@ -40,12 +40,19 @@ class Outline:
     shapes: tuple[dict[str, Value], ...]
     lanes: dict[str, LaneOutline]
 
+    @property
+    def defaults(self) -> dict[str, Value]:
+        return defaults_of(self.fields)
+
+
+def defaults_of(fields: dict[str, Field]) -> dict[str, Value]:
+    return {name: field.default for name, field in fields.items() if field.default is not None}
+
 
 def outline(name: str, summary: str, family: Family) -> Outline:
     fields = {
         each.name: _field(each, [shape[each.name] for shape in family.shapes if each.name in shape])
-        for each in _parameters(family.inputs)
-        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        for each in _shape_parameters(family)
     }
     lanes = {}
     for lane_name in family.lanes:
@@ -57,6 +64,16 @@ def outline(name: str, summary: str, family: Family) -> Outline:
             deterministic=lane.deterministic,
         )
     return Outline(name, summary, fields, tuple(map(dict, family.shapes)), lanes)
+
+
+def _shape_parameters(family: Family) -> list[inspect.Parameter]:
+    """Those of `inputs`. If it takes **shape, the family's own shapes name the rest."""
+    parameters = _parameters(family.inputs)
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    if any(each.kind is each.VAR_KEYWORD for each in parameters):
+        for name in (name for shape in family.shapes for name in shape):
+            named.setdefault(name, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY))
+    return list(named.values())
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -78,5 +95,7 @@ def _field(parameter: inspect.Parameter, examples: Sequence[Value]) -> Field:
     choices = tuple(choice for each in literals for choice in typing.get_args(each))
     if not kinds and not choices and default != AUTO:
         seen = {type(each) for each in (*examples, default)}
+        if seen == {int} and parameter.kind is not parameter.KEYWORD_ONLY:
+            seen.add(float)  # an optional shape field such as magnitude=1
         kinds = [each for each in _KINDS if each in seen]
     return Field(parameter.name, tuple(kinds), choices, required, default)

@@ -90,6 +90,7 @@ class Launch:
     slots: int | None = None  # units in one wave, where the lane means less than full occupancy
 
     def __post_init__(self) -> None:
+        _normalise(self, "defines", "knobs")
         dimensions(self.block)
         sizes = zip(dimensions(self.grid), dimensions(self.cluster), strict=True)
         if any(blocks % cluster for blocks, cluster in sizes):
@@ -113,6 +114,24 @@ class Call:
     _: KW_ONLY
     needs_gpu: bool = False  # mark it "not run" under --device cpu
     knobs: Mapping[str, Value] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _normalise(self, "knobs")
+
+
+def _normalise(step: Launch | Call, *mappings: str) -> None:
+    """Turns numpy's and torch's numbers into Python's, and refuses what a record cannot hold."""
+    object.__setattr__(step, "args", tuple(step.args))
+    for name in mappings:
+        if not isinstance(given := getattr(step, name), Mapping):
+            raise TypeError(f"{name} must be a dict, not {type(given).__name__}")
+        plain = {str(k): v.item() if hasattr(v, "item") else v for k, v in given.items()}
+        for key, value in plain.items():
+            if not isinstance(value, Value) or (
+                isinstance(value, float) and not math.isfinite(value)
+            ):
+                raise TypeError(f"{name}[{key!r}] must be a number, a boolean or a string")
+        object.__setattr__(step, name, plain)
 
 
 Step = Launch | Call

@@ -24,6 +24,7 @@ from mkbench.spec.sweep import (
 )
 
 MAX_CELLS = 100_000
+MAX_KNOWN_SLOWER = 1000
 KEYS = (
     *("family", "shapes", "lanes", "served", "baseline", "regimes"),
     *("threshold", "known_slower", "seed", "exact"),
@@ -68,7 +69,7 @@ def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
     if node := _given(sections, "served"):
         served = values.name_of(values.scalar(node, "served"), "lane", family.lanes)
     exact_shapes, exact_lanes = file.exact.get("shapes"), file.exact.get("lanes")
-    return Sweep(
+    sweep = Sweep(
         name=file.path.stem,
         family=family.name,
         shapes=_shapes(sections["shapes"], family, validate),
@@ -82,31 +83,48 @@ def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
         exact_shapes=_shapes(exact_shapes, family, validate) if exact_shapes else (),
         exact_variants=_variants(exact_lanes, family) if exact_lanes else (),
     )
+    return _with_default_fields(sweep, family)
+
+
+def _with_default_fields(sweep: Sweep, family: Outline) -> Sweep:
+    """An optional field that the file names anywhere is spelt out in every shape."""
+    everywhere = (*sweep.shapes, *sweep.exact_shapes, *(each.shape for each in sweep.known_slower))
+    named = {name for shape in everywhere for name in shape}
+    defaults = {name: value for name, value in family.defaults.items() if name in named}
+
+    def filled(shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+        wholes = (defaults | shape for shape in shapes)
+        return distinct_shapes({n: each[n] for n in family.fields if n in each} for each in wholes)
+
+    return replace(sweep, shapes=filled(sweep.shapes), exact_shapes=filled(sweep.exact_shapes))
 
 
 def _given(sections: Mapping[str, Node], key: str) -> Node | None:
+    """A written null leaves a key out. A blank is more likely a slip."""
     node = sections.get(key)
+    if isinstance(node, Scalar) and not node.text:
+        raise node.error(f"{key} has no value")
     return None if node is None or values.is_null(node) else node
 
 
 def _limit_cells(file: SweepFile, default_lanes: int) -> None:
     """Counts the cells without making them."""
-
-    def product(node: Node) -> int:
-        if not isinstance(node, Pairs):
-            return 1
-        return math.prod(len(values.listed(value, key.text[:60])) for key, value in node.pairs)
-
     shapes = variants = 0
     for part in (file.sections, file.exact):
         if "shapes" in part:
-            shapes += sum(map(product, _rows(part["shapes"])))
+            shapes += sum(map(_product, _rows(part["shapes"])))
         if "lanes" in part:
-            variants += sum(product(knobs) for _, knobs in _lanes(part["lanes"]))
+            variants += sum(_product(knobs) for _, knobs in _lanes(part["lanes"]))
     if "lanes" not in file.sections:
         variants += default_lanes
     if shapes * variants * len(_regimes(file.sections)) > MAX_CELLS:
         raise file.sections["shapes"].error(f"the sweep is over the limit of {MAX_CELLS:,} cells")
+
+
+def _product(node: Node) -> int:
+    if not isinstance(node, Pairs):
+        return 1
+    return math.prod(len(values.listed(value, key.text[:60])) for key, value in node.pairs)
 
 
 def _rows(node: Node) -> tuple[Node, ...]:
@@ -151,7 +169,7 @@ def _shapes(node: Node, family: Outline, validate: Validate) -> tuple[Shape, ...
     if refused := validate(shapes):
         index, reason = refused
         raise rows[index].error(f"shape {shape_text(shapes[index])}: {reason}")
-    return distinct_shapes(shapes)
+    return tuple(shapes)
 
 
 def _lanes(node: Node) -> list[tuple[Scalar, Node]]:
@@ -217,7 +235,7 @@ def _threshold(node: Node | None) -> float:
 def _known_slower(node: Node | None, family: Outline) -> tuple[KnownSlower, ...]:
     if node is None:
         return ()
-    losses = []
+    losses: list[KnownSlower] = []
     keys = ("shape", "up_to", "why")
     for row in node.items if isinstance(node, Items) else (node,):
         given = values.entries(row, "a known_slower entry", "key", keys)
@@ -227,11 +245,11 @@ def _known_slower(node: Node | None, family: Outline) -> tuple[KnownSlower, ...]
         if not 1 <= up_to <= 100:
             raise given["up_to"].error("up_to is a ratio of times from 1 to 100, such as 1.2")
         why = values.scalar(given["why"], "why").text
-        losses += [
-            KnownSlower(each, up_to, why) for each in _partial_shapes(given["shape"], family)
-        ]
-        if len(losses) > MAX_CELLS:
-            raise row.error(f"known_slower is over the limit of {MAX_CELLS:,} shapes")
+        if values.is_null(shape := given["shape"]):
+            raise shape.error("shape has no value; write {} to mean every shape")
+        if len(losses) + _product(shape) > MAX_KNOWN_SLOWER:
+            raise row.error(f"known_slower is over the limit of {MAX_KNOWN_SLOWER:,} shapes")
+        losses += [KnownSlower(each, up_to, why) for each in _partial_shapes(shape, family)]
     return tuple(losses)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mkbench.errors import BadInput, unknown
 from mkbench.paths import KERNELS, SWEEPS
-from mkbench.spec.outline import Outline
+from mkbench.spec.outline import Outline, defaults_of
+from mkbench.spec.steps import Value
 from mkbench.spec.sweep import Sweep, Variant, distinct_shapes, shape_text
 from mkbench.spec.sweep_file import SweepFile, Validate, read_sweep_file, resolve
 
@@ -59,6 +60,7 @@ def _from_file(path: Path) -> Target:
 def make_sweep(target: Target, family: Outline, validate: Validate) -> Sweep:
     if target.file:
         sweep = resolve(target.file, family, validate)
+        _require_a_race(_with_judged_variants(sweep, family), target.file)
     else:
         if refused := validate(family.shapes):
             shape = shape_text(family.shapes[refused[0]])
@@ -77,9 +79,16 @@ def make_sweep(target: Target, family: Outline, validate: Validate) -> Sweep:
     return _with_judged_variants(sweep, family)
 
 
-def _defaults(family: Outline, lane: str) -> dict[str, bool | int | float | str]:
-    knobs = family.lanes[lane].knobs.values()
-    return {knob.name: knob.default for knob in knobs if knob.default is not None}
+def _require_a_race(sweep: Sweep, file: SweepFile) -> None:
+    if sweep.baseline and [*filter(sweep.is_served, sweep.variants)] == [sweep.baseline]:
+        raise file.sections["baseline"].error(
+            f"{sweep.baseline} is both the baseline and what is served, so nothing would be "
+            "raced; name another lane in `served:`"
+        )
+
+
+def _defaults(family: Outline, lane: str) -> dict[str, Value]:
+    return defaults_of(family.lanes[lane].knobs)
 
 
 def _with_judged_variants(sweep: Sweep, family: Outline) -> Sweep:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
+from itertools import pairwise
 
 from mkbench.errors import unknown
 from mkbench.spec.document import Items, Node, Pairs, Scalar, repeated
@@ -82,10 +83,20 @@ def listed(node: Node, what: str) -> list[Scalar]:
         raise node.error(f"{what} takes a value or a list of values, not a mapping")
     if not items:
         raise node.error(f"{what} is an empty list, so there is nothing to measure")
-    for before, item, touching in zip(items, items[1:], joined[1:], strict=False):
-        if touching and re.fullmatch(r"\d{1,3},0\d\d", f"{before.text},{item.text}"):
-            raise item.error(_thousands(what, f"{before.text},{item.text}"))
+    _refuse_separators(items, joined[1:], what)
     return items
+
+
+def _refuse_separators(items: list[Scalar], touching: list[bool], what: str) -> None:
+    """[1,024] and [14,336] may each be one number. [64,128] and [100,200,300] are lists."""
+    sizes = [number(item.text) or 0 for item in items] if any(touching) else []
+    rising = len(items) > 2 and all(touching) and sizes == sorted(sizes)
+    for (before, item), touches in zip(pairwise(items), touching, strict=True):
+        text = f"{before.text},{item.text}"
+        if touches and re.fullmatch(r"\d{1,3},\d{3}", text):
+            plain = rising or item.text in ("128", "256", "512")
+            if item.text.startswith("0") or not plain:
+                raise item.error(_thousands(what, text))
 
 
 def _thousands(what: str, text: str) -> str:
@@ -115,12 +126,23 @@ def fraction(node: Node, what: str) -> float:
 
 def values_of(node: Node, field: Field) -> list[Value | None]:
     """A field's distinct values. None stands for a default that is not a plain value."""
-    comma = isinstance(node, Scalar) and re.fullmatch(r"\d+,\d+", node.text)
-    if comma and float in field.kinds:
+    items = listed(node, field.name)
+    if float in field.kinds and (comma := _decimal_comma(node, items)):
         raise node.error(
-            f"{field.name}: {comma[0]} may be one number or two; use a point, or a list in brackets"
+            f"{field.name}: {comma} may be one number or two; use a point, or a space after a comma"
         )
-    return list(dict.fromkeys(value_of(item, field) for item in listed(node, field.name)))
+    return list(dict.fromkeys(value_of(item, field) for item in items))
+
+
+def _decimal_comma(node: Node, items: list[Scalar]) -> str | None:
+    """0,5 on its own, or in a list whose other commas have spaces."""
+    if isinstance(node, Scalar):
+        groups = node.text.split(", ")
+    else:
+        joined = ("," * b.touches(a) or " " for a, b in pairwise(items))
+        groups = "".join(j + i.text for j, i in zip(("", *joined), items, strict=True)).split()
+        groups = groups if len(groups) > 1 else []
+    return next((each for each in groups if re.fullmatch(r"\d+,\d+", each)), None)
 
 
 def value_of(node: Scalar, field: Field) -> Value | None:
@@ -129,10 +151,12 @@ def value_of(node: Scalar, field: Field) -> Value | None:
             raise node.error(f"{field.name} has no value")
         return field.default
     text = node.text
-    choices = (*field.choices, AUTO) if field.default == AUTO else field.choices
+    choices = dict.fromkeys((*field.choices, AUTO) if field.default == AUTO else field.choices)
     for choice in choices:
         if isinstance(choice, str) and choice.lower() == text.lower():
             return choice
+    if field.kinds == (int,) and re.fullmatch(r"\d{1,3}\.\d{3}", text):
+        raise node.error(f"{field.name}: {text} looks like a thousands separator; leave it out")
     kinds = field.kinds if field.kinds or field.choices else (bool, int, float, str)
     for kind in _KIND_WORDS:
         value = _as_kind(text, kind, only=len(kinds) == 1)

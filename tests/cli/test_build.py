@@ -6,10 +6,9 @@ from tests.support import FAMILIES
 
 ARCHS = {"sm_90a", "sm_100a", "sm_120a", "sm_121a"}
 STACK = """__global__ void rowsum(const float* x, float* y, int cols) {
-  volatile float kept[64];
-  for (int i = 0; i < 64; ++i) kept[i] = x[i];
-  kept[cols % 64] = 0;
-  *y = kept[threadIdx.x];
+  float kept[64];
+  for (int i = 0; i < cols; ++i) kept[(int)x[i]] = i;
+  for (int i = 0; i < cols; ++i) y[i] = kept[(int)y[i]];
 }"""
 SPILL = """__global__ void __maxnreg__(24) rowsum(const volatile float* x, volatile float* y, int) {
   float kept[64];
@@ -24,6 +23,12 @@ def test_ksr_builds_for_all_four_architectures_without_a_spill(cli):
     compiled = [b for b in result.json["builds"] if b["status"] == "ok" and b["lane"] != "cublas"]
     assert {each["arch"] for each in compiled} == ARCHS
     assert len(compiled) == len(ARCHS) * (11 * 8 - 2)  # k = 512 has no ksr 6 or 8
+
+
+def test_an_architecture_with_no_plan_is_no_pass(cli):
+    result = cli("build", "w4a8", "--arch", "sm_80")
+    assert result.code == 3
+    assert "nothing was compiled for sm_80" in result.last_line
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_the_interval_is_the_sign_tests():
 
 def test_too_few_rounds_decide_nothing():
     found = compare([9, 9], [1, 1], 0.03, 1)
-    assert (found.word, found.high, found.reason) == (UNDECIDED, None, "2 rounds are too few")
+    assert (found.word, found.high, found.doubt) == (UNDECIDED, None, "2 rounds are too few")
 
 
 @given(st.lists(st.tuples(st.floats(1, 1.2), st.floats(1, 1.1)), min_size=1, max_size=40))

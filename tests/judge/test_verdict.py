@@ -54,7 +54,9 @@ def test_exit_codes(served, baseline, other, code):
     assert judge(record(*cells)).exit_code == code
 
 
-@pytest.mark.parametrize(("m", "us", "code"), [(32, 11, 0), (32, 12.5, 1), (8, 11, 1)])
+@pytest.mark.parametrize(
+    ("m", "us", "code"), [(32, 11, 0), (32, 12.5, 1), (8, 11, 1), (32, [11] * 12 + [20] * 8, 3)]
+)
 def test_a_known_loss_covers_its_own_shapes_up_to_its_bound(m, us, code):
     known = (KnownSlower(dict(m=m), 1.2, "understood"),)
     assert judge(record(cell("v2", us), cell("v1", 10), known_slower=known)).exit_code == code
@@ -76,6 +78,11 @@ def test_missing_cells_and_a_missing_end_are_never_a_pass():
     assert judge(replace(whole, complete=False)).exit_code == 3
     failed = record(cell("v2", "wrong"), cell("v1", 10))
     assert judge(replace(failed, complete=False)).exit_code == 1
+
+
+def test_a_served_lane_that_never_ran_is_no_pass():
+    verdict = judge(record(cell("v2", "unsupported", 16), cell("v1", 1), baseline=None))
+    assert (verdict.exit_code, verdict.reason[:17]) == (3, "no cell of v2 ran")
 
 
 def test_a_floor_alone_is_nothing_measured():

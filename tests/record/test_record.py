@@ -71,13 +71,23 @@ def test_only_the_required_fields_are_needed_and_others_are_passed_over(tmp_path
     assert judge(record).word == "PASS"
 
 
+def test_the_baseline_is_not_taken_for_the_served_lane(tmp_path):
+    header = BARE_RUN | dict(sweep=dict(baseline="v1"))
+    assert (
+        read_lines(tmp_path, header, BARE_CELL | dict(lane="v1"), BARE_CELL).run.sweep.served
+        == "v2"
+    )
+
+
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
         ([], "no `run` line"),
         ([BARE_CELL], ":1: .*comes first"),
         ([BARE_RUN | dict(schema=2)], ":1: .*schema 2"),
-        ([BARE_RUN | dict(sweep=dict(threshold=float("nan")))], ":1: .*threshold"),
+        ([BARE_RUN | dict(sweep=dict(threshold=7))], ":1: .*threshold"),
+        ([BARE_RUN | dict(gpu=dict(sms=float("nan")))], ":1: .*not a JSON object"),
+        ([BARE_RUN, BARE_CELL | dict(launches=[dict(units="x")])], ":2: .*units has the wrong"),
         ([BARE_RUN, [1]], ":2: .*not a JSON object"),
         ([BARE_RUN, BARE_RUN], ":2: .*one `run` line"),
         ([BARE_RUN, BARE_CELL | dict(status="fine")], ":2: .*unknown status"),

@@ -1,5 +1,7 @@
 """Faulty lanes through the real command line and worker, on the CPU."""
 
+import re
+
 import pytest
 
 from tests.support import mkbench, write_sweep
@@ -11,6 +13,8 @@ EXPECTED = {
     "maximum_with_old_output": ("wrong", "in launch 2, 8 of 8 elements"),
     "writes_past_the_end": ("wrong", "it wrote past the end of 'y'"),
     "changes_its_input": ("wrong", "it changed input 'x'"),
+    "changes_a_listed_input": ("wrong", "it changed input 'x'"),
+    "asserts": ("wrong", "Mismatched elements: 1 / 8"),
     "crashes": ("fault", "killed by SIGSEGV"),
     "keeps_its_first_answer": ("wrong", "checking random data: 8 of 8"),
     "jitters": ("wrong", "other bits than in launch 1"),
@@ -48,7 +52,7 @@ def test_the_record_names_the_familys_line_and_no_folder(run):
     record = (run[1] / "r.jsonl").read_text()
     assert "family.py:" in record
     assert "data.bin" in record
-    assert "/" not in record
+    assert not re.search(r"/\w", record)
 
 
 def test_the_table_says_which_lanes_are_held_to_less(run):

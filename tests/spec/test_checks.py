@@ -27,6 +27,13 @@ def test_close(got, want, passes):
     assert (close(torch.tensor([got]), torch.tensor([want]), rtol=0.1) is None) == passes
 
 
+def test_imaginary_parts_and_the_low_bits_of_integers_count():
+    assert close(torch.tensor([1 + 1j]), torch.tensor([1 - 1j]), atol=1) is not None
+    assert close(torch.tensor([1 + 1j]), torch.tensor([1 + 1.5j]), atol=1) is None
+    assert f"got {2**60 + 1}" in close(torch.tensor([2**60 + 1]), torch.tensor([2**60]))
+    assert close(torch.tensor([-(2**63)]), torch.tensor([2**63 - 1]), atol=5) is not None
+
+
 def test_a_failure_gives_the_count_the_first_the_worst_and_the_tiles():
     got = torch.zeros(4, 64)
     got[1, 3], got[2, 40] = 1, 5

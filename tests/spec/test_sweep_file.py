@@ -118,6 +118,8 @@ def test_gives_the_same_cells_as_the_clean_file(read, text):
         ("{m: 1, n: 1, k: 1, magnitude: 1e5}", [(1, 1, 1, 100000.0)]),
         ("{m: 1, n: 1, k: 1, dtype: 1e5}", [(1, 1, 1, "1e5")]),
         ("{m: 1, n: [64,128], k: 1}", [(1, 64, 1), (1, 128, 1)]),
+        ("{m: 1, n: [100,200,300], k: 1}", [(1, 100, 1), (1, 200, 1), (1, 300, 1)]),
+        ("1:1:1\n  - 2:1:1:0.5", [(1, 1, 1, 1.0), (2, 1, 1, 0.5)]),
         ("{m: 1, n: [032, 064], k: 1}", [(1, 32, 1), (1, 64, 1)]),
         ("{m: [1, 2], n: [3, 4], k: 5}", [(1, 3, 5), (1, 4, 5), (2, 3, 5), (2, 4, 5)]),
     ],
@@ -152,6 +154,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 12)
 )
 HUNDRED = str(list(range(1, 101)))
+CUBE = f"{{m: {HUNDRED}, n: {HUNDRED}, k: {HUNDRED}}}"
 REFUSED = {
     "nan": (edit("0.03", ".nan"), 7, "finite number"),
     "infinite": (edit("0.03", "1e999"), 7, "finite number"),
@@ -160,6 +163,16 @@ REFUSED = {
     "thousands": (edit("n: 4096", "n: [1,024]"), 3, "thousands separator"),
     "thousands, bare": (edit("n: 4096", "n: 12,288"), 3, "thousands separator"),
     "decimal comma": (edit("k: 4096", "k: 1, magnitude: 0,5"), 3, "one number or two"),
+    "thousands, no zero": (edit("n: 4096", "n: [14,336]"), 3, "thousands separator"),
+    "thousands, two": (edit("n: 4096", "n: [2,560,5,120]"), 3, "thousands separator"),
+    "thousands, point": (edit("n: 4096", "n: 4.000"), 3, "thousands separator"),
+    "decimal commas": (edit("k: 4096", "k: 1, magnitude: [0,5, 1,5]"), 3, "one number or two"),
+    "no space, list": (edit("ksr: [", "ksr:["), 6, "space"),
+    "own baseline": (CLEAN + "baseline: v2", 8, "nothing would be raced"),
+    "blank baseline": (CLEAN + "baseline:\nseed: 1", 8, "baseline has no value"),
+    "blank loss": (CLEAN + "known_slower: {shape: , up_to: 2, why: x}", 8, "shape has no value"),
+    "many losses": (CLEAN + f"known_slower: {{shape: {CUBE}, up_to: 2, why: x}}", 8, "limit"),
+    "comma bomb": (edit(ROW, f"&a {{m: '{'1, ' * 999}1'}}" + "\n  - *a" * 999), 52, "limit"),
     "fraction": (edit("n: 4096", "n: 40.5"), 3, "whole number"),
     "no space": (edit(ROW, "{m:8, n:4096}"), 3, "space"),
     "no space, block": (edit(ROW, "m:8"), 3, "space"),
@@ -190,7 +203,7 @@ REFUSED = {
     "nesting": ("shapes: " + "[" * 100_000, 1, "limit of 50 levels"),
     "size": (CLEAN + "#" * (1 << 20), 1, "limit of 1 MiB"),
     "values": (edit("m: 8", f"m: [{'1,' * 500_000}]"), 3, "limit of 50,000 values"),
-    "cells": (edit(ROW, f"{{m: {HUNDRED}, n: {HUNDRED}, k: {HUNDRED}}}"), 3, "100,000 cells"),
+    "cells": (edit(ROW, CUBE), 3, "100,000 cells"),
 }
 
 
@@ -231,6 +244,18 @@ def test_a_baseline_is_added_only_if_no_listed_cell_is_the_same(read):
     reused = read(CLEAN + "baseline: {lane: v2, ksr: 2, pdl: on}")
     assert reused.baseline == Variant("v2", dict(ksr=2))
     assert reused.variants == read(CLEAN).variants
+
+
+def test_fields_of_a_family_with_no_annotations():
+    family = Family(
+        shapes=[dict(rows=1)],
+        inputs=lambda magnitude=1, **shape: {},
+        reference=dict,
+        check=lambda got, want, inputs: None,
+        lanes=dict(only=plain),
+    )
+    kinds = {name: field.kinds for name, field in outline("f", "", family).fields.items()}
+    assert kinds == dict(magnitude=(int, float), rows=(int,))
 
 
 def test_known_slower(read):

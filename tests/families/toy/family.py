@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import torch
+from torch.testing import assert_close
 
 from mkbench import Call, Family, Lane, Out, Scratch, Unsupported, close
 
@@ -36,6 +37,11 @@ def sleeps(gpu, x, *, ms=20, most=100):
 
 def clamps(gpu, x, *, ksr=8):
     return [Call(double, args=(x, Out("y", x.shape, x.dtype)), knobs=dict(ksr=min(ksr, 4)))]
+
+
+def changes_a_listed_input(gpu, x):
+    args, knobs = ([x], Out("y", x.shape, x.dtype)), dict(best=torch.ones(3).argmin())
+    return [Call(lambda xs, y: changes_its_input(xs[0], y), args=args, knobs=knobs)]
 
 
 def skips_the_last(x, y):
@@ -110,6 +116,10 @@ FAMILY = Family(
         torch=lane_of(double),
         sleeps=sleeps,
         clamps=clamps,
+        changes_a_listed_input=changes_a_listed_input,
+        asserts=Lane(
+            lane_of(one_nan), check=lambda got, want, _: assert_close(got["y"].double(), want["y"])
+        ),
         keeps_its_first_answer=lane_of(keeps_its_first_answer, Scratch("kept", 64, torch.float32)),
         goes_wrong_when_timed=lane_of(goes_wrong_when_timed, Scratch("count", 1, torch.int32)),
         admits_jitter=Lane(lane_of(jitters), deterministic=False),
