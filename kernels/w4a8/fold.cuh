@@ -133,13 +133,11 @@ class ClusterFold {
   __device__ __forceinline__ ClusterFold(const Problem& problem, const Unit& unit, const Seat& seat,
                                          Shared& shared)
       : problem_(problem), unit_(unit), seat_(seat), shared_(shared) {
-    if (threadIdx.x == 0) {
-      const u32 owned = u32(kTileFragments - unit.slice + kSlices - 1) / kSlices;
-      barrier_init(full());
-      barrier_expect(full(), owned * sizeof(shared.inbox[0]));
-      barrier_publish();
-    }
+    if (threadIdx.x == 0) barrier_init(full());
+    barrier_publish();
     __syncthreads();
+    const u32 owned = u32(kTileFragments - unit.slice + kSlices - 1) / kSlices;
+    if (threadIdx.x == 0) barrier_expect(full(), owned * sizeof(shared.inbox[0]));
     cluster_meet();
   }
 

@@ -118,7 +118,8 @@ def _outcome(job: Job) -> Cubin | CompileError:
     if not job.source.is_file():
         return CompileError(f"there is no file {job.source}")
     folders = (job.source.parent, INCLUDE)
-    options = [f"-arch={job.arch}", "-std=c++17", "-Xptxas=-v", *job.defines]
+    # Where there is a driver NVRTC has a cache of its own, and a hit there has no ptxas report.
+    options = [f"-arch={job.arch}", "-std=c++17", "-Xptxas=-v", "--no-cache", *job.defines]
     files = included_files(job.source, folders)
     texts = [(path.name, hashlib.sha256(text).hexdigest()) for path, text in files.items()]
     identity = [nvrtc_version(), _toolkit_identity(), PROBE_SOURCE, job.kernel, options, texts]

@@ -5,7 +5,7 @@
 // harness can check that every byte was read.
 
 constexpr int kThreads = 256;
-constexpr int kLoadsInFlight = 8;  // for each thread: enough to cover DRAM latency at full rate
+constexpr int kLoadsInFlight = LOADS;  // for each thread; fewer leave room for more launches
 
 __device__ __forceinline__ uint4 load_once(const uint4* from) {
   uint4 v;
@@ -25,7 +25,7 @@ __device__ __forceinline__ unsigned warp_sum(unsigned value) {
 #endif
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, 4)
+extern "C" __global__ void __launch_bounds__(kThreads, kLoadsInFlight > 4 ? 4 : 6)
     read_floor(const uint4* data,     // [count]
                const unsigned* zero,  // [1]
                unsigned* sums,        // [warps in the grid]

@@ -1,5 +1,6 @@
 """The read floor as a family of its own, so that it is checked and timed like any lane."""
 
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -13,7 +14,8 @@ from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Launch, Out, Scratch, Step
 from mkbench.spec.sweep import FLOOR, Variant
 
-BLOCKS_PER_SM = (1, 2, 4)  # the best depends on the size and the regime, so they are raced
+# The best of these depends on the size and the regime, so they are raced.
+BLOCKS_PER_SM, LOADS_IN_FLIGHT = (1, 2, 4), (4, 8)
 _THREADS = 256
 
 
@@ -30,12 +32,21 @@ def _check(got: Named, want: Named, inputs: Named) -> str | None:
     return None if right else "the checksum shows that some bytes were not read"
 
 
-def _read(gpu: Gpu, words: Tensor, *, blocks_per_sm: int = 1) -> list[Step]:
+def _read(gpu: Gpu, words: Tensor, *, blocks_per_sm: int = 1, loads: int = 8) -> list[Step]:
     blocks = blocks_per_sm * gpu.sms
     sums = Out("sums", (blocks * _THREADS // 32,), torch.int32)
     args = (words, Scratch("zero", (1,), torch.int32), sums, len(words))
-    knobs, pdl = dict(blocks_per_sm=blocks_per_sm), gpu.capability >= 90
-    return [Launch("floor.cu", "read_floor", blocks, _THREADS, args, pdl=pdl, knobs=knobs)]
+    launch = Launch(
+        "floor.cu",
+        "read_floor",
+        grid=blocks,
+        block=_THREADS,
+        args=args,
+        pdl=gpu.capability >= 90,
+        defines=dict(LOADS=loads),
+        knobs=dict(blocks_per_sm=blocks_per_sm, loads=loads),
+    )
+    return [launch]
 
 
 FAMILY = Family(
@@ -57,5 +68,6 @@ def floor_case(case: Case, on: torch.device) -> Case:
 
 
 def floor_plans(case: Case, gpu: Gpu) -> list[Plan]:
-    variants = (Variant(FLOOR, {"blocks_per_sm": each}) for each in BLOCKS_PER_SM)
+    settings = product(BLOCKS_PER_SM, LOADS_IN_FLIGHT)
+    variants = (Variant(FLOOR, dict(blocks_per_sm=each, loads=loads)) for each, loads in settings)
     return [make_plan(case, variant, Path(__file__).parent, gpu) for variant in variants]

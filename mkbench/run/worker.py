@@ -36,4 +36,4 @@ def serve(descriptor: int, parent: int) -> None:
             pipe.send(error)
         except ContextLost as error:
             pipe.send(Faulted(str(error)))
-            return
+            os._exit(1)  # every destructor would report the same error again

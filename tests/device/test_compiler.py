@@ -1,12 +1,17 @@
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from mkbench import Stamps
+from mkbench import Fixture, Stamps
 from mkbench.device.compiler import CompileError, Compiler, Job
 from mkbench.device.signature import ArgumentError, cast_arguments
+from mkbench.paths import PACKAGE
+from mkbench.run.case import Case
+from mkbench.run.floor import FAMILY, floor_plans
+from mkbench.spec.gpu import NOMINAL
 
 
 @pytest.fixture
@@ -54,6 +59,15 @@ def test_the_cache_is_used_tells_options_apart_and_mends_itself(build):
 def test_errors_name_the_place(build, source, message):
     with pytest.raises(CompileError, match=message):
         build(source)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", *NOMINAL])
+def test_the_harness_kernels_compile_without_a_spill(arch):
+    jobs = [Job(PACKAGE / "device" / "timer.cu", name, arch) for name in ("gate", "touch", "tick")]
+    case = Case(FAMILY, "", Fixture(FAMILY.inputs), dict(nbytes=64), 0, torch.device("cpu"))
+    for plan in floor_plans(case, replace(NOMINAL["sm_90a"], arch=arch)):
+        jobs += plan.jobs.values()
+    assert not any(Compiler().cubin(job).stack_bytes for job in jobs)
 
 
 def test_stamps_compile_to_nothing_when_off(build):

@@ -76,7 +76,9 @@ def test_stamps_read_both_w4a8_lanes(cli, tmp_path):
     assert "no launch has a Stamps argument" in result.json["reason"]  # of the torch lane
 
 
-def test_doctor(cli):
-    result = cli("doctor")
-    assert result.code == 0, result.out
-    assert "ticks every" in result.out
+def test_doctor_with_a_cold_cache_twice(cli, tmp_path):
+    """The second time, NVRTC's own cache has seen the kernels and ours has not."""
+    for cache in ("first", "second"):
+        result = cli("doctor", MKBENCH_CACHE=str(tmp_path / cache))
+        assert result.code == 0, result.out
+        assert "ticks every" in result.out
