@@ -9,12 +9,22 @@ from torch import Tensor
 from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input
 from mkbench.formats.records import STRIP_COLUMNS, pack_records
 
-from .plan import FRAGMENT_BYTES, X_BAND_BYTES, Plan, Problem, ceil_div, check_tile, make_plan
+from .plan import (
+    FRAGMENT_BYTES,
+    MAX_CLUSTER,
+    X_BAND_BYTES,
+    Plan,
+    Problem,
+    ceil_div,
+    check_tile,
+    make_plan,
+)
 from .rule import wave_rule
 
 Auto = Literal["auto"]
 
-RULE_TILE = 128  # the columns that the wave rule counts as a tile, unless one is given
+WIDE_TILE, NARROW_TILE = 128, 64  # the columns that the wave rule counts as a tile
+FEW_WEIGHTS_PER_SM = 32768  # with no more, a fold's latency outweighs an idle SM
 COUNTERS_BYTES = 256  # sizeof(Counters) in v1.cu
 
 records = once_per_input(pack_records)
@@ -36,8 +46,7 @@ def v2(
     problem = Problem(len(x), len(codes), x.shape[1])
     ksr, columns = _resolve(gpu, problem, ksr, tile)
     if fold == "auto":
-        # Larger clusters are placed two blocks to an SM while other SMs stand idle.
-        fold = "cluster" if ksr == 2 else "global"
+        fold = "cluster" if _cluster_pays(gpu, problem, ksr) else "global"
     plan = make_plan(gpu, problem, ksr, columns, persistent=False, cluster_fold=fold == "cluster")
     launch = _launch("v2", gpu, problem, plan, (x, records(codes, scales)), (), alpha, pdl)
     cluster = ksr if plan.cluster_fold else 1
@@ -75,8 +84,21 @@ def _resolve(
     if columns is not None:
         check_tile(columns)
     if ksr == "auto":
-        ksr = wave_rule(ceil_div(problem.n, columns or RULE_TILE), _slots(gpu), problem.k_blocks)
+        tiles = ceil_div(problem.n, columns or _rule_tile(gpu, problem))
+        ksr = wave_rule(tiles, _slots(gpu), problem.k_blocks)
     return ksr, columns
+
+
+def _rule_tile(gpu: Gpu, problem: Problem) -> int:
+    """Every tile quantises x again, so only one band of x can afford narrow ones."""
+    fit_twice = 2 * ceil_div(problem.n, NARROW_TILE) <= _slots(gpu)
+    return NARROW_TILE if problem.bands == 1 and fit_twice else WIDE_TILE
+
+
+def _cluster_pays(gpu: Gpu, problem: Problem, ksr: int) -> bool:
+    """Clusters of more than two are placed two blocks to an SM, while other SMs stand idle."""
+    small = problem.bands == 1 and problem.n * problem.k <= FEW_WEIGHTS_PER_SM * gpu.sms
+    return 2 <= ksr <= (MAX_CLUSTER if small else 2)
 
 
 def _slots(gpu: Gpu) -> int:

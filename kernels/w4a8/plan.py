@@ -13,6 +13,7 @@ MAX_STRIPS = 16  # in a tile
 MAX_CLUSTER = 8  # the portable limit
 MAX_STAGES = 32
 WARPS = 8  # two such blocks on an SM may have 128 registers a thread
+STREAMING_WARPS = 16  # and two of these, 64
 X_BAND_BYTES = 2176
 BAND_PIECES = 64  # in one k-block of one band of x; see quantise.cuh
 FRAGMENT_BYTES = 512
@@ -34,6 +35,10 @@ class Problem:
     m: int
     n: int
     k: int
+
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.m, 8)
 
     @property
     def strips(self) -> int:
@@ -108,7 +113,7 @@ def make_plan(
         cluster_fold=cluster_fold,
         even_slices=problem.k_blocks % ksr == 0,
         even_n=problem.n % 2 == 0,
-        bands=ceil_div(problem.m, 8),
+        bands=problem.bands,
         tile_strips=strips,
         slice_blocks=ceil_div(problem.k_blocks, ksr),
         warps=WARPS,
@@ -116,8 +121,12 @@ def make_plan(
         n_warps=ceil_div(strips, warp_strips),
     )
     # Half an SM, so that the next launch can copy its weights beside this one; else a whole block.
-    for budget in (gpu.shared_per_sm // 2 - gpu.shared_reserved, gpu.shared_per_block):
-        if plan := _with_stages(_with_chunk(outline, budget), budget):
+    half = gpu.shared_per_sm // 2 - gpu.shared_reserved
+    choices = [(outline, half), (outline, gpu.shared_per_block)]
+    if _wants_more_warps(gpu, outline, half):
+        choices.insert(0, (replace(outline, warps=STREAMING_WARPS), half))
+    for choice, budget in choices:
+        if plan := _with_stages(_with_chunk(choice, budget), budget):
             return replace(plan, early=_early_blocks(gpu, plan))
     raise Unsupported(f"the tile does not fit in {gpu.shared_per_block} shared bytes")
 
@@ -145,6 +154,17 @@ def _fitted_strips(gpu: Gpu, problem: Problem, ksr: int) -> int:
     """The narrowest tile that needs no more waves, of one block an SM, than the widest does."""
     waves = ceil_div(ceil_div(problem.strips, MAX_STRIPS) * ksr, gpu.sms)
     return ceil_div(problem.strips, waves * gpu.sms // ksr)
+
+
+def _wants_more_warps(gpu: Gpu, plan: Plan, budget: int) -> bool:
+    """A large unit spends its time in the multiply loop, where more warps hide more latency.
+
+    Their registers do for one unit a block, and one chunk of one band of x. Both lanes must choose
+    alike, since the warps set the order of the sums.
+    """
+    large = plan.tile_strips * plan.slice_blocks * RECORD_BYTES > gpu.shared_per_sm // 3
+    one_chunk = plan.bands == 1 and plan.slice_blocks * X_BAND_BYTES <= budget // 3
+    return large and one_chunk and plan.units <= gpu.sms
 
 
 def _with_chunk(plan: Plan, budget: int) -> Plan:

@@ -9,6 +9,10 @@
 
 namespace w4a8 {
 
+// Unrolling pays only in large units, which are those that get more than eight warps. Their
+// registers do for a loop that unrolls whole, and not for one with a remainder.
+constexpr int kUnrolledSteps = kWarps > 8 && kChunkBlocks <= 4 * kKWarps ? 4 : 1;
+
 // A warp's fragments, [strip][band] flattened.
 struct Sums {
   float4 fragments[kWarpFragments];
@@ -91,7 +95,7 @@ __device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, 
       const int block = seat.k_warp + e * kKWarps;
       if (block < end) multiply_block(early[e], shared.x[block], seat.lane, sums);
     }
-#pragma unroll 1
+#pragma unroll kUnrolledSteps
     for (int step = kEarly; step < (kChunkBlocks + kKWarps - 1) / kKWarps; ++step) {
       const int block = seat.k_warp + step * kKWarps;
       if (block >= end) break;

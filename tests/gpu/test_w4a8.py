@@ -34,9 +34,11 @@ def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
     assert "does not fit" not in result.out
 
 
-@pytest.mark.parametrize(("m", "tile"), [(8, 32), (17, 64), (32, 256)])
-def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, tile):
-    case = rig.case(m=m, n=4000, k=4096)
+@pytest.mark.parametrize(
+    ("m", "k", "tile"), [(8, 4096, 32), (8, 2048, 112), (17, 4096, 64), (32, 4096, 256)]
+)
+def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, k, tile):
+    case = rig.case(m=m, n=4000, k=k)
     v1, v2 = (rig.outputs(case, lane, ksr=1, tile=tile)["y"] for lane in ("v1", "v2"))
     assert v1.isfinite().all()
     assert same_bits(v1, v2) is None

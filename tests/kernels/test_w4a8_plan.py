@@ -58,6 +58,20 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
     assert (planned.units or planned.blocks) == tiles * planned.knobs["ksr"]
 
 
+@given(
+    st.sampled_from(list(NOMINAL.values())),
+    st.tuples(st.integers(1, 32), st.integers(1, 40000), st.integers(1, 256)),
+    st.sampled_from(["auto", 16, 64, 256]),
+)
+def test_both_lanes_add_in_the_same_order_at_ksr_1(gpu, sizes, tile):
+    m, n, k_blocks = sizes
+    v1, v2 = (
+        launch(lane, gpu, m, n, 128 * k_blocks, ksr=1, tile=tile).defines
+        for lane in (lanes.v1, lanes.v2)
+    )
+    assert (v1["K_WARPS"], v1["CHUNK_BLOCKS"]) == (v2["K_WARPS"], v2["CHUNK_BLOCKS"])
+
+
 @pytest.mark.parametrize(
     ("m", "knobs", "reason"),
     [
