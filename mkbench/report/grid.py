@@ -68,11 +68,11 @@ def _show(
     shapes = [shape_text(cells[0].shape) for cells, _ in rows]
     first = max(map(len, [shape_heading(record), *shapes]))
     pages: list[list[Variant]] = [[]]
-    used = first
+    used, gap = first, 1 if pad else 2  # the places for marks set the columns apart too
     for variant in variants:
         entries = (each.get(variant, "") for _, each in rows)
         texts = [names[variant] + pad, *(e if isinstance(e, str) else e[0] for e in entries)]
-        width = 2 + max(map(len, texts))
+        width = gap + max(map(len, texts))
         if pages[-1] and used + width > WIDTH:
             pages.append([])
             used = first
@@ -83,7 +83,8 @@ def _show(
             [shape, *(entries.get(variant, "") for variant in page)]
             for shape, (_, entries) in zip(shapes, rows, strict=True)
         ]
-        out.table([shape_heading(record), *(names[variant] + pad for variant in page)], body)
+        header = [shape_heading(record), *(names[variant] + pad for variant in page)]
+        out.table(header, body, gap=gap)
 
 
 def _column_names(variants: Sequence[Variant]) -> tuple[dict[Variant, str], str]:

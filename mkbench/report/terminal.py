@@ -48,9 +48,11 @@ class Terminal:
         self.line()
         self.line((text, "bold"))
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[Entry]], left: int = 1) -> None:
+    def table(
+        self, header: Sequence[str], rows: Iterable[Sequence[Entry]], left: int = 1, gap: int = 2
+    ) -> None:
         """The first `left` columns are flush left, and the others, of figures, flush right."""
-        table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, 2))
+        table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, gap))
         for index, name in enumerate(header):
             justify = index < left
             table.add_column(_text(name), justify="left" if justify else "right", overflow="fold")
