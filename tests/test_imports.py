@@ -9,7 +9,8 @@ import pytest
 from tests.support import KSR_RECORD, ROOT, environment
 
 # No package imports one that comes after it.
-ORDER = ["errors", "paths", "spec", "formats", "record", "judge", "device", "run", "report", "cli"]
+ORDER = ["errors", "paths", "files", "spec", "formats", "record", "judge", "pins", "device", "run"]
+ORDER += ["trace", "report", "nightly", "cli"]
 ONLY_IN = {"cupy": "device", "cuda": "device", "pynvml": "device", "rich": "report", "click": "cli"}
 SOURCES = [path for path in (ROOT / "mkbench").rglob("*.py") if path.parent.name != "mkbench"]
 
@@ -39,10 +40,12 @@ def test_data_goes_one_way_and_each_library_has_one_home():
     [
         (["--help"], {"rich", "yaml", "numpy"}),
         (["show", str(KSR_RECORD)], set()),
+        (["trace", "trace.json"], set()),
         (["sweep", "w4a8", "--device", "cpu"], set()),
     ],
 )
 def test_the_parent_process_never_imports_torch_or_cuda(tmp_path, args, also_absent):
+    (tmp_path / "trace.json").write_text('[{"cat": "kernel", "ts": 0, "dur": 1, "tid": 7}]')
     command = [sys.executable, "-X", "importtime", "-m", "mkbench", *args]
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0

@@ -3,7 +3,7 @@
 import click
 
 from mkbench import __version__
-from mkbench.cli import build, doctor, exact, listing, show, stamps, sweep
+from mkbench.cli import build, doctor, exact, listing, show, stamps, sweep, trace
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -17,5 +17,5 @@ def main() -> None:
     """
 
 
-for _module in (sweep, exact, stamps, build, listing, show, doctor):
+for _module in (sweep, exact, stamps, build, listing, show, trace, doctor):
     main.add_command(_module.command)

@@ -10,7 +10,7 @@ NO_GPU = dict(CUDA_VISIBLE_DEVICES="")
 
 def test_help_lists_the_commands(cli):
     listed = cli("--help").out.partition("Commands:")[2].split()
-    assert {"sweep", "exact", "stamps", "build", "list", "show", "doctor"} <= set(listed)
+    assert {"sweep", "exact", "stamps", "build", "list", "show", "trace", "doctor"} <= set(listed)
 
 
 @pytest.mark.parametrize("command", [["sweep", "ksr"], ["doctor"]])

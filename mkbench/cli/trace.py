@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mkbench.cli.common import exits, print_json
+
+
+@click.command("trace")
+@exits
+@click.option(
+    "--kernel",
+    multiple=True,
+    metavar="TEXT",
+    help="List each launch position of the kernels with TEXT in their names. May be repeated.",
+)
+@click.option("--anchor", metavar="TEXT", help="Start a step at each launch of this kernel.")
+@click.option("--main-stream", type=int, metavar="ID", help="[default: the most kernel time]")
+@click.option("--gpu", type=int, metavar="ID", help="[default: the most kernel time]")
+@click.option("--keep-warm-up", is_flag=True, help="Count even first steps that differ.")
+@click.option(
+    "--csv",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    help="Also write the launch positions: those of --kernel, or else all.",
+)
+@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("other", type=click.Path(path_type=Path), required=False)
+def command(
+    file: Path,
+    other: Path | None,
+    kernel: tuple[str, ...],
+    csv: Path | None,
+    as_json: bool,
+    **choices: Any,
+) -> int:
+    """Show what kernels cost inside a step of a profiler trace.
+
+    FILE is a Chrome trace from torch.profiler, gzipped or not. With OTHER, the two are compared
+    position by position. Needs no GPU.
+    """
+    from dataclasses import replace
+
+    from mkbench.files import refuse_to_overwrite, write_whole
+    from mkbench.report import trace_data
+    from mkbench.report.terminal import Terminal
+    from mkbench.report.trace import show_trace, show_traces
+    from mkbench.trace.analysis import Question, analyse
+    from mkbench.trace.positions import pair_positions
+
+    refuse_to_overwrite(csv, (file, other or file), "--csv")
+    question = Question(kernels=kernel or (("",) if other or csv else None), **choices)
+    a = analyse(file, question)
+    if other:
+        b = analyse(other, question)
+        pairs = pair_positions(a.positions or [], b.positions or [])
+        if csv:
+            write_whole(csv, trace_data.pairs_csv(pairs))
+        if as_json:
+            print_json(trace_data.pairs_document(a, b, pairs))
+        else:
+            show_traces(Terminal(), a, b, pairs)
+        return 0
+    if csv:
+        write_whole(csv, trace_data.positions_csv(a.positions or []))
+    if as_json:
+        print_json(trace_data.trace_document(a))
+    else:
+        show_trace(Terminal(), a if kernel else replace(a, positions=None))
+    return 0

@@ -1,0 +1,20 @@
+"""CSV in which a name stays text, even to a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from mkbench.report.terminal import plain
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_field, row) for row in (header, *rows))
+    return text.getvalue()
+
+
+def _field(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = plain(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,91 @@
+"""Everything that `mkbench trace` says about one file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mkbench.errors import BadInput
+from mkbench.trace.positions import Position, find_positions
+from mkbench.trace.reader import read_trace
+from mkbench.trace.steps import OUTSIDE, find_steps, matching, without_warm_up
+from mkbench.trace.streams import (
+    Exposed,
+    Matched,
+    Stream,
+    exposed_kernels,
+    main_cover,
+    pick_main_stream,
+    summarise_matched,
+    summarise_streams,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    kernels: tuple[str, ...] | None = None  # texts to find positions for; ("",) finds them all
+    anchor: str | None = None
+    main_stream: int | None = None
+    gpu: int | None = None
+    keep_warm_up: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    """docs/trace.md describes every field."""
+
+    file: str
+    gpu: int
+    gpus: list[int]
+    kernels: int
+    skipped_events: int
+    main_stream: int
+    why_main_stream: str
+    steps: int
+    steps_from: str
+    anchor: str | None
+    empty_steps: int
+    warm_up_steps: int
+    why_warm_up: str | None
+    kernels_outside_steps: int
+    streams: list[Stream]
+    exposure: list[Exposed]
+    matched: Matched | None
+    positions: list[Position] | None
+
+
+def analyse(path: Path, question: Question) -> Analysis:
+    trace = read_trace(path, question.gpu)
+    kernels, matched, positions = trace.kernels, None, None
+    try:
+        main_stream, why_main_stream = pick_main_stream(kernels, question.main_stream)
+        steps = find_steps(trace, main_stream, question.anchor)
+        if not question.keep_warm_up:
+            steps = without_warm_up(kernels, steps)
+        if question.kernels:
+            rows = np.intersect1d(matching(kernels, question.kernels, "--kernel"), steps.kept_rows)
+            matched = summarise_matched(kernels, steps, rows)
+            positions = find_positions(kernels, steps, main_stream, rows)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from error
+    main, in_a_step = main_cover(kernels, main_stream), steps.of_kernel != OUTSIDE
+    return Analysis(
+        file=str(path),
+        gpu=trace.gpu,
+        gpus=trace.gpus,
+        kernels=len(kernels),
+        skipped_events=trace.skipped,
+        main_stream=main_stream,
+        why_main_stream=why_main_stream,
+        steps=steps.count,
+        steps_from=steps.source,
+        anchor=steps.anchor,
+        empty_steps=steps.count - len(np.unique(steps.of_kernel[in_a_step])),
+        warm_up_steps=steps.warm_up,
+        why_warm_up=steps.why_warm_up,
+        kernels_outside_steps=int((~in_a_step).sum()),
+        streams=summarise_streams(kernels, steps, main),
+        exposure=exposed_kernels(kernels, steps, main, main_stream),
+        matched=matched,
+        positions=positions,
+    )

@@ -1,0 +1,48 @@
+"""The kernels of one GPU, as columns. Times are whole nanoseconds, so their sums are exact."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+NEVER = -(1 << 63)
+
+
+@dataclass(frozen=True)
+class Config:
+    grid: tuple[int, ...] | None
+    block: tuple[int, ...] | None
+    registers: int | None
+    shared_bytes: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernels:
+    """In order of start."""
+
+    start: Ints
+    end: Ints
+    stream: Ints
+    name: Ints  # an index into `names`
+    config: Ints  # and into `configs`
+    launched: Ints  # when the host launched it, or NEVER where the trace does not say
+    names: list[str]
+    configs: list[Config]
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def named(self, texts: tuple[str, ...]) -> NDArray[np.bool_]:
+        """Which kernels have one of these texts in their names."""
+        return np.array([any(text in name for text in texts) for name in self.names])[self.name]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace:
+    kernels: Kernels
+    gpu: int
+    gpus: list[int]  # all that ran a kernel
+    markers: list[tuple[int, int]]  # the start and end of each profiler step, in order
+    markers_on_host: bool
+    skipped: int  # kernel events with no usable time or stream

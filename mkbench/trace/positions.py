@@ -1,0 +1,141 @@
+"""One row for each launch within a step: the third GEMM of every step is one position."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mkbench.errors import BadInput
+from mkbench.trace import columns
+from mkbench.trace.columns import Cover, group_by, mode_in, ordinal_in, quantile_in
+from mkbench.trace.kernels import Ints, Kernels
+from mkbench.trace.steps import Steps
+
+MAX_POSITIONS = 100_000
+_NONE = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Position:
+    """Times are medians over the steps, and the rest is what is most usual."""
+
+    position: int  # from 1
+    kernel: str
+    stream: int
+    steps: int  # that have it
+    median_us: float
+    p10_us: float
+    p90_us: float
+    gap_us: float | None  # negative where it starts before its stream is free, as with PDL
+    overlap_us: float
+    predecessor: str | None
+    beside: str | None  # of the kernels that it overlaps on other streams, the last to end
+    grid: tuple[int, ...] | None
+    block: tuple[int, ...] | None
+    registers: int | None
+    shared_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Pair:
+    a: Position | None
+    b: Position | None
+
+    @property
+    def change_us(self) -> float | None:
+        return round(self.b.median_us - self.a.median_us, 4) if self.a and self.b else None
+
+    @property
+    def ratio(self) -> float | None:
+        a, b = self.a, self.b
+        return b.median_us / a.median_us if a and b and a.median_us else None
+
+
+def find_positions(kernels: Kernels, steps: Steps, main_stream: int, rows: Ints) -> list[Position]:
+    """`rows` lie in the steps that are kept.
+
+    Launches are counted by name, so that two streams that race do not mix their kernels up.
+    """
+    step, name = steps.of_kernel[rows], kernels.name[rows]
+    on_main = (kernels.stream[rows] == main_stream).astype(np.int64)
+    position, first = group_by(name, on_main, ordinal_in(group_by(step, name, on_main)[0]))
+    if (count := len(first)) > MAX_POSITIONS:
+        raise BadInput(
+            f"a step has {count:,} launch positions, over the limit of {MAX_POSITIONS:,}; "
+            "narrow them with --kernel, or cut shorter steps with --anchor"
+        )
+    stream = group_by(kernels.stream)[0]
+    previous = columns.previous_in(stream)[rows]
+    follows = previous != _NONE
+    gap = kernels.start[rows] - columns.running_max_in(stream, kernels.end)[previous]
+    start, end = kernels.start[rows], kernels.end[rows]
+    # While a kernel runs its own stream is busy, so another is wherever two are.
+    two_busy = Cover(*columns.without_repeats(stream, kernels.start, kernels.end), depth=2)
+    overlap = two_busy.within(start, end)
+
+    def microseconds(values: Ints, share: float = 0.5, of: Ints = position) -> list[float]:
+        found: list[float] = (quantile_in(of, values, count, share) / 1000).round(4).tolist()
+        return found
+
+    def usual(values: Ints) -> list[int]:
+        found: list[int] = mode_in(position, values, count).tolist()
+        return found
+
+    def usual_names(others: Ints) -> list[str | None]:
+        names = usual(np.where(others == _NONE, _NONE, kernels.name[others]))
+        return [None if each == _NONE else kernels.names[each] for each in names]
+
+    gaps = microseconds(gap[follows], of=position[follows])
+    fields = dict(
+        kernel=usual_names(rows),
+        stream=usual(kernels.stream[rows]),
+        steps=np.bincount(position).tolist(),
+        median_us=microseconds(end - start),
+        p10_us=microseconds(end - start, 0.1),
+        p90_us=microseconds(end - start, 0.9),
+        gap_us=[None if math.isnan(each) else each for each in gaps],
+        overlap_us=microseconds(overlap),
+        predecessor=usual_names(previous),
+        beside=usual_names(np.where(overlap > 0, _beside(kernels, rows), _NONE)),
+    )
+    configs = [vars(kernels.configs[each]) for each in usual(kernels.config[rows])]
+    order = np.lexsort((first, quantile_in(position, ordinal_in(step), count, 0.5)))
+    return [
+        Position(position=at, **{key: column[i] for key, column in fields.items()}, **configs[i])
+        for at, i in enumerate(order.tolist(), 1)
+    ]
+
+
+def _beside(kernels: Kernels, rows: Ints) -> Ints:
+    """Of the kernels on other streams that start before each row ends, the last to end."""
+    ends, streams = kernels.end.tolist(), kernels.stream.tolist()
+    # After each kernel: the last to end so far, and the last to end on any other stream than its.
+    leaders, seconds = np.empty((2, len(kernels)), np.int64)
+    leader, second = 0, _NONE
+    for row, end in enumerate(ends):
+        elsewhere = streams[row] != streams[leader]
+        if end > ends[leader]:
+            leader, second = row, leader if elsewhere else second
+        elif elsewhere and (second == _NONE or end > ends[second]):
+            second = row
+        leaders[row], seconds[row] = leader, second
+    last = np.searchsorted(kernels.start, kernels.end[rows]) - 1
+    own = kernels.stream[leaders[last]] == kernels.stream[rows]
+    return np.where(own, seconds[last], leaders[last])
+
+
+def pair_positions(a: Sequence[Position], b: Sequence[Position]) -> list[Pair]:
+    """By name, in order. What is left pairs up in order too, if both sides have as much left."""
+    waiting: dict[str, deque[Position]] = defaultdict(deque)
+    for each in b:
+        waiting[each.kernel].append(each)
+    partner = {each.position: waiting[each.kernel].popleft() for each in a if waiting[each.kernel]}
+    only_a = [each.position for each in a if each.position not in partner]
+    only_b = sorted((each for left in waiting.values() for each in left), key=lambda p: p.position)
+    if len(only_a) == len(only_b):
+        partner |= zip(only_a, only_b, strict=True)
+        only_b = []
+    pairs = [Pair(each, partner.get(each.position)) for each in a]
+    return pairs + [Pair(None, each) for each in only_b]

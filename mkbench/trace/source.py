@@ -1,0 +1,169 @@
+"""Streams the events out of a Chrome trace file, mending what profilers write that is not JSON."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, cast
+
+import ijson
+import numpy as np
+
+from mkbench.errors import BadInput
+
+MAX_BYTES = 4 << 30  # once unpacked
+MAX_STRETCH = 32 << 20  # from one event to the next; the parser is quadratic in a token's length
+MAX_DEPTH = 8000  # and in the depth of nesting
+_PIECE = 1 << 16
+_BEST_DEFLATE = 1032  # no gzip file unpacks to more times its size
+_MAX_DIGITS = 400  # ijson crashes on an integer that is too long for Python's int()
+
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_EVENT_LIST = re.compile(rb'"traceEvents" *: *\[')
+_NOT_FINITE = re.compile(rb'": *-?(?:nan|NaN|inf|Infinity)(?= *(?:[,}]|$))')
+_ESCAPE = re.compile(
+    rb'\\(?:(?P<valid>["\\/bfnrt]|u(?![dD][89a-fA-F])[0-9a-fA-F]{4}'
+    rb"|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})"
+    rb"|(?P<lone_surrogate>u[0-9a-fA-F]{4}))?"
+)
+
+
+class _Refused(Exception):
+    pass
+
+
+def trace_events(path: Path) -> Iterator[dict[str, Any]]:
+    """Fractions come as Decimal, since a float cannot hold an epoch time to the nanosecond."""
+    try:
+        with path.open("rb") as file:
+            yield from _Events(_text(_unpacked(file, path)))
+        return
+    except _Refused as error:
+        cause = str(error)
+    except EOFError:
+        cause = "damaged: the gzip stream is cut short"
+    except (gzip.BadGzipFile, zlib.error) as error:
+        cause = f"damaged: the gzip stream is corrupt ({error})"
+    except OSError as error:
+        cause = str(error.strerror)
+    except ArithmeticError:
+        cause = "damaged: a number is out of range"
+    except ijson.JSONError as error:
+        cause = "damaged: " + _json_complaint(error)
+    raise BadInput(f"{path}: {cause}")
+
+
+def _json_complaint(error: Exception) -> str:
+    said = error.args[0]
+    first, *context = (said.decode(errors="replace") if isinstance(said, bytes) else said).split(
+        "\n"
+    )
+    if "premature EOF" in first:
+        return "the JSON is cut short"
+    near = " ".join(context[0].split()) if context else ""
+    return f"not valid JSON ({first.rstrip('.')})" + (f" near `{near}`" if near else "")
+
+
+def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader:
+    size = path.stat().st_size
+    _check_size(size)
+    if not file.peek(2).startswith(b"\x1f\x8b"):
+        return file
+    # Unpacking alone is many times quicker than parsing, so a refusal need not wait for that.
+    if file.seekable() and size * _BEST_DEFLATE > MAX_BYTES:
+        with gzip.open(file) as trial:
+            while trial.read(1 << 20):
+                _check_size(trial.tell())
+        file.seek(0)
+    return cast(io.BufferedReader, gzip.open(file))
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise _Refused(f"over the limit of {MAX_BYTES >> 30} GiB for an unpacked trace")
+
+
+def _text(file: io.BufferedReader) -> IO[str]:
+    wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "replace", newline="")
+
+
+class _Events:
+    """To the parser it is a file of valid JSON, and to the caller the events in that."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+        self._size = self._stretch = self._depth = 0  # the last two since the latest event
+        self._held = b""
+        while not self._held and (piece := self._next_piece()):
+            self._held = piece.lstrip()
+        if not self._held.startswith((b"[", b"{")):
+            raise _Refused(f"not a trace: it is {'not JSON' if self._held else 'empty'}")
+        self._bare = self._has_list = self._held.startswith(b"[")
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        items = found = False
+        for event in ijson.items(self, "item" if self._bare else "traceEvents.item"):
+            self._stretch = self._depth = 0
+            items = True
+            if isinstance(event, dict) and ("ph" in event or "ts" in event):
+                found = True
+                yield event
+        if not found and (items or not self._has_list):
+            lacks = "events with `ph` or `ts`" if items else "`traceEvents` list"
+            raise _Refused(f"not a profiler trace: it has no {lacks}")
+
+    def read(self, size: int) -> bytes:
+        """Hands on all up to the last comma, which nothing that needs mending can straddle."""
+        if size == 0:  # the parser's way of asking whether this is bytes or text
+            return b""
+        parts = [self._held]
+        while piece := self._next_piece():
+            if (cut := piece.rfind(b",")) >= 0:
+                self._held = piece[cut:]
+                return self._checked(b"".join([*parts, piece[:cut]]))
+            parts.append(piece)
+        rest, self._held = b"".join(parts).rstrip(), b""
+        # The format lets a bare array go without its closing bracket.
+        if self._bare and rest.endswith((b"}", b",")):
+            rest = rest.removesuffix(b",") + b"]"
+        return self._checked(rest)
+
+    def _next_piece(self) -> bytes:
+        piece = self._text.read(_PIECE).encode()
+        self._size += len(piece)
+        self._stretch += len(piece)
+        _check_size(self._size)
+        if self._stretch > MAX_STRETCH:
+            raise _Refused(f"over the limit of {MAX_STRETCH >> 20} MiB without a trace event")
+        return piece.translate(_CONTROLS_TO_SPACES)
+
+    def _checked(self, piece: bytes) -> bytes:
+        if steps := piece.translate(_BRACKET_STEPS, _NOT_BRACKETS):
+            depths = self._depth + np.frombuffer(steps, np.int8).cumsum()
+            if depths.max() > MAX_DEPTH:
+                raise _Refused(f"over the limit of {MAX_DEPTH:,} levels of nesting")
+            self._depth = max(0, int(depths[-1]))
+        self._has_list = self._has_list or bool(_EVENT_LIST.search(piece))
+        return _mended(piece)
+
+
+def _mended(piece: bytes) -> bytes:
+    if b"\\" in piece:
+        piece = _ESCAPE.sub(_mended_escape, piece)
+    if b"0" * _MAX_DIGITS in piece.translate(_DIGITS_TO_ZERO):
+        piece = re.sub(rb"[0-9]+", lambda digits: digits[0][:_MAX_DIGITS], piece)
+    if any(word in piece for word in (b"nan", b"NaN", b"inf", b"Infinity")):
+        piece = _NOT_FINITE.sub(b'":null', piece)
+    return piece
+
+
+def _mended_escape(escape: re.Match[bytes]) -> bytes:
+    """A backslash that escapes nothing, as in a Windows path, stands for itself."""
+    return escape[0] if escape["valid"] else rb"\ufffd" if escape["lone_surrogate"] else rb"\\"
