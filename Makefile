@@ -3,7 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA_SOURCES := $(shell find kernels mkbench tests -name '*.cu' -o -name '*.cuh')
 
-.PHONY: run test lint format
+.PHONY: install run test lint format
+
+install: $(VENV)/installed
 
 run: $(VENV)/installed
 	$(BIN)/mkbench sweep ksr --device auto

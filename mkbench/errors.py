@@ -8,6 +8,10 @@ class MkbenchError(Exception):
     exit_code = 1
 
 
+class Failed(MkbenchError):
+    """What was asked about is wrong, as with a pin whose commit does not exist."""
+
+
 class BadInput(MkbenchError):
     """The command line, a sweep file, a family or a record cannot be used."""
 

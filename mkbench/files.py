@@ -1,7 +1,10 @@
 """Writing a file so that a kill or a full disk leaves the old one whole."""
 
 import os
+import re
 import secrets
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from mkbench.errors import BadInput
@@ -13,12 +16,12 @@ def write_whole(path: Path, content: str | bytes) -> None:
         if path.exists() and not path.is_file():  # a pipe or a device, which cannot be replaced
             path.write_bytes(data)
         else:
-            _replace(path.resolve(), data)
+            replace_file(path.resolve(), data)
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from error
 
 
-def _replace(path: Path, data: bytes) -> None:
+def replace_file(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".mkbench-{secrets.token_hex(8)}.tmp")
     try:
@@ -31,6 +34,21 @@ def _replace(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def refuse_to_overwrite(output: Path | None, inputs: tuple[Path, ...], option: str) -> None:
-    if output and any(os.path.realpath(output) == os.path.realpath(each) for each in inputs):
+def refuse_to_overwrite(
+    output: Path | None, inputs: Iterable[Path], option: str, *, records: bool = True
+) -> None:
+    """A slip on the command line must not cost an input, or any record."""
+    if output is None:
+        return
+    if any(os.path.realpath(output) == os.path.realpath(each) for each in inputs):
         raise BadInput(f"{option}: {output} is an input, so it is not replaced")
+    with suppress(OSError):  # writing it will say what is wrong
+        if records and is_record(output):
+            raise BadInput(f"{option}: {output} is a record, so it is not replaced")
+
+
+def is_record(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.match(rb'\{\s*"kind":\s*"run"', file.read(32)))

@@ -9,6 +9,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_locks(tmp_path_factory):
+    """Test processes that run side by side must not wait for each other."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MKBENCH_LOCKS", str(tmp_path_factory.mktemp("locks")))
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path):
     return partial(mkbench, tmp_path)

@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE
 
 ROOT = Path(__file__).resolve().parents[1]
 FAMILIES = ROOT / "tests" / "families"
@@ -48,3 +50,17 @@ def write_sweep(folder, family, **sections):
     name = str(FAMILIES / family) if (FAMILIES / family).is_dir() else family
     path.write_text(json.dumps({"family": name, **sections}))
     return path
+
+
+def start(folder, *args, **variables):
+    """For a test that acts while the command runs."""
+    command, pipes = [*MKBENCH, *map(str, args)], dict(stdout=PIPE, stderr=PIPE, text=True)
+    return subprocess.Popen(command, cwd=folder, env=environment(**variables), **pipes)
+
+
+def wait_for_text(path, process):
+    deadline = time.monotonic() + 120
+    while not (path.exists() and path.read_text()):
+        assert time.monotonic() < deadline and process.poll() is None
+        time.sleep(0.05)
+    return path.read_text()

@@ -3,7 +3,21 @@
 import click
 
 from mkbench import __version__
-from mkbench.cli import build, doctor, exact, listing, show, stamps, sweep, trace
+from mkbench.cli import (
+    build,
+    compare,
+    doctor,
+    exact,
+    listing,
+    merge,
+    nightly,
+    pins,
+    report,
+    show,
+    stamps,
+    sweep,
+    trace,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -17,5 +31,8 @@ def main() -> None:
     """
 
 
-for _module in (sweep, exact, stamps, build, listing, show, trace, doctor):
+for _module in (
+    *(sweep, exact, stamps, build, listing, doctor),
+    *(show, compare, merge, report, trace, pins, nightly),
+):
     main.add_command(_module.command)

@@ -28,13 +28,14 @@ def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
     from mkbench.report.progress import progress
     from mkbench.report.terminal import Terminal
     from mkbench.run.runner import Runner
+    from mkbench.run.source import fetched
     from mkbench.spec.target import find_target
 
     names = list(dict.fromkeys(name.strip() for each in archs for name in each.split(",")))
     for name in names:
         if not re.fullmatch(r"sm_[1-9][0-9]{1,2}[af]?", name):
             raise BadInput(f"--arch: {name[:60]!r} is not an architecture such as sm_90a")
-    with Runner(find_target(target)) as runner:
+    with fetched(find_target(target)) as source, Runner(source) as runner:
         sweep = runner.read_sweep()
         with progress() as show:
             built = runner.build(sweep, names or list(NOMINAL), show)

@@ -2,53 +2,94 @@
 
 import functools
 import json
+import re
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from mkbench.errors import BadInput, CannotJudge, MkbenchError
+from mkbench.spec.sweep import Shard
 
-MAX_TIMEOUT_S = 86_400
+MAX_SECONDS = 86_400
 
 Command = Callable[..., int]
+Decorator = Callable[[Command], Command]
 
 
-def _valid_timeout(context: click.Context, option: click.Parameter, seconds: float) -> float:
-    if not 0 < seconds <= MAX_TIMEOUT_S:
-        raise click.BadParameter(f"it must be above 0 and at most {MAX_TIMEOUT_S}")
-    return seconds
+def seconds_option(name: str, default: float, help: str, *, zero: bool = False) -> Decorator:
+    def valid(context: click.Context, option: click.Parameter, seconds: float) -> float:
+        if not (0 < seconds <= MAX_SECONDS or (zero and seconds == 0)):
+            least = "at least" if zero else "above"
+            raise click.BadParameter(f"it must be {least} 0 and at most {MAX_SECONDS}")
+        return seconds
+
+    shown: dict[str, Any] = dict(show_default=True, metavar="SECONDS", help=help)
+    return click.option(name, type=float, default=default, callback=valid, **shown)
+
+
+def wait_option(default: float) -> Decorator:
+    help = "How long to wait for another mkbench that is using the GPU."
+    return seconds_option("--wait", default, help, zero=True)
+
+
+def output_option(name: str, help: str, default: str | None = None) -> Decorator:
+    kind = click.Path(dir_okay=False, readable=False, path_type=Path)
+    return click.option(name, type=kind, default=default, show_default=bool(default), help=help)
+
+
+def _shard(context: click.Context, option: click.Parameter, text: str | None) -> Shard | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r" *([0-9]{1,9}) */ *([0-9]{1,9}) *", text)
+    try:
+        return Shard(*map(int, numbers.groups() if numbers else (0, 0)))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+def _threshold(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        fraction = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= fraction < 1:
+            return fraction
+    raise click.BadParameter("it must be at least 0 and below 1, as in 0.04 or 4%")
+
+
+threshold_option = click.option(
+    "--threshold",
+    metavar="FRACTION",
+    callback=_threshold,
+    help="Smaller differences between runs are SAME.  [default: the sweep's, and 1% for drift]",
+)
+device_option = click.option(
+    "--device",
+    type=click.Choice(["cuda", "cpu", "auto"]),
+    default="cuda",
+    show_default=True,
+    help="cpu compiles the CUDA lanes and runs only the torch lane; auto picks one.",
+)
+timeout_option = seconds_option(
+    "--timeout", 60, "How long one step of one cell may take before it counts as hung."
+)
+out_option = click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The record to write.  [default: a new file under ./results]",
+)
 
 
 def measuring_options(command: Command) -> Command:
-    options = (
-        click.option(
-            "--device",
-            type=click.Choice(["cuda", "cpu", "auto"]),
-            default="cuda",
-            show_default=True,
-            help="cpu compiles the CUDA lanes and runs only the torch lane; auto picks one.",
-        ),
-        click.option(
-            "--out",
-            type=click.Path(path_type=Path),
-            metavar="FILE",
-            help="The record to write.  [default: a new file under ./results]",
-        ),
-        click.option(
-            "--timeout",
-            type=float,
-            default=60,
-            show_default=True,
-            metavar="SECONDS",
-            callback=_valid_timeout,
-            help="How long one step of one cell may take before it counts as hung.",
-        ),
-    )
-    for option in reversed(options):
+    help = "Run only every N-th shape, from the I-th on. `mkbench merge` joins the records."
+    shard_option = click.option("--shard", metavar="I/N", callback=_shard, help=help)
+    for option in (wait_option(600), timeout_option, shard_option, out_option, device_option):
         command = option(command)
     return command
 
@@ -67,7 +108,7 @@ def print_json(document: dict[str, Any]) -> None:
 
 
 def warn(message: str) -> None:
-    from mkbench.report.terminal import plain
+    from mkbench.report.page import plain
 
     click.echo(plain(message), err=True)
 
@@ -93,15 +134,16 @@ def exits(command: Command) -> Callable[..., None]:
 
 
 def _report(error: MkbenchError, as_json: bool) -> int:
-    from mkbench.judge.verdict import NOT_JUDGED
+    from mkbench.judge.verdict import FAIL, NOT_JUDGED
     from mkbench.report.terminal import Terminal
 
+    word = NOT_JUDGED if isinstance(error, CannotJudge) else FAIL
     if isinstance(error, BadInput):
         warn(f"error: {error}")
         if as_json:
             print_json({"error": str(error), "exit_code": error.exit_code})
     elif as_json:
-        print_json({"verdict": NOT_JUDGED, "reason": str(error), "exit_code": error.exit_code})
+        print_json({"verdict": word, "reason": str(error), "exit_code": error.exit_code})
     else:
-        Terminal().verdict(NOT_JUDGED, str(error))
+        Terminal().verdict(word, str(error))
     return error.exit_code

@@ -16,11 +16,6 @@ def command(target: str, lane: str, as_json: bool, **options: Any) -> int:
     TARGET is as for `sweep`, and defaults to ksr.
     """
     from mkbench.cli.measure import measure, report
-    from mkbench.spec.outline import Outline
-    from mkbench.spec.sweep import Sweep
-    from mkbench.spec.target import with_exact_cells, with_lanes
+    from mkbench.run.measure import exact_cells
 
-    def narrow(sweep: Sweep, family: Outline) -> Sweep:
-        return with_lanes(with_exact_cells(sweep), lane, family)
-
-    return report(*measure("exact", target, narrow, **options), as_json)
+    return report(*measure("exact", target, exact_cells(lane), **options), as_json)

@@ -2,15 +2,30 @@ from pathlib import Path
 
 import click
 
-from mkbench.cli.common import exits
+from mkbench.cli.common import exits, output_option
 
 
 @click.command("show")
 @exits
+@output_option("--csv", "Also write every cell's figures.")
+@output_option("--markdown", "Also write the tables and the verdict.")
 @click.argument("record", type=click.Path(path_type=Path))
-def command(record: Path, as_json: bool) -> int:
+def command(record: Path, csv: Path | None, markdown: Path | None, as_json: bool) -> int:
     """Print a record's tables and judge it again. Needs no GPU."""
     from mkbench.cli.measure import report
+    from mkbench.files import refuse_to_overwrite, write_whole
+    from mkbench.judge.verdict import judge
     from mkbench.record.reader import read_record
+    from mkbench.report.document import record_document
+    from mkbench.report.markdown import markdown as as_markdown
+    from mkbench.report.record import record_blocks
+    from mkbench.report.record_csv import record_csv
 
-    return report(read_record(record), record, as_json)
+    refuse_to_overwrite(csv, [record], "--csv")
+    refuse_to_overwrite(markdown, [record], "--markdown")
+    read = read_record(record)
+    if csv:
+        write_whole(csv, record_csv(record_document(read, judge(read))))
+    if markdown:
+        write_whole(markdown, as_markdown(record_blocks(read, judge(read))))
+    return report(read, record, as_json)

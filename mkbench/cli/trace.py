@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from mkbench.cli.common import exits, print_json
+from mkbench.cli.common import exits, output_option, print_json
 
 
 @click.command("trace")
@@ -18,11 +18,7 @@ from mkbench.cli.common import exits, print_json
 @click.option("--main-stream", type=int, metavar="ID", help="[default: the most kernel time]")
 @click.option("--gpu", type=int, metavar="ID", help="[default: the most kernel time]")
 @click.option("--keep-warm-up", is_flag=True, help="Count even first steps that differ.")
-@click.option(
-    "--csv",
-    type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Also write the launch positions: those of --kernel, or else all.",
-)
+@output_option("--csv", "Also write the launch positions: those of --kernel, or else all.")
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("other", type=click.Path(path_type=Path), required=False)
 def command(

@@ -114,10 +114,16 @@ def _toolkit_identity() -> list[str]:
     return [hashlib.sha256(path.read_bytes()).hexdigest() for path in stamps if path.is_file()]
 
 
+def _shared_headers(source: Path) -> Path:
+    """A copy of the shipped kernels, as at another commit, brings its own."""
+    above = (folder / INCLUDE.name for folder in source.parents)
+    return next((folder for folder in above if (folder / "mkbench").is_dir()), INCLUDE)
+
+
 def _outcome(job: Job) -> Cubin | CompileError:
     if not job.source.is_file():
         return CompileError(f"there is no file {job.source}")
-    folders = (job.source.parent, INCLUDE)
+    folders = (job.source.parent, _shared_headers(job.source))
     # Where there is a driver NVRTC has a cache of its own, and a hit there has no ptxas report.
     options = [f"-arch={job.arch}", "-std=c++17", "-Xptxas=-v", "--no-cache", *job.defines]
     files = included_files(job.source, folders)

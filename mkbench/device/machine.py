@@ -10,6 +10,7 @@ from typing import Any
 
 import pynvml
 import torch
+from cuda.bindings import driver
 
 import mkbench
 from mkbench.device.compiler import nvrtc_version
@@ -34,31 +35,52 @@ def why_no_gpu() -> str | None:
     return "CUDA sees no device (is CUDA_VISIBLE_DEVICES set?)"
 
 
-def why_busy() -> str | None:
+def gpu_uuid() -> str:
+    return f"GPU-{torch.cuda.get_device_properties(torch.cuda.current_device()).uuid}"
+
+
+def why_busy(*, alone: bool) -> str | None:
     """Ask before this process has any work on the card, so that all load is someone else's."""
-    uuid = f"GPU-{torch.cuda.get_device_properties(torch.cuda.current_device()).uuid}"
     with _nvml():
         try:
-            card = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+            card = pynvml.nvmlDeviceGetHandleByUUID(gpu_uuid())
             for _ in range(_BUSY_READINGS):
-                if (load := pynvml.nvmlDeviceGetUtilizationRates(card).gpu) < BUSY_PERCENT:
+                if not (reason := (alone and _other_processes(card)) or _load(card)):
                     return None
                 time.sleep(_BUSY_INTERVAL_S)
         except pynvml.NVMLError:  # a MIG slice reports no utilisation
             return None
-    return f"another process keeps the GPU {load}% busy"
+    return reason
+
+
+def _load(card: Any) -> str | None:
+    load = pynvml.nvmlDeviceGetUtilizationRates(card).gpu
+    return f"another process keeps the GPU {load}% busy" if load >= BUSY_PERCENT else None
+
+
+def _other_processes(card: Any) -> str | None:
+    """They are counted, since in a container NVML's process ids are not the ones seen here."""
+    try:
+        listed = pynvml.nvmlDeviceGetComputeRunningProcesses(card)
+    except pynvml.NVMLError:
+        return None
+    device = driver.cuDeviceGet(torch.cuda.current_device())[1]
+    own = bool(driver.cuDevicePrimaryCtxGetState(device)[2])  # importing the family may open one
+    if len(listed) <= own:
+        return None
+    return f"the GPU is in use by process {', '.join(str(each.pid) for each in listed[:5])}"
 
 
 def versions() -> dict[str, Any]:
     with _nvml() as present:
-        driver = pynvml.nvmlSystemGetDriverVersion() if present else None
+        driver_version = pynvml.nvmlSystemGetDriverVersion() if present else None
     return {
         "mkbench": mkbench.__version__,
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         "cupy": _installed("cupy-cuda13x") or _installed("cupy"),
         "nvrtc": nvrtc_version(),
-        "driver": driver,
+        "driver": driver_version,
     }
 
 

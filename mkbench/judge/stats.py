@@ -1,8 +1,8 @@
-"""Compares two cells by their per-round ratios.
+"""Compares two cells: by their per-round ratios, or by all their samples if they share no rounds.
 
-The estimate is the median ratio, and its interval comes from order statistics (the sign test).
-That assumes nothing about the noise's distribution, so outliers and timer ticks do no harm, and
-drift that both cells share cancels within each round.
+The estimate is a median of ratios, and its interval comes from order statistics. That assumes
+nothing about the noise's distribution, so outliers and timer ticks do no harm. Within a run, drift
+that both cells share cancels in each round.
 """
 
 import itertools
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 FALSE_ALARMS = 0.01  # the chance allowed, over a whole sweep, that an interval misses its median
 LOOKS = (20, 40, 80)  # the numbers of rounds at which a run may stop because the answer is clear
+MAX_UNPAIRED = 200  # samples of each side; more are thinned evenly, since the work is quadratic
 
 FASTER, SLOWER, SAME, UNDECIDED = "FASTER", "SLOWER", "SAME", "UNDECIDED"
 
@@ -38,10 +39,32 @@ def compare(
 ) -> Comparison:
     """`comparisons` is how many such questions the sweep asks; they share the false alarms."""
     logs = sorted(math.log(a / b) for a, b in zip(samples, baseline, strict=False))
+    return _decide(logs, _interval_rank(len(logs), comparisons), threshold, len(logs))
+
+
+def compare_unpaired(
+    samples: Sequence[float], baseline: Sequence[float], threshold: float, comparisons: int
+) -> Comparison:
+    """The median ratio of every sample to every other's, with its Mann-Whitney interval."""
+    new, old = (_thinned([*map(math.log, each)]) for each in (samples, baseline))
+    logs = sorted(a - b for a in new for b in old)
+    # The statistic's own tails are lighter than the normal curve's, so this errs on the wide side.
+    z = -statistics.NormalDist().inv_cdf(FALSE_ALARMS / max(comparisons, 1) / 2)
+    deviation = math.sqrt(len(logs) * (len(new) + len(old) + 1) / 12)
+    rank = max(0, math.floor(len(logs) / 2 - z * deviation))
+    if 2 / math.comb(len(new) + len(old), len(new)) <= FALSE_ALARMS / max(comparisons, 1):
+        rank = max(rank, 1)  # the exact chance that all of one run lies beyond all of the other
+    return _decide(logs, rank, threshold, min(len(new), len(old)))
+
+
+def _thinned(values: list[float]) -> list[float]:
+    return values[:: math.ceil(len(values) / MAX_UNPAIRED)]
+
+
+def _decide(logs: Sequence[float], rank: int, threshold: float, rounds: int) -> Comparison:
     ratio = math.exp(statistics.median(logs))
-    rank = _interval_rank(len(logs), comparisons)
     if rank == 0:
-        return Comparison(UNDECIDED, ratio, None, None, len(logs))
+        return Comparison(UNDECIDED, ratio, None, None, rounds)
     low, high = math.exp(logs[rank - 1]), math.exp(logs[-rank])
     limit = 1 + threshold
     if low > 1 and ratio > limit:
@@ -50,7 +73,7 @@ def compare(
         word = FASTER
     else:
         word = SAME if 1 / limit <= low and high <= limit else UNDECIDED
-    return Comparison(word, ratio, low, high, len(logs))
+    return Comparison(word, ratio, low, high, rounds)
 
 
 def least_rounds(comparisons: int) -> int:

@@ -24,12 +24,23 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class Problem:
+    """One thing that stands in the way of a pass."""
+
+    word: str  # FAIL or NOT_JUDGED
+    text: str
+    cell: Cell | None = None
+    of_time: bool = False  # whether timing the cell again could clear it
+
+
+@dataclass(frozen=True)
 class Verdict:
     word: str
     reason: str
     rows: tuple[Served, ...] = ()
     over_baseline: Summary | None = None
     over_floor: Summary | None = None
+    problems: tuple[Problem, ...] = ()
 
     @property
     def exit_code(self) -> int:
@@ -50,28 +61,35 @@ def judge(record: Record) -> Verdict:
     regime = _regimes(record)[0]
     shapes = by_shape(record.cells, regime).values()
     rows = tuple(row for cells in shapes for row in judge_shape(sweep, cells))
-    over_baseline = _summary([(row, row.comparison.ratio) for row in rows if row.comparison])
-    over_floor = _summary([(row, row.over_floor) for row in rows if row.over_floor])
-    suffix = f" ({CPU_ONLY})" if on_cpu else ""
-    if failures := list(_failures(record, rows)):
-        word, reason = FAIL, first_of(failures) + suffix
-    elif gaps := list(_gaps(record, rows)):
-        word, reason = NOT_JUDGED, first_of(gaps) + suffix
+    over_baseline = summary([(row.cell, row.comparison.ratio) for row in rows if row.comparison])
+    over_floor = summary([(row.cell, row.over_floor) for row in rows if row.over_floor])
+    problems = (*_failures(record, rows), *_gaps(record, rows))
+    if problems:
+        word, reason = worst_of(problems)
+        reason += f" ({CPU_ONLY})" if on_cpu else ""
     elif on_cpu:
         word, reason = CPU_ONLY, _cpu_reason(record)
     else:
         word, reason = PASS, _pass_reason(record, rows, over_baseline)
-    return Verdict(word, reason, rows, over_baseline, over_floor)
+    if sweep.shard:
+        reason += f" (shard {sweep.shard} alone)"
+    return Verdict(word, reason, rows, over_baseline, over_floor, problems)
+
+
+def worst_of(problems: Sequence[Problem]) -> tuple[str, str]:
+    """The word and the reason. A failure outranks what could not be judged."""
+    word = FAIL if any(each.word == FAIL for each in problems) else NOT_JUDGED
+    return word, first_of([each.text for each in problems if each.word == word])
 
 
 def _regimes(record: Record) -> Sequence[str | None]:
     return (record.run.command == "sweep" and record.run.sweep.regimes) or (None,)
 
 
-def _summary(ratios: Sequence[tuple[Served, float]]) -> Summary | None:
+def summary(ratios: Sequence[tuple[Cell, float]]) -> Summary | None:
     if not ratios:
         return None
-    ordered = sorted((ratio, shape_text(row.cell.shape)) for row, ratio in ratios)
+    ordered = sorted((ratio, shape_text(cell.shape)) for cell, ratio in ratios)
     geomean = statistics.geometric_mean(ratio for ratio, _ in ordered)
     return Summary(geomean, *ordered[0], *ordered[-1])
 
@@ -80,53 +98,69 @@ def first_of(reasons: Sequence[str]) -> str:
     return reasons[0] + (f", and {len(reasons) - 1} more" if len(reasons) > 1 else "")
 
 
-def _failures(record: Record, rows: Sequence[Served]) -> Iterator[str]:
+def _failures(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
     for cell in once_each(record.cells):
         if cell.status in FAILURES:
-            yield f"{label(cell)}: {cell.status}"
+            yield Problem(FAIL, f"{label(cell)}: {cell.status}", cell)
     for row in rows:
         if row.too_slow and row.comparison:
             beyond = f", beyond its known {row.known.up_to:g}" if row.known else ""
             ratio, baseline = row.comparison.ratio, record.run.sweep.baseline
-            yield f"{label(row.cell)} takes {ratio:.3f} x the time of {baseline}{beyond}"
+            text = f"{label(row.cell)} takes {ratio:.3f} x the time of {baseline}{beyond}"
+            yield Problem(FAIL, text, row.cell, of_time=True)
 
 
-def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[str]:
+def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
     """Everything that stands between a record with no failures and a pass."""
     run, sweep = record.run, record.run.sweep
-    present = {(shape_key(cell.shape), cell.variant, cell.regime) for cell in record.cells}
-    wanted = [
-        (key, variant, regime)
-        for key in map(shape_key, sweep.shapes)
-        for variant in sweep.variants
-        for regime in _regimes(record)
-    ]
-    missing = sum(each not in present for each in wanted)
-    if missing or not record.complete:
-        state = "is whole, but" if record.complete else "is incomplete:"
-        yield f"the record {state} {missing} of {len(wanted)} cells are missing"
-        return
-    if not _right(record):
-        why = next((f": {label(c)}: {c.detail}" for c in record.cells if c.detail), "")
-        yield f"nothing was measured{why}"
+    if lacking := what_is_missing(record) or _why_nothing_ran(record):
+        yield Problem(NOT_JUDGED, lacking)
         return
     if run.device == "cpu":
         return
     if run.command == "stamps":
-        yield from (f"{label(c)}: {c.detail}" for c in record.cells if c.status != "ok")
+        unstamped = (cell for cell in record.cells if cell.status != "ok")
+        yield from (Problem(NOT_JUDGED, f"{label(c)}: {c.detail}", c) for c in unstamped)
         return
-    yield from _lanes_that_never_ran(record)
+    yield from (Problem(NOT_JUDGED, text) for text in _lanes_that_never_ran(record))
     timed = run.command == "sweep"
     if timed and sweep.baseline and not rows:
-        yield f"no cell runs {sweep.served} as it is served; add `auto` or the default to its knobs"
+        advice = "add `auto` or the default to its knobs"
+        yield Problem(NOT_JUDGED, f"no cell runs {sweep.served} as it is served; {advice}")
     for row in rows:
         for cell in (row.cell, *([row.baseline] if timed and row.baseline else [])):
             if cell.status != "ok" or (timed and not cell.samples_us):
-                yield f"{label(cell)} has no result: {cell.detail or cell.status}"
+                text = f"{label(cell)} has no result: {cell.detail or cell.status}"
+                yield Problem(NOT_JUDGED, text, cell)
         if timed and sweep.baseline and judged_variants(sweep) and not row.baseline:
-            yield f"{label(row.cell)} has no {sweep.baseline} to be compared with"
+            text = f"{label(row.cell)} has no {sweep.baseline} to be compared with"
+            yield Problem(NOT_JUDGED, text, row.cell)
         if row.may_be_too_slow and row.comparison:
-            yield f"{label(row.cell)} is undecided: {row.comparison.doubt}"
+            text = f"{label(row.cell)} is undecided: {row.comparison.doubt}"
+            yield Problem(NOT_JUDGED, text, row.cell, of_time=True)
+
+
+def what_is_missing(record: Record) -> str | None:
+    sweep = record.run.sweep
+    present = {cell.key for cell in record.cells}
+    wanted = [
+        (key, variant, regime)
+        for key in map(shape_key, sweep.own_shapes)
+        for variant in sweep.variants
+        for regime in _regimes(record)
+    ]
+    missing = sum(each not in present for each in wanted)
+    if not missing and record.complete:
+        return None
+    state = "is whole, but" if record.complete else "is incomplete:"
+    shards = ", ".join(map(str, record.run.missing_shards[:20]))
+    cause = f"; shard {shards} is absent or cut short" if shards else ""
+    return f"the record {state} {missing} of {len(wanted)} cells are missing{cause}"
+
+
+def _why_nothing_ran(record: Record) -> str | None:
+    why = next((f": {label(c)}: {c.detail}" for c in record.cells if c.detail), "")
+    return None if _right(record) else f"nothing was measured{why}"
 
 
 def _lanes_that_never_ran(record: Record) -> Iterator[str]:
@@ -159,7 +193,7 @@ def _pass_reason(record: Record, rows: Sequence[Served], over_baseline: Summary 
     if record.run.command == "stamps":
         return f"{reason} and stamped; stamped times are not judged"
     if record.run.command != "sweep":
-        return f"{reason} on {count(len(sweep.shapes), 'shape')}"
+        return f"{reason} on {count(len(sweep.own_shapes), 'shape')}"
     if not over_baseline:
         why = f"{sweep.served} is its own baseline" if sweep.baseline else "there is no baseline"
         return f"{reason}; {why}, so exactness alone decides"

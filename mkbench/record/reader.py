@@ -1,10 +1,10 @@
 """Reads a record, whole or cut short. Unknown kinds of line and unknown fields are passed over."""
 
 import json
-import math
+import os
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -13,12 +13,23 @@ from typing import Any, TypeVar
 from mkbench.errors import BadInput
 from mkbench.record.types import SCHEMA, STATUSES, Cell, Record, Run, StampReading
 from mkbench.spec.steps import Value
-from mkbench.spec.sweep import DEFAULT_THRESHOLD, FLOOR, KnownSlower, Sweep, Variant
+from mkbench.spec.sweep import DEFAULT_THRESHOLD, FLOOR, KnownSlower, Shard, Sweep, Variant
 
 MAX_BYTES = 1 << 30
 MAX_LINE_BYTES = 64 << 20
-_LAUNCH = {"knobs": dict[str, Value], "units": int | None, "slots": int | None}  # those read
+_LAUNCH: dict[str, Any] = {  # the fields that are read
+    "knobs": dict[str, Value],
+    **dict.fromkeys(("kernel", "cubin"), str | None),
+    **dict.fromkeys(("units", "slots", "registers", "spills", "stack"), int | None),
+}
 T = TypeVar("T")
+
+
+def read_records(paths: Sequence[Path]) -> dict[Path, Record]:
+    """They are all held in memory, so together they have the limit of one."""
+    if sum(os.path.getsize(path) for path in paths if os.path.isfile(path)) > MAX_BYTES:  # noqa: PTH113, PTH202
+        raise BadInput("the records are over the limit of 1 GiB together")
+    return {path: read_record(path) for path in paths}
 
 
 def read_record(path: Path) -> Record:
@@ -87,8 +98,8 @@ def _cell(line: dict[str, Any]) -> Cell:
     cell = _build(Cell, line)
     if cell.status not in STATUSES:
         raise ValueError(f"unknown status {cell.status!r}")
-    if not all(math.isfinite(sample) and sample > 0 for sample in cell.samples_us):
-        raise ValueError("a sample is not a positive number")
+    if not all(1e-9 <= sample <= 1e15 for sample in cell.samples_us):
+        raise ValueError("a sample is not a positive number from 1e-9 to 1e15")
     if cell.samples_us and cell.status != "ok":
         raise ValueError(f"a cell that is {cell.status} has samples")
     for launch in cell.launches:
@@ -121,6 +132,7 @@ def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
         "shapes": tuple(stored["shapes"] if variants else shapes.values()),
         "variants": tuple(variants or dict.fromkeys(cell.variant for cell in judged)),
         "baseline": baseline,
+        "shard": _build(Shard, stored["shard"]) if stored.get("shard") else None,
         "regimes": tuple(
             stored.get("regimes") or dict.fromkeys(cell.regime for cell in judged if cell.regime)
         ),

@@ -1,14 +1,17 @@
 """The lines of a record. docs/records.md describes every field."""
 
+import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
 from mkbench.spec.steps import Value
-from mkbench.spec.sweep import Shape, Sweep, Variant
+from mkbench.spec.sweep import Shape, ShapeKey, Sweep, Variant, shape_key
 
 SCHEMA = 1
 FAILURES = ("wrong", "error", "fault", "timeout")
 STATUSES = ("ok", "unsupported", "not_run", *FAILURES)
+
+CellKey = tuple[ShapeKey, Variant, str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,12 @@ class Run:
     git: dict[str, Any] = field(default_factory=dict)
     empty_kernel_us: dict[str, float] = field(default_factory=dict)  # by regime
     lane_notes: dict[str, str] = field(default_factory=dict)
+    missing_shards: list[int] = field(default_factory=list)  # of a merged record
+
+    @property
+    def model(self) -> str:
+        """Only times from one model of GPU can be compared."""
+        return "CPU" if self.device == "cpu" else str(self.gpu.get("name") or "an unknown GPU")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +47,10 @@ class Subject:
     def variant(self) -> Variant:
         return Variant(self.lane, self.knobs)
 
+    @property
+    def key(self) -> CellKey:
+        return shape_key(self.shape), self.variant, self.regime
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cell(Subject):
@@ -47,6 +60,10 @@ class Cell(Subject):
     checks: list[str] = field(default_factory=list)  # those that it passed
     cold_bytes: int | None = None
     samples_us: list[float] = field(default_factory=list)
+
+    @property
+    def median_us(self) -> float | None:
+        return statistics.median(self.samples_us) if self.samples_us else None
 
     @property
     def resolved_knobs(self) -> dict[str, Value]:

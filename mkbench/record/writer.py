@@ -2,14 +2,19 @@
 
 import itertools
 import json
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
 from mkbench.errors import BadInput, CannotJudge
+from mkbench.files import is_record
 from mkbench.record.types import SCHEMA, Cell, Record, Run, StampReading
 
+_END = {"kind": "end"}
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/)\]])/(?:[^\s/'\"():,]+/)+(?=[^\s/])")
 
 
@@ -29,19 +34,44 @@ def check_replaceable(path: Path) -> None:
     try:
         if path.is_dir():
             raise BadInput(f"{path} is a folder; --out names a file")
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as old:
-                if not re.match(rb'\{\s*"kind":\s*"run"', old.read(32)):
-                    raise BadInput(f"{path} exists and is not a record, so it is not replaced")
+        if _has_content(path) and not is_record(path):
+            raise BadInput(f"{path} exists and is not a record, so it is not replaced")
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from error
 
 
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def record_text(record: Record) -> str:
+    lines = [run_line(record.run), *map(line_of, _items(record))]
+    return "".join(map(_text, lines + [_END] * record.complete))
+
+
+def _items(record: Record) -> list[Cell | StampReading]:
+    return [*record.cells, *record.stamps]
+
+
+def _text(line: dict[str, Any]) -> str:
+    return json.dumps(line, separators=(",", ":"), allow_nan=False) + "\n"
+
+
+def write_record(path: Path | None, record: Record) -> Path:
+    writer = RecordWriter(path, record.run)
+    for item in _items(record):
+        writer.add(item)
+    if record.complete:
+        writer.end()
+    writer.close()
+    return writer.path
+
+
 class RecordWriter:
-    """Keeps what it writes, for the report."""
+    """Keeps what it writes, for the report. An older record is replaced only by a whole one."""
 
     def __init__(self, path: Path | None, run: Run) -> None:
-        self.run = run
+        self.run, self._wanted = run, path
         self.items: list[Cell | StampReading] = []
         self.complete = False
         try:
@@ -56,19 +86,30 @@ class RecordWriter:
         self.items.append(item)
 
     def end(self) -> None:
-        self._write({"kind": "end"})
+        self._write(_END)
         self.complete = True
+        if self._wanted and self._wanted != self.path:
+            with self._writing():
+                os.fsync(self._file.fileno())
+                self.path.replace(self._wanted.resolve())
+            self.path = self._wanted
 
     def close(self) -> Record:
-        self._file.close()
+        with suppress(OSError):  # only a line that has already failed can be left to flush
+            self._file.close()
         cells = tuple(item for item in self.items if isinstance(item, Cell))
         stamps = tuple(item for item in self.items if isinstance(item, StampReading))
         return Record(self.run, cells, stamps, self.complete)
 
     def _write(self, line: dict[str, Any]) -> None:
-        try:
-            self._file.write(json.dumps(line, separators=(",", ":"), allow_nan=False) + "\n")
+        with self._writing():
+            self._file.write(_text(line))
             self._file.flush()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise CannotJudge(f"cannot write {self.path}: {error.strerror}") from error
 
@@ -77,13 +118,14 @@ def _create(path: Path | None, run: Run) -> tuple[Path, TextIO]:
     if path:
         check_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        return path, path.open("w", encoding="utf-8")
-    Path("results").mkdir(exist_ok=True)
-    stem = f"{run.sweep.name[:100]}-{run.command}-{re.sub('[-:]', '', run.started)}"
+        if not _has_content(path):
+            return path, path.open("w", encoding="utf-8")
+    folder = path.resolve().parent if path else Path("results")
+    folder.mkdir(exist_ok=True)
+    name = path.stem if path else f"{run.sweep.name[:100]}-{run.command}"
+    stem = f"{name[:120]}-{re.sub('[-:]', '', run.started)[:20]}".replace("/", "_")
     for attempt in itertools.count(1):
-        path = Path("results", f"{stem}.jsonl" if attempt == 1 else f"{stem}-{attempt}.jsonl")
-        try:
-            return path, path.open("x", encoding="utf-8")
-        except FileExistsError:
-            continue
+        new = folder / (f"{stem}.jsonl" if attempt == 1 else f"{stem}-{attempt}.jsonl")
+        with suppress(FileExistsError):
+            return new, new.open("x", encoding="utf-8")
     raise AssertionError("unreachable")

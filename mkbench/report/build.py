@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mkbench.judge.build import Built
-from mkbench.report.terminal import Entry, Terminal, styled
+from mkbench.report.page import Entry, styled
+from mkbench.report.terminal import Terminal
 from mkbench.spec.sweep import Variant, shape_text, value_text
 
 _HEADER = ("shape", "lane", "auto", "grid", "block", "cluster", "shared", "regs", "spills", "stack")

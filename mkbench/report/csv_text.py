@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from mkbench.report.terminal import plain
+from mkbench.report.page import plain
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,6 +1,5 @@
 """A record and its verdict as the one document that --json prints."""
 
-import statistics
 from dataclasses import asdict
 from typing import Any
 
@@ -42,7 +41,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
 def _figures(cell: Cell) -> dict[str, Any]:
     units, waves = units_and_waves(cell)
     return {
-        "median_us": statistics.median(cell.samples_us) if cell.samples_us else None,
+        "median_us": cell.median_us,
         "spread": spread(cell.samples_us) if cell.samples_us else None,
         "gb_per_s": gigabytes_per_second(cell),
         "units": units,

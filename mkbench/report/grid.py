@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mkbench.judge.ranking import Ranking, rank
 from mkbench.judge.served import by_shape
 from mkbench.record.types import Cell, Record
-from mkbench.report.terminal import WIDTH, Entry, Terminal, styled
+from mkbench.report.page import Entry, Page, styled
 from mkbench.spec.sweep import FLOOR, Variant, shape_text, value_text
 
 LEGEND = "* fastest   = tied with it   [ ] what auto picks   - not run (see below)"
@@ -21,7 +21,7 @@ def shape_heading(record: Record) -> str:
     return ":".join(fields) or "shape"
 
 
-def show_medians(out: Terminal, record: Record, regime: str) -> None:
+def show_medians(out: Page, record: Record, regime: str) -> None:
     rows = []
     for cells in by_shape(record.cells, regime).values():
         ranking = rank(record.run.sweep, cells)
@@ -30,7 +30,7 @@ def show_medians(out: Terminal, record: Record, regime: str) -> None:
     _show(out, record, f"{regime}: median us{clock}", rows, "  ")
 
 
-def show_statuses(out: Terminal, record: Record) -> None:
+def show_statuses(out: Page, record: Record) -> None:
     shapes = by_shape(record.cells, None).values()
     rows = [(cells, {cell.variant: _status(cell) for cell in cells}) for cells in shapes]
     _show(out, record, "exactness", rows, "")
@@ -53,7 +53,7 @@ def _median(cell: Cell, ranking: Ranking) -> Entry:
 
 
 def _show(
-    out: Terminal,
+    out: Page,
     record: Record,
     title: str,
     rows: Sequence[tuple[list[Cell], dict[Variant, Entry]]],
@@ -73,7 +73,7 @@ def _show(
         entries = (each.get(variant, "") for _, each in rows)
         texts = [names[variant] + pad, *(e if isinstance(e, str) else e[0] for e in entries)]
         width = gap + max(map(len, texts))
-        if pages[-1] and used + width > WIDTH:
+        if pages[-1] and used + width > out.width:
             pages.append([])
             used = first
         pages[-1].append(variant)

@@ -5,15 +5,15 @@ from collections import defaultdict
 from mkbench.judge.verdict import Verdict, label, once_each
 from mkbench.record.types import FAILURES, Record, Run
 from mkbench.report import grid
+from mkbench.report.page import Blocks, Page, styled, verdict_line
 from mkbench.report.stamps import show_stamps
-from mkbench.report.terminal import Terminal, styled
 from mkbench.report.verdict import show_served
 from mkbench.spec.sweep import shape_text
 
 _NAMED_SHAPES = 3
 
 
-def show_record(out: Terminal, record: Record, verdict: Verdict) -> None:
+def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     """Everything but the VERDICT line."""
     run = record.run
     _show_header(out, run)
@@ -35,19 +35,33 @@ def show_record(out: Terminal, record: Record, verdict: Verdict) -> None:
     out.line()
 
 
-def _show_header(out: Terminal, run: Run) -> None:
-    card = str(run.gpu.get("name", "an unknown GPU"))
-    if "sms" in run.gpu:
-        card += f", {run.gpu['sms']} SMs"
-    commit = str(run.git.get("commit") or "")[:12]
-    state = f", commit {commit}{' with changes' if run.git.get('dirty') else ''}" if commit else ""
-    out.line((f"{run.command} {run.sweep.name}", "bold"), f" on {card}, {run.started}{state}")
+def record_blocks(record: Record, verdict: Verdict) -> Blocks:
+    page = Blocks()
+    show_record(page, record, verdict)
+    verdict_line(page, verdict.word, verdict.reason)
+    return page
+
+
+def describe_run(run: Run) -> str:
+    """Where, when and at which commit."""
+    parts = [run.model, *([f"{run.gpu['sms']} SMs"] if "sms" in run.gpu else []), run.started]
+    if commit := str(run.git.get("commit") or "")[:12]:
+        parts.append(f"commit {commit}{' with changes' if run.git.get('dirty') else ''}")
+    if against := run.git.get("against"):
+        parts.append(f"against {str(against)[:12]}")
+    if run.sweep.shard:
+        parts.append(f"shard {run.sweep.shard}")
+    return ", ".join(filter(None, parts))
+
+
+def _show_header(out: Page, run: Run) -> None:
+    out.line((f"{run.command} {run.sweep.name}", "bold"), f" on {describe_run(run)}")
     if run.empty_kernel_us:
         times = ", ".join(f"{us:.2f} us in {name}" for name, us in run.empty_kernel_us.items())
         out.note(f"An empty kernel takes {times}. It is not subtracted.")
 
 
-def _show_reasons(out: Terminal, record: Record) -> None:
+def _show_reasons(out: Page, record: Record) -> None:
     """Why each `-` is there, once for each reason, and then each failure."""
     cells = once_each(record.cells)
     skipped: dict[tuple[str, str | None], list[tuple[str, str]]] = defaultdict(list)

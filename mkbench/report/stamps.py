@@ -5,14 +5,14 @@ from typing import Any
 
 from mkbench.record.types import Record, StampReading
 from mkbench.report.grid import shape_heading
-from mkbench.report.terminal import Terminal
+from mkbench.report.page import Page
 from mkbench.spec.sweep import shape_text
 
 _PHASES = ("skew", "wait", "first_record", "loop", "fold", "tail", "span", "handover")
 _NOT_MARKS = ("unit", "block", "sm")
 
 
-def show_stamps(out: Terminal, record: Record) -> None:
+def show_stamps(out: Page, record: Record) -> None:
     kernels: dict[str, list[StampReading]] = {}
     for reading in record.stamps:
         kernels.setdefault(f"{reading.variant} ({reading.kernel})", []).append(reading)
@@ -48,6 +48,10 @@ def _mark_row(reading: StampReading, marks: list[str]) -> list[str]:
     return [shape_text(reading.shape), *times, f"{reading.blocks_per_sm:g}"]
 
 
+def marks_in_order(unit: dict[str, int]) -> list[str]:
+    return sorted((name for name in unit if name not in _NOT_MARKS), key=unit.__getitem__)
+
+
 def perfetto_trace(record: Record) -> dict[str, Any]:
     """Chrome's trace format: a process for each reading, and a track for each block."""
     events: list[dict[str, Any]] = []
@@ -59,8 +63,7 @@ def perfetto_trace(record: Record) -> dict[str, Any]:
             events.append({"ph": "M", "name": "thread_name", **track})
         for unit in reading.timeline:
             track = {"pid": process, "tid": unit["block"] + 1, "args": {"unit": unit["unit"]}}
-            marks = sorted((name for name in unit if name not in _NOT_MARKS), key=unit.__getitem__)
-            for begin, end in pairwise(marks):
+            for begin, end in pairwise(marks_in_order(unit)):
                 times = {"ts": unit[begin] / 1000, "dur": (unit[end] - unit[begin]) / 1000}
                 events.append({"ph": "X", "name": f"{begin} to {end}", **times, **track})
     return {"displayTimeUnit": "ns", "traceEvents": events}

@@ -1,6 +1,6 @@
 """Tables and lines that survive a pipe and NO_COLOR, and in which users' text stays text."""
 
-import re
+import io
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -8,32 +8,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mkbench.report.page import Entry, text_and_style, verdict_line
+
 WIDTH = 100
-Entry = str | tuple[str, str]  # text, or text and its style
-
-STYLES = {
-    **dict.fromkeys(("PASS", "FASTER", "ok"), "green"),
-    **dict.fromkeys(("FAIL", "SLOWER", "wrong", "error", "fault", "timeout"), "bold red"),
-    **dict.fromkeys(("NOT JUDGED", "CPU ONLY", "UNDECIDED"), "yellow"),
-}
-
-
-def plain(text: str) -> str:
-    """One line, with no escape sequence left in it."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
-
-
-def styled(word: str) -> Entry:
-    return word, STYLES.get(word, "")
 
 
 def _text(entry: Entry) -> Text:
-    text, style = (entry, "") if isinstance(entry, str) else entry
-    return Text(plain(text), style)
+    return Text(*text_and_style(entry))
 
 
 class Terminal:
+    width = WIDTH
+
     def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the locale's encoding
+            sys.stdout.reconfigure(errors="replace")
         self._console = Console(width=None if sys.stdout.isatty() else WIDTH, highlight=False)
 
     def line(self, *entries: Entry) -> None:
@@ -51,7 +40,6 @@ class Terminal:
     def table(
         self, header: Sequence[str], rows: Iterable[Sequence[Entry]], left: int = 1, gap: int = 2
     ) -> None:
-        """The first `left` columns are flush left, and the others, of figures, flush right."""
         table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, gap))
         for index, name in enumerate(header):
             justify = index < left
@@ -64,4 +52,4 @@ class Terminal:
             self._console.print(line, soft_wrap=True)
 
     def verdict(self, word: str, reason: str) -> None:
-        self.line("VERDICT: ", styled(word), f" - {reason}")
+        verdict_line(self, word, reason)

@@ -2,12 +2,13 @@
 
 import statistics
 
+from mkbench.judge.runs import same_code
 from mkbench.judge.served import Served
 from mkbench.judge.stats import SLOWER, UNDECIDED, spread
 from mkbench.judge.verdict import Summary, Verdict, label
 from mkbench.record.types import Cell, Record
 from mkbench.report.grid import microseconds, shape_heading
-from mkbench.report.terminal import Entry, Terminal, styled
+from mkbench.report.page import Entry, Page, styled
 from mkbench.spec.sweep import shape_text
 
 
@@ -24,7 +25,7 @@ def units_and_waves(cell: Cell) -> tuple[int | None, float | None]:
     return units, units / slots if units and slots else None
 
 
-def show_served(out: Terminal, record: Record, verdict: Verdict) -> None:
+def show_served(out: Page, record: Record, verdict: Verdict) -> None:
     sweep = record.run.sweep
     if all(row.cell.status == "not_run" for row in verdict.rows):
         return
@@ -34,8 +35,11 @@ def show_served(out: Terminal, record: Record, verdict: Verdict) -> None:
     header += ["x floor", "GB/s", "units", "waves", "exact"]
     several = len({row.cell.variant for row in verdict.rows}) > 1
     out.table(header, [_row(row, several) for row in verdict.rows])
-    _show_summary(out, "ratio", verdict.over_baseline)
-    _show_summary(out, "x floor", verdict.over_floor)
+    show_summary(out, "ratio", verdict.over_baseline)
+    show_summary(out, "x floor", verdict.over_floor)
+    rivals = [row for row in verdict.rows if row.baseline and record.run.git.get("against")]
+    if same := sum(bool(same_code(row.cell, row.baseline or row.cell)) for row in rivals):
+        out.note(f"The machine code is identical in {same} of {len(rivals)} cells.")
     for row in verdict.rows:
         if row.comparison and (row.comparison.word == UNDECIDED or row.may_be_too_slow):
             out.note(f"undecided: {label(row.cell)}: {row.comparison.doubt}")
@@ -69,7 +73,7 @@ def _figure(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _show_summary(out: Terminal, name: str, summary: Summary | None) -> None:
+def show_summary(out: Page, name: str, summary: Summary | None) -> None:
     if summary:
         out.note(
             f"{name}: geomean {summary.geomean:.3f}, best {summary.best:.3f} at "

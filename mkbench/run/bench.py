@@ -16,7 +16,7 @@ from mkbench.judge.build import Built
 from mkbench.run import floor
 from mkbench.run.build import build_shape, cpu_case
 from mkbench.run.exactness import check_shape
-from mkbench.run.messages import Finding, Machine
+from mkbench.run.messages import Card, Finding, Machine
 from mkbench.run.plan import make_plan
 from mkbench.run.regimes import launches_for, make_work
 from mkbench.run.stamps import stamp_shape
@@ -26,6 +26,7 @@ from mkbench.spec.family import call_with
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.loader import Loaded, explain, load_family
 from mkbench.spec.outline import Outline
+from mkbench.spec.rival import with_rival_lanes
 from mkbench.spec.sweep import DEFAULT_REGIMES, FLOOR, Shape, Sweep, Variant
 
 if TYPE_CHECKING:
@@ -45,6 +46,10 @@ class Bench:
         self._loaded = load_family(folder)
         return self._loaded.outline
 
+    def add_rival(self, folder: Path, commit: str) -> Outline:
+        self._loaded = with_rival_lanes(self._loaded, folder, commit)
+        return self._loaded.outline
+
     def validate(self, shapes: Sequence[Shape]) -> tuple[int, str] | None:
         if validate := self._loaded.family.validate:
             for index, shape in enumerate(shapes):
@@ -55,7 +60,8 @@ class Bench:
                     return index, str(error) if meant else explain(error, self._loaded.folder)
         return None
 
-    def open(self, device: str, timed_regimes: Sequence[str]) -> Machine:
+    def find_card(self, device: str) -> Card:
+        """Puts no work on it, since another run may hold its lock."""
         no_gpu = None if device == "cpu" else machine.why_no_gpu()
         if no_gpu and device == "cuda":
             raise CannotJudge(
@@ -63,9 +69,14 @@ class Bench:
                 "torch lane, or `mkbench doctor`"
             )
         if no_gpu or device == "cpu":
+            return Card("cpu", "CPU", no_gpu)
+        return Card("cuda", machine.gpu_uuid())
+
+    def open(self, device: str, timed_regimes: Sequence[str], alone: bool = False) -> Machine:
+        if device == "cpu":
             planned = {"name": "CPU", "planned_for": asdict(CpuDevice.gpu)}
-            return Machine("cpu", planned, machine.versions(), {}, no_gpu)
-        if timed_regimes and (busy := machine.why_busy()):
+            return Machine(planned, machine.versions(), {})
+        if (timed_regimes or alone) and (busy := machine.why_busy(alone=alone)):
             raise CannotJudge(f"{busy}. Wait for it, or pick another with CUDA_VISIBLE_DEVICES")
         try:
             from mkbench.device.cuda import CudaDevice
@@ -77,7 +88,7 @@ class Bench:
         except Exception as error:
             cause = explain(error, Path(__file__))
             raise CannotJudge(f"the GPU cannot be used: {cause}") from error
-        return Machine("cuda", asdict(cuda.gpu), machine.versions(), empty, None)
+        return Machine(asdict(cuda.gpu), machine.versions(), empty)
 
     def cpu_lane(self, sweep: Sweep) -> str | None:
         """The lane named torch, or else the first that needs no GPU."""
@@ -120,29 +131,24 @@ class Bench:
             raise BadInput(f"--arch: this NVRTC does not know {strangers[0]}; it knows {names}")
         return build_shape(self._loaded, self._compiler, sweep, shape, gpus, self._tell)
 
-    def examine(self) -> list[Finding]:
-        """What `mkbench doctor` reports."""
+    def examine_software(self) -> list[Finding]:
+        """This and the next are what `mkbench doctor` reports."""
         versions = ", ".join(f"{k} {v}" for k, v in machine.versions().items() if v)
         headers = (
             "found" if toolkit_headers() else "missing: pip install 'cuda-toolkit[cudart,crt]'"
         )
-        findings = [
+        return [
             Finding("software", True, versions),
             Finding("CUDA headers", bool(toolkit_headers()), headers),
         ]
-        try:
-            opened = self.open("cuda", DEFAULT_REGIMES)
-        except CannotJudge as error:
-            return [
-                *findings,
-                Finding("GPU", False, str(error).removesuffix(", or `mkbench doctor`")),
-            ]
+
+    def examine_gpu(self) -> list[Finding]:
+        opened = self.open("cuda", DEFAULT_REGIMES)
         assert self._cuda is not None
         gpu = self._cuda.gpu
         card = f"{gpu.name}, {gpu.arch}, {gpu.sms} SMs, {gpu.l2_bytes >> 20} MiB of L2, idle"
         empty = ", ".join(f"{us:.2f} us in {name}" for name, us in opened.empty_kernel_us.items())
         return [
-            *findings,
             Finding("GPU", True, card),
             Finding("empty kernel", True, empty),
             Finding("stamp clock", True, f"ticks every {self._cuda.stamp_tick_ns()} ns"),

@@ -1,13 +1,15 @@
 """The parent's handle on the worker process. The parent never imports a family, torch or CUDA."""
 
 import json
+import math
 import os
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -31,9 +33,30 @@ class WorkerLost(CannotJudge):
         self.status, self.detail, self.variant = status, detail, variant
 
 
+class Deadlines:
+    """How long one step may take, and how long all the work of a command."""
+
+    def __init__(self, step_s: float = DEFAULT_TIMEOUT_S, budget_s: float = math.inf) -> None:
+        self.step_s, self._budget_s = step_s, budget_s
+        self._end = time.monotonic() + budget_s
+
+    def left_s(self) -> float:
+        if (left := self._end - time.monotonic()) <= 0:
+            raise CannotJudge(f"the time budget of {self._budget_s:g} s is spent")
+        return left
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self._end += time.monotonic() - start
+
+
 class Worker:
-    def __init__(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
-        self._timeout_s = timeout_s
+    def __init__(self, deadlines: Deadlines | None = None) -> None:
+        self._deadlines = deadlines or Deadlines()
         ours, theirs = socket.socketpair()
         with theirs:
             arguments = [json.dumps(sys.path), str(theirs.fileno()), str(os.getpid())]
@@ -80,9 +103,9 @@ class Worker:
             self._pipe.close()
 
     def _receive(self, step: Working) -> Any:
-        limit = max(self._timeout_s, PATIENT_S) if step.patient else self._timeout_s
+        limit = max(self._deadlines.step_s, PATIENT_S if step.patient else 0)
         try:
-            if self._pipe.poll(limit):
+            if self._pipe.poll(min(limit, self._deadlines.left_s())):
                 return self._pipe.recv()
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
@@ -94,4 +117,5 @@ class Worker:
                 "fault", f"the worker {end} while {step.doing}", step.variant
             ) from None
         self.stop()
+        self._deadlines.left_s()  # a spent budget is not the cell's fault
         raise WorkerLost("timeout", f"no answer in {limit:g} s while {step.doing}", step.variant)

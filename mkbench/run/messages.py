@@ -28,12 +28,17 @@ class Faulted:
 
 
 @dataclass(frozen=True)
+class Card:
+    device: str  # "cuda" or "cpu"
+    name: str  # the same in every process, however the devices are numbered there
+    no_gpu: str | None = None  # why --device auto fell back to the CPU
+
+
+@dataclass(frozen=True)
 class Machine:
-    device: str
     gpu: dict[str, Any]
     versions: dict[str, Any]
     empty_kernel_us: dict[str, float]
-    no_gpu: str | None  # why --device auto fell back to the CPU
 
 
 @dataclass(frozen=True)

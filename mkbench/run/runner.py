@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from mkbench.errors import BadInput
 from mkbench.judge.build import Built
 from mkbench.record.types import Cell, Run, StampReading
 from mkbench.record.writer import RecordWriter
-from mkbench.run.client import DEFAULT_TIMEOUT_S, Worker, WorkerLost
-from mkbench.run.messages import Machine, Working
-from mkbench.run.provenance import git_state
+from mkbench.run.client import Deadlines, Worker, WorkerLost
+from mkbench.run.messages import Card, Machine, Working
+from mkbench.run.source import Source
 from mkbench.spec.outline import Outline
+from mkbench.spec.rival import racing
 from mkbench.spec.sweep import FLOOR, Shape, Sweep, Variant, shape_text
-from mkbench.spec.target import Target, make_sweep
+from mkbench.spec.target import make_sweep
 
 Progress = Callable[[int, int, str, str], None]  # shapes done, of how many, this shape, this step
 
@@ -22,9 +24,9 @@ Progress = Callable[[int, int, str, str], None]  # shapes done, of how many, thi
 class Runner:
     """Owns the worker. Leaving the `with` block, however that happens, kills it."""
 
-    def __init__(self, target: Target, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
-        self._target, self._timeout_s = target, timeout_s
-        self._worker = Worker(timeout_s)
+    def __init__(self, source: Source, deadlines: Deadlines | None = None) -> None:
+        self._source, self._deadlines = source, deadlines
+        self._worker = Worker(deadlines)
         self._device = "cpu"
         self._lost = False
         self.outline: Outline
@@ -36,43 +38,51 @@ class Runner:
         self._worker.stop()
 
     def read_sweep(self) -> Sweep:
+        source = self._source
         try:
-            self.outline = self._worker.call("load", self._target.folder)
+            self.outline = self._worker.call("load", source.target.folder)
+            sweep = make_sweep(source.target, self.outline, partial(self._worker.call, "validate"))
+            if source.rival:
+                self.outline = self._worker.call("add_rival", source.rival, source.git["against"])
+                sweep = racing(sweep, self.outline, source.git["against"])
         except WorkerLost as lost:
-            raise BadInput(f"{self._target.folder} cannot be loaded: {lost.detail}") from lost
-        return make_sweep(self._target, self.outline, lambda s: self._worker.call("validate", s))
+            raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
+        return sweep
 
-    def open(self, command: str, sweep: Sweep, device: str) -> tuple[Run, str | None]:
-        """The record's first line, and why there is no GPU if --device auto found none."""
+    def find_card(self, device: str) -> Card:
+        card: Card = self._worker.call("find_card", device)
+        return card
+
+    def open(self, command: str, sweep: Sweep, device: str, alone: bool) -> Run:
+        """The record's first line."""
         timed = {"sweep": sweep.regimes, "stamps": sweep.regimes[:1]}.get(command, ())
-        machine: Machine = self._worker.call("open", device, timed)
-        self._device = machine.device
-        if machine.device == "cpu" and command != "stamps":
+        machine: Machine = self._worker.call("open", device, timed, alone)
+        self._device = device
+        if device == "cpu" and command != "stamps":
             lane = self._worker.call("cpu_lane", sweep)
             if lane and all(variant.lane != lane for variant in sweep.variants):
                 sweep = replace(sweep, variants=(*sweep.variants, Variant(lane)))
-        run = Run(
+        return Run(
             started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
             command=command,
-            device=machine.device,
+            device=device,
             sweep=sweep,
             gpu=machine.gpu,
             versions=machine.versions,
-            git=git_state(self._target.folder),
+            git=self._source.git,
             empty_kernel_us=machine.empty_kernel_us,
             lane_notes=_lane_notes(self.outline, sweep),
         )
-        return run, machine.no_gpu
 
     def measure(self, writer: RecordWriter, progress: Progress) -> None:
         run = writer.run
-        for done, shape in enumerate(run.sweep.shapes):
+        for done, shape in enumerate(run.sweep.own_shapes):
             self._measure_shape(writer, shape, _listener(progress, run.sweep, done))
         writer.end()
 
     def build(self, sweep: Sweep, archs: Sequence[str], progress: Progress) -> list[Built]:
         built = []
-        for done, shape in enumerate(sweep.shapes):
+        for done, shape in enumerate(sweep.own_shapes):
             listen = _listener(progress, sweep, done)
             built += self._worker.call("build", sweep, shape, archs, listen=listen)
         return built
@@ -111,8 +121,8 @@ class Runner:
 
     def _replace_lost_worker(self) -> None:
         if self._lost:
-            self._worker, self._lost = Worker(self._timeout_s), False
-            self._worker.call("load", self._target.folder)
+            self._worker, self._lost = Worker(self._deadlines), False
+            self.read_sweep()
             self._worker.call("open", self._device, ())
 
 
@@ -133,7 +143,7 @@ def _retired(
 def _listener(progress: Progress, sweep: Sweep, done: int) -> Callable[[Any], None]:
     def show(message: Any) -> None:
         if isinstance(message, Working):
-            progress(done, len(sweep.shapes), shape_text(sweep.shapes[done]), message.doing)
+            progress(done, len(sweep.own_shapes), shape_text(sweep.own_shapes[done]), message.doing)
 
     return show
 

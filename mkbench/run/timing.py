@@ -21,7 +21,7 @@ from mkbench.run.trial import Stage, Trial, alive
 from mkbench.spec.sweep import FLOOR
 
 SECONDS_PER_SHAPE = {"cuda": 20.0, "cpu": 2.0}
-LONE_CPU_ROUNDS, LONE_CPU_SECONDS = 4, 0.3  # with one lane there is nothing to decide
+LONE_CPU_ROUNDS, LONE_CPU_SECONDS = 8, 0.3  # with one lane: just enough to compare two runs
 FLOOR_RACE_ROUNDS = 5
 T = TypeVar("T")
 

@@ -70,7 +70,8 @@ class Pairs(Node):
     pairs: tuple[tuple[Scalar, Node], ...]
 
 
-def read_document(path: Path) -> Node:
+def read_text(path: Path) -> str:
+    """A file that a person typed, however their editor saved it."""
     file = str(path)
     try:
         with path.open("rb") as stream:
@@ -79,7 +80,11 @@ def read_document(path: Path) -> Node:
         raise BadInput(f"{file}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise Node(file, 1).error("the file is over the limit of 1 MiB")
-    text = _decode(data, file)
+    return _decode(data, file)
+
+
+def read_document(path: Path) -> Node:
+    file, text = str(path), read_text(path)
     try:
         return _Builder(file, yaml.parse(text, Loader=_Loader)).document()
     except yaml.YAMLError as error:

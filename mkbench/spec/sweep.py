@@ -11,6 +11,7 @@ FLOOR = "floor"
 REGIMES = ("chain", "single", "pair", "warm")
 DEFAULT_REGIMES = REGIMES[:3]
 DEFAULT_THRESHOLD = 0.03
+MAX_SHARDS = 10_000
 
 Shape = dict[str, Value]
 ShapeKey = frozenset[tuple[str, Value]]
@@ -55,6 +56,19 @@ class KnownSlower:
     why: str
 
 
+@dataclass(frozen=True)
+class Shard:
+    index: int  # from 1
+    of: int
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.index <= self.of <= MAX_SHARDS:
+            raise ValueError(f"a shard is I/N, with I from 1 to N, and N at most {MAX_SHARDS:,}")
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.of}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
     name: str
@@ -70,6 +84,12 @@ class Sweep:
     seed: int = 0
     exact_shapes: tuple[Shape, ...] = ()  # these two are checked by `exact`, and never timed
     exact_variants: tuple[Variant, ...] = ()
+    shard: Shard | None = None
+
+    @property
+    def own_shapes(self) -> tuple[Shape, ...]:
+        """Those that this run measures. They are dealt out in turn, which mixes large and small."""
+        return self.shapes[self.shard.index - 1 :: self.shard.of] if self.shard else self.shapes
 
     def is_served(self, variant: Variant) -> bool:
         """Whether production runs it: the served lane, with every knob at its default or auto."""
@@ -91,4 +111,5 @@ class Sweep:
             "threshold": self.threshold,
             "known_slower": [vars(each) for each in self.known_slower],
             "seed": self.seed,
+            "shard": self.shard and vars(self.shard),
         }

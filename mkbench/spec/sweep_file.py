@@ -23,6 +23,7 @@ from mkbench.spec.sweep import (
     shape_text,
 )
 
+PIN_SUFFIX = ".config"
 MAX_CELLS = 100_000
 MAX_KNOWN_SLOWER = 1000
 KEYS = (
@@ -40,6 +41,7 @@ class SweepFile:
     family: Scalar
     sections: dict[str, Node]
     exact: dict[str, Node]
+    pinned_path: Scalar | None = None  # given only with a pin as the family
 
 
 def read_sweep_file(path: Path) -> SweepFile:
@@ -53,9 +55,20 @@ def read_sweep_file(path: Path) -> SweepFile:
     exact = {}
     if "exact" in sections:
         exact = values.entries(sections["exact"], "exact", "key", ("shapes", "lanes"))
-    file = SweepFile(path, values.scalar(sections["family"], "family"), sections, exact)
+    family, pinned_path = _family(sections["family"])
+    file = SweepFile(path, family, sections, exact, pinned_path)
     _limit_cells(file, default_lanes=1)
     return file
+
+
+def _family(node: Node) -> tuple[Scalar, Scalar | None]:
+    if not isinstance(node, Pairs):
+        return values.scalar(node, "family"), None
+    given = values.entries(node, "family", "key", ("pin", "path"))
+    if "pin" not in given or not values.scalar(given["pin"], "pin").text.endswith(PIN_SUFFIX):
+        raise node.error(f"a pinned family is {{pin: NAME{PIN_SUFFIX}, path: FOLDER}}")
+    path = values.scalar(given["path"], "path") if "path" in given else None
+    return values.scalar(given["pin"], "pin"), path
 
 
 def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:

@@ -6,16 +6,23 @@ from pathlib import Path
 
 from mkbench.errors import BadInput, unknown
 from mkbench.paths import KERNELS, SWEEPS
+from mkbench.spec.document import Scalar
 from mkbench.spec.outline import Outline, defaults_of
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import Sweep, Variant, distinct_shapes, shape_text
-from mkbench.spec.sweep_file import SweepFile, Validate, read_sweep_file, resolve
+from mkbench.spec.sweep_file import PIN_SUFFIX, SweepFile, Validate, read_sweep_file, resolve
 
 
 @dataclass(frozen=True)
 class Target:
     folder: Path  # the family's
     file: SweepFile | None  # without one: every lane on the family's own shapes
+    pin: Path | None = None  # with one, `folder` lies within its repository, or is yet to be found
+
+    @property
+    def name(self) -> str:
+        path = self.file.path if self.file else self.pin
+        return path.stem if path else self.folder.name
 
 
 def builtin_families() -> dict[str, Path]:
@@ -32,6 +39,8 @@ def find_target(name: str) -> Target:
     if os.path.isfile(path / "family.py"):  # noqa: PTH113 (Path.is_file raises for a long name)
         return Target(path.resolve(), None)
     if os.path.isfile(path):  # noqa: PTH113
+        if path.suffix == PIN_SUFFIX:
+            return Target(Path(), None, path)
         return Target(path.resolve().parent, None) if path.name == "family.py" else _from_file(path)
     if name in sweeps:
         return _from_file(sweeps[name])
@@ -52,9 +61,18 @@ def _from_file(path: Path) -> Target:
     folder = path.parent / name.replace("\\", "/")
     if os.path.isfile(folder / "family.py"):  # noqa: PTH113
         return Target(folder.resolve(), file)
+    if name.endswith(PIN_SUFFIX):
+        return Target(_within_repository(file.pinned_path), file, folder)
     if "/" in name or name == ".":
         raise file.family.error(f"there is no family.py in {name[:200]}, relative to this file")
     raise file.family.error(unknown("family", name, families) + "; write ./name for a folder")
+
+
+def _within_repository(path: Scalar | None) -> Path:
+    folder = Path(path.text.replace("\\", "/").lstrip("/") if path else "")
+    if path and (".." in folder.parts or len(path.text) > 1000):
+        raise path.error("path must be a folder within the pinned repository")
+    return folder
 
 
 def make_sweep(target: Target, family: Outline, validate: Validate) -> Sweep:

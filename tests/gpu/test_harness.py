@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
 
@@ -82,3 +85,14 @@ def test_doctor_with_a_cold_cache_twice(cli, tmp_path):
         result = cli("doctor", MKBENCH_CACHE=str(tmp_path / cache))
         assert result.code == 0, result.out
         assert "ticks every" in result.out
+
+
+def test_a_night_needs_the_card_to_itself_and_a_baseline(cli, tmp_path):
+    sweep = write_sweep(tmp_path, "planted", shapes=[dict(n=64)], lanes=["scale"])
+    holds = "import torch; torch.zeros(1, device='cuda'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", holds], stdin=PIPE, stdout=PIPE) as other:
+        other.stdout.readline()
+        refused, shared = cli("nightly", sweep), cli("nightly", sweep, "--share-gpu")
+        other.communicate(b"\n")
+    assert refused.code == 3 and "the GPU is in use by process" in refused.last_line
+    assert shared.code == 3 and "make one with --accept" in shared.last_line

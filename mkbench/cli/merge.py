@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import click
+
+from mkbench.cli.common import exits, out_option
+
+
+@click.command("merge")
+@exits
+@out_option
+@click.argument("shards", nargs=-1, required=True, type=click.Path(path_type=Path))
+def command(shards: tuple[Path, ...], out: Path | None, as_json: bool) -> int:
+    """Join the records of --shard runs, and judge the whole. Needs no GPU."""
+    from mkbench.cli.measure import report
+    from mkbench.files import refuse_to_overwrite
+    from mkbench.record.merge import merge_shards
+    from mkbench.record.reader import read_records
+    from mkbench.record.writer import write_record
+
+    refuse_to_overwrite(out, shards, "--out", records=False)
+    merged = merge_shards(read_records(shards))
+    return report(merged, write_record(out, merged), as_json)

@@ -1,0 +1,186 @@
+"""One run against another, cell by cell."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mkbench.judge.stats import SLOWER, UNDECIDED, Comparison, compare_unpaired
+from mkbench.judge.verdict import (
+    CPU_ONLY,
+    FAIL,
+    NOT_JUDGED,
+    PASS,
+    Problem,
+    Summary,
+    Verdict,
+    count,
+    label,
+    once_each,
+    summary,
+    what_is_missing,
+    worst_of,
+)
+from mkbench.record.types import FAILURES, Cell, Record, Run
+from mkbench.spec.sweep import FLOOR
+
+DRIFT = 0.01  # added to the sweep's threshold, for what differs between runs and not between rounds
+RESOURCES = ("registers", "spills", "stack")
+
+
+@dataclass(frozen=True)
+class Change:
+    """One cell in the two runs."""
+
+    cell: Cell  # the new one, if there is one
+    old: Cell | None
+    new: Cell | None
+    comparison: Comparison | None
+
+    @property
+    def same_code(self) -> bool | None:
+        return same_code(self.old, self.new) if self.old and self.new else None
+
+    @property
+    def resources(self) -> dict[str, tuple[int, int]]:
+        """Those that differ, for the most demanding launch of each side."""
+        old, new = _resources(self.old), _resources(self.new)
+        return {
+            name: (old[name], new[name]) for name in old if new.get(name, old[name]) != old[name]
+        }
+
+
+@dataclass(frozen=True)
+class RunComparison:
+    old: Run
+    new: Run
+    threshold: float
+    changes: tuple[Change, ...]
+    verdict: Verdict
+    served: Summary | None  # of the served cells' ratios, in the regime that a sweep judges
+    floor: Summary | None  # and of the floor's, which show how the machine itself has moved
+
+
+def same_code(a: Cell, b: Cell) -> bool | None:
+    """None where a side has no cubin, or also calls code that the record cannot see."""
+    cubins = [[launch.get("cubin") for launch in cell.launches] for cell in (a, b)]
+    return cubins[0] == cubins[1] if all(each and all(each) for each in cubins) else None
+
+
+def _resources(cell: Cell | None) -> dict[str, int]:
+    launches = cell.launches if cell else []
+    given = {n: [each[n] for each in launches if each.get(n) is not None] for n in RESOURCES}
+    return {name: max(values) for name, values in given.items() if values}
+
+
+def is_headline(run: Run, cell: Cell) -> bool:
+    return run.sweep.is_served(cell.variant) and cell.regime in (None, *run.sweep.regimes[:1])
+
+
+def compare_runs(old: Record, new: Record, threshold: float | None = None) -> RunComparison:
+    if threshold is None:
+        threshold = round(new.run.sweep.threshold + DRIFT, 9)
+    unlike = _why_unlike(old.run, new.run)
+    olds, news = ({(c.family, c.key): c for c in each.cells} for each in (old, new))
+    timed = {key for key, cell in news.items() if cell.samples_us and not unlike}
+    timed &= {key for key, cell in olds.items() if cell.samples_us}
+    changes = tuple(
+        Change(
+            news.get(key) or olds[key],
+            olds.get(key),
+            news.get(key),
+            compare_unpaired(news[key].samples_us, olds[key].samples_us, threshold, len(timed))
+            if key in timed
+            else None,
+        )
+        for key in news | olds
+    )
+    ratios = [(c.cell, c.comparison.ratio) for c in changes if c.comparison]
+    served = summary([(cell, ratio) for cell, ratio in ratios if is_headline(new.run, cell)])
+    first = new.run.sweep.regimes[:1]
+    floor = summary([(c, ratio) for c, ratio in ratios if c.lane == FLOOR and c.regime in first])
+    judged = [change for change in changes if change.cell.lane != FLOOR]
+    problems = [*_wrong(judged), *_slower(judged)]
+    if unlike:
+        problems.append(Problem(NOT_JUDGED, unlike))
+    else:
+        problems += [*_missing(old, new, judged), *_in_doubt(new.run, judged, threshold)]
+    word, reason = worst_of(problems) if problems else _passed(new.run, judged)
+    verdict = Verdict(word, reason, problems=tuple(problems))
+    return RunComparison(old.run, new.run, threshold, changes, verdict, served, floor)
+
+
+def _why_unlike(old: Run, new: Run) -> str | None:
+    if old.model != new.model:
+        return f"the old run is from {old.model}, and the new one from {new.model}"
+    sms = old.gpu.get("sms"), new.gpu.get("sms")
+    if all(sms) and sms[0] != sms[1]:
+        return f"the old run had {sms[0]} SMs, and the new one {sms[1]}"
+    return None
+
+
+def _label(cell: Cell) -> str:
+    return label(cell) + (f" in {cell.regime}" if cell.regime else "")
+
+
+def _wrong(changes: Sequence[Change]) -> Iterator[Problem]:
+    known = {c.old.key for c in changes if c.old and c.old.status in FAILURES}
+    for cell in once_each([c.new for c in changes if c.new and c.new.status in FAILURES]):
+        if cell.key in known:
+            yield Problem(NOT_JUDGED, f"{label(cell)}: {cell.status}, and it failed before", cell)
+        else:
+            yield Problem(FAIL, f"{label(cell)}: newly {cell.status}", cell)
+
+
+def _slower(changes: Sequence[Change]) -> Iterator[Problem]:
+    slower = [
+        (c.comparison.ratio, c.cell)
+        for c in changes
+        if c.comparison and c.comparison.word == SLOWER
+    ]
+    for ratio, cell in sorted(slower, key=lambda each: -each[0]):
+        yield Problem(FAIL, f"{_label(cell)} takes {ratio:.3f} x its old time", cell, of_time=True)
+
+
+def _missing(old: Record, new: Record, changes: Sequence[Change]) -> Iterator[Problem]:
+    for side, record in (("old", old), ("new", new)):
+        if lacking := what_is_missing(record):
+            yield Problem(NOT_JUDGED, lacking.replace("the record", f"the {side} record", 1))
+    for change in changes:
+        was, now, cell = change.old, change.new, change.cell
+        if not now:
+            yield Problem(NOT_JUDGED, f"{_label(cell)} is missing from the new run", cell)
+        elif was and _lost_its_result(was, now):
+            text = f"{_label(cell)} no longer has a result: {now.detail or now.status}"
+            yield Problem(NOT_JUDGED, text, cell)
+    if not _right_in_both(changes):
+        yield Problem(NOT_JUDGED, "no cell is right in both runs")
+
+
+def _in_doubt(run: Run, changes: Sequence[Change], threshold: float) -> Iterator[Problem]:
+    """As in a sweep, only a served cell must be shown not to be slower, and only on a GPU."""
+    for change in changes:
+        found, cell = change.comparison, change.cell
+        gated = is_headline(run, cell) and run.device != "cpu"
+        if gated and found and found.word == UNDECIDED and (found.high or math.inf) > 1 + threshold:
+            text = f"{_label(cell)} is undecided against its old time: {found.doubt}"
+            yield Problem(NOT_JUDGED, text, cell, of_time=True)
+
+
+def _lost_its_result(was: Cell, now: Cell) -> bool:
+    if was.status != "ok" or now.status in FAILURES:
+        return False
+    return now.status != "ok" or bool(was.samples_us and not now.samples_us)
+
+
+def _right_in_both(changes: Sequence[Change]) -> int:
+    return sum(bool(c.old and c.new and c.old.status == c.new.status == "ok") for c in changes)
+
+
+def _passed(run: Run, changes: Sequence[Change]) -> tuple[str, str]:
+    words = [change.comparison.word.lower() for change in changes if change.comparison]
+    tally = ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words))
+    reason = f"{count(_right_in_both(changes), 'cell')} right in both runs"
+    reason += f", and none slower ({tally})" if words else ""
+    if added := sum(change.old is None for change in changes):
+        reason += f"; {added} new, with nothing to compare"
+    return CPU_ONLY if run.device == "cpu" else PASS, reason

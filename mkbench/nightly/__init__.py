@@ -1,0 +1,1 @@
+"""The unattended run, and the baselines that it is judged against."""

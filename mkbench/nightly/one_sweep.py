@@ -1,0 +1,147 @@
+"""One sweep's night: exactness, timing, the baseline, and further looks at what seems slower."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mkbench.errors import BadInput, CannotJudge
+from mkbench.judge.night import SweepOutcome
+from mkbench.judge.runs import RunComparison, compare_runs
+from mkbench.judge.verdict import NOT_JUDGED, Problem, first_of, judge, label
+from mkbench.nightly.store import Store, record_path
+from mkbench.record.types import FAILURES, Record
+from mkbench.run.measure import INTERRUPTED, Narrow, Setting, exact_cells, measure, whole
+from mkbench.spec.sweep import ShapeKey, Sweep, shape_key
+from mkbench.spec.target import Target
+
+REPEATS = 2  # each in a new process with new buffers; a slowdown must show in all of them
+CPU_THRESHOLD = 0.25  # the wall clock of a shared machine drifts far more than a GPU does
+
+Suspects = dict[tuple[str, object], Problem]  # by what it lost to, and the cell
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    threshold: float | None = None
+    accept: bool = False  # so that a missing or outdated baseline is no obstacle
+    accept_slower: bool = False
+
+
+@dataclass
+class SweepNight:
+    target: Target
+    git: dict[str, Any]  # as it was when the night began
+    setting: Setting
+    policy: Policy
+    store: Store
+    folder: Path
+    outcome: SweepOutcome
+    _baseline: Record | None = None
+
+    def run(self) -> None:
+        """Fills in the outcome as it goes, so that what was found outlasts an exception."""
+        outcome = self.outcome
+        outcome.exact, stopped = self._measure("exact", "exact", exact_cells("both"))
+        self._add(judge(outcome.exact).problems)
+        _stop_if(stopped)
+        outcome.timed, stopped = self._measure("sweep", "sweep", whole)
+        self._baseline = self._read_baseline(outcome.timed)
+        suspects = self._judge(outcome.timed, self._baseline)
+        try:
+            _stop_if(stopped)
+            for repeat in range(1, REPEATS + 1):
+                suspects = self._look_again(suspects, repeat) if suspects else {}
+        except BaseException:
+            self._add([_unconfirmed(each) for each in suspects.values()])
+            raise
+        finally:
+            if self._baseline:
+                outcome.comparison = self._compare(self._baseline, outcome.timed)
+        self._add(suspects.values())
+
+    def _measure(self, command: str, part: str, narrow: Narrow) -> tuple[Record, str | None]:
+        self.setting.warn(f"{self.target.name}: {part}")
+        path = record_path(self.folder, self.target.name, part)
+        measured = measure(command, self.target, narrow, self.setting, path)
+        if measured.record.run.git != self.git:
+            self._add([Problem(NOT_JUDGED, "its checkout or its pin changed during the night")])
+        return measured.record, measured.stopped
+
+    def _add(self, problems: Collection[Problem]) -> None:
+        known = {each.text for each in self.outcome.problems}
+        self.outcome.problems += [each for each in problems if each.text not in known]
+
+    def _read_baseline(self, record: Record) -> Record | None:
+        try:
+            if baseline := self.store.baseline(record.run, self.target.name):
+                return baseline
+            lack, fatal = (
+                f"no baseline is accepted for {record.run.model}",
+                record.run.device != "cpu",
+            )
+        except BadInput as error:
+            lack, fatal = f"its baseline cannot be read ({error})", True
+        if fatal and not self.policy.accept:
+            self._add([Problem(NOT_JUDGED, f"{lack}; make one with --accept")])
+        else:
+            self.outcome.notes.append(f"Nothing to compare with: {lack}.")
+        return None
+
+    def _compare(self, baseline: Record, record: Record) -> RunComparison:
+        threshold = self.policy.threshold
+        if threshold is None and record.run.device == "cpu":
+            threshold = max(CPU_THRESHOLD, record.run.sweep.threshold)
+        return compare_runs(baseline, record, threshold)
+
+    def _judge(self, record: Record, baseline: Record | None) -> Suspects:
+        """Keeps the problems that no second timing could clear, and returns the others."""
+        found = [("lane", each) for each in judge(record).problems]
+        if baseline and not self.policy.accept_slower:
+            for each in self._compare(baseline, record).verdict.problems:
+                failed = each.cell and each.cell.status in FAILURES  # already found above
+                if each.of_time or not (failed or self.policy.accept):
+                    found.append(("baseline", each))
+        self._add([each for _, each in found if not each.of_time])
+        return {(to, each.cell.key): each for to, each in found if each.of_time and each.cell}
+
+    def _look_again(self, suspects: Suspects, repeat: int) -> Suspects:
+        """Whole shapes, since their cells must share their rounds."""
+        shapes = {shape_key(each.cell.shape) for each in suspects.values() if each.cell}
+        again, stopped = self._measure("sweep", f"again-{repeat}", lambda s, _: _only(s, shapes))
+        found = self._judge(again, self._baseline and _part_of(self._baseline, shapes))
+        _stop_if(stopped)
+        assert self.outcome.timed is not None
+        self.outcome.timed = _updated(self.outcome.timed, again)
+        passing = [
+            each for key, each in (suspects | found).items() if (key in found) != (key in suspects)
+        ]
+        if labels := list(dict.fromkeys(label(each.cell) for each in passing if each.cell)):
+            self.outcome.notes.append(
+                f"Measured again, and not slower each time: {first_of(labels)}."
+            )
+        return {key: each for key, each in found.items() if key in suspects}
+
+
+def _stop_if(stopped: str | None) -> None:
+    if stopped:
+        raise KeyboardInterrupt if stopped == INTERRUPTED else CannotJudge(stopped)
+
+
+def _unconfirmed(problem: Problem) -> Problem:
+    return replace(problem, word=NOT_JUDGED, text=f"{problem.text}, and was not measured again")
+
+
+def _only(sweep: Sweep, shapes: Collection[ShapeKey]) -> Sweep:
+    return replace(sweep, shapes=tuple(each for each in sweep.shapes if shape_key(each) in shapes))
+
+
+def _part_of(record: Record, shapes: Collection[ShapeKey]) -> Record:
+    run = replace(record.run, sweep=_only(record.run.sweep, shapes))
+    cells = tuple(cell for cell in record.cells if shape_key(cell.shape) in shapes)
+    return replace(record, run=run, cells=cells)
+
+
+def _updated(record: Record, again: Record) -> Record:
+    newer = {cell.key: cell for cell in again.cells}
+    return replace(record, cells=tuple(newer.get(cell.key, cell) for cell in record.cells))

@@ -1,0 +1,1 @@
+"""Kernel sources at a fixed commit: pin files, and all that mkbench asks of git."""

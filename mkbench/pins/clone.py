@@ -1,0 +1,85 @@
+"""A bare clone of a pin's repository. It fetches a file's content only when that is needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mkbench.errors import CannotJudge, Failed
+from mkbench.pins.git import TIMEOUT_S, GitFailed, git
+from mkbench.pins.pin import Pin, without_secrets
+
+
+@dataclass(frozen=True)
+class Clone:
+    pin: Pin
+    folder: Path
+    timeout_s: float = TIMEOUT_S
+
+    def git(self, *args: str, **variables: str) -> str:
+        return git(self.folder, "--git-dir=.", *args, timeout_s=self.timeout_s, **variables)
+
+    def create(self) -> None:
+        self.folder.mkdir(exist_ok=True)
+        self.git("init", "--quiet", "--bare", "--template=", "--object-format=sha1")
+        self.git("remote", "add", "--", "origin", self.pin.repo)
+
+    def default_branch(self) -> str:
+        """The one that the remote's HEAD names."""
+        listed = [
+            line.split() for line in self.git("ls-remote", "--symref", "origin", "HEAD").split("\n")
+        ]
+        if not any(len(line) == 2 and line[1] == "HEAD" for line in listed):
+            raise GitFailed("its HEAD names no commit")
+        named = (line[1] for line in listed if line[0] == "ref:" and line[-1] == "HEAD")
+        return next(named, "HEAD").removeprefix("refs/heads/")
+
+    def fetch(self, *what: str) -> None:
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--filter=blob:none")
+        self.git("fetch", *options, "origin", *what)
+
+    def fetch_commit(self, sha: str, *, shallow: bool = False) -> None:
+        """git names what it receives by hashing it, so what arrives is that commit or nothing."""
+        absent = Failed(f"{without_secrets(self.pin.repo)} has no commit {sha}")
+        try:
+            self.fetch(*["--depth=1"] * shallow, f"{sha}:refs/wanted/{sha}")
+        except GitFailed as error:
+            if "not our ref" in str(error) or "couldn't find remote ref" in str(error):
+                raise absent from error
+            if "unadvertised object" not in str(error) and "dumb http" not in str(error):
+                raise
+            self.fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+        if sha not in self.history("--all"):  # a tag or a tree has such a name too
+            raise absent
+
+    def history(self, *revisions: str) -> list[str]:
+        return self.git("rev-list", *revisions, "--").split()
+
+    def require_paths(self, sha: str) -> None:
+        paths = self.pin.paths
+        listed = self.git("ls-tree", "-t", "-z", "--name-only", sha, "--", *paths).split("\0")
+        if missing := [path for path in paths if path not in listed]:
+            raise Failed(f"commit {sha} has no {', '.join(missing[:5])}")
+
+
+@contextmanager
+def asking(pin: Pin) -> Iterator[None]:
+    """Says which pin a failure is about."""
+    try:
+        yield
+    except GitFailed as error:
+        repo = without_secrets(pin.repo)
+        raise CannotJudge(f"{pin.file}: cannot ask {repo}: {error}") from error
+    except Failed as error:
+        raise Failed(f"{pin.file}: {error}") from error
+    except OSError as error:
+        raise CannotJudge(f"{pin.file}: cannot write {error.filename}: {error.strerror}") from error
+
+
+@contextmanager
+def scratch_clone(pin: Pin, timeout_s: float) -> Iterator[Clone]:
+    with asking(pin), TemporaryDirectory(prefix="mkbench-") as folder:
+        clone = Clone(pin, Path(folder), timeout_s)
+        clone.create()
+        yield clone

@@ -1,0 +1,65 @@
+"""Runs git so that it never waits for a person, and never outlives its deadline."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from mkbench.errors import CannotJudge
+from mkbench.pins.pin import PROTOCOLS, without_secrets
+
+TIMEOUT_S = 600.0
+_QUIET = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",  # which also keeps git from trying core.askPass and SSH_ASKPASS
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_ALLOW_PROTOCOL": ":".join(PROTOCOLS),
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_LFS_SKIP_SMUDGE": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "LC_ALL": "C",
+}
+# Set within a git hook, where they would point every command at the hook's own repository.
+_LOCAL = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+
+
+class GitFailed(CannotJudge):
+    pass
+
+
+def git(folder: Path, *args: str, timeout_s: float = TIMEOUT_S, **variables: str) -> str:
+    inherited = {name: value for name, value in os.environ.items() if name not in _LOCAL}
+    try:
+        # With no controlling terminal, ssh has nowhere to ask for a password either.
+        process = subprocess.Popen(
+            ["git", "-c", "gc.auto=0", "-c", "maintenance.auto=false", *args],
+            cwd=folder,
+            env=inherited | _QUIET | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise GitFailed(f"git cannot be run: {error.strerror}") from error
+    with process:
+        try:
+            out, err = process.communicate(timeout=timeout_s)
+        except subprocess.TimeoutExpired:
+            raise GitFailed(f"no answer in {timeout_s:g} s") from None
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise GitFailed(_complaint(err.decode(errors="replace")))
+    return out.decode(errors="replace").removesuffix("\n")
+
+
+def _complaint(stderr: str) -> str:
+    lines = [line.strip() for line in stderr.splitlines()]
+    telling = [line for line in lines if line and not line.lower().startswith(("warning", "hint"))]
+    text = "; ".join(line.removeprefix("fatal: ").removeprefix("error: ") for line in telling[:2])
+    return without_secrets(text)[:400] or "git failed without a word"

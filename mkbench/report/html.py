@@ -1,0 +1,107 @@
+"""Records as one HTML page, which has no script and loads nothing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from mkbench.judge.night import Night
+from mkbench.judge.served import by_shape
+from mkbench.judge.verdict import Verdict, judge
+from mkbench.record.types import Cell, Record
+from mkbench.report import charts
+from mkbench.report.grid import shape_heading
+from mkbench.report.night import show_night
+from mkbench.report.page import Block, Blocks, plain
+from mkbench.report.record import describe_run, show_record
+from mkbench.report.verdict import show_served
+from mkbench.spec.sweep import FLOOR, shape_text
+
+_FULL_TINT = 2.0  # the ratio at which a cell's colour is strongest
+
+
+@dataclass(frozen=True)
+class RatioGrid:
+    title: str
+    header: list[str]
+    rows: list[tuple[str, list[tuple[str, str]]]]  # a shape, and each cell's text and colour
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    run: str
+    verdict: Verdict
+    served: list[Block]
+    charts: list[charts.Chart]
+    grids: list[RatioGrid]
+    tables: list[Block]
+
+
+def html_report(records: Sequence[Record], night: Night | None = None) -> str:
+    series: dict[tuple[object, ...], list[Record]] = {}
+    for record in records:
+        run = record.run
+        key = run.sweep.name, run.sweep.family, run.command, run.model, run.sweep.shard
+        series.setdefault((*key, run.git.get("against")), []).append(record)
+    opening = Blocks()
+    if night:
+        show_night(opening, night)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    sections = [_section(sorted(each, key=lambda r: r.run.started)) for each in series.values()]
+    template = environment.get_template("report.html.j2")
+    return template.render(night=night, opening=opening.blocks, sections=sections)
+
+
+def _section(runs: Sequence[Record]) -> Section:
+    record = runs[-1]
+    run, verdict = record.run, judge(record)
+    served, tables = Blocks(), Blocks()
+    show_record(tables, record, verdict)
+    drawn, grids = [charts.timelines(record.stamps)], []
+    if run.command == "sweep":
+        show_served(served, record, verdict)
+        drawn += [charts.against_knob(record)]
+        drawn += [
+            charts.distance_to_floor(verdict.rows, run.sweep.regimes[0]),
+            charts.history(runs),
+        ]
+        grids = [grid for regime in run.sweep.regimes if (grid := _ratio_grid(record, regime))]
+    title, shown = f"{run.command} {run.sweep.name}", [chart for chart in drawn if chart]
+    return Section(title, describe_run(run), verdict, served.blocks, shown, grids, tables.blocks)
+
+
+def _ratio_grid(record: Record, regime: str) -> RatioGrid | None:
+    sweep = record.run.sweep
+    unit = sweep.baseline or next(filter(sweep.is_served, sweep.variants), None)
+    variants = [each for each in sweep.variants if each != unit and each.lane != FLOOR]
+    rows, any_ratio = [], False
+    for cells in by_shape(record.cells, regime).values():
+        found = {cell.variant: cell for cell in cells}
+        unit_us = found[unit].median_us if unit in found else None
+        row = [_ratio(found.get(variant), unit_us) for variant in variants]
+        rows.append((shape_text(cells[0].shape), row))
+        any_ratio |= any(colour for _, colour in row)
+    header = [shape_heading(record), *map(str, variants)]
+    return RatioGrid(f"Time over that of {unit}, in {regime}", header, rows) if any_ratio else None
+
+
+def _ratio(cell: Cell | None, unit_us: float | None) -> tuple[str, str]:
+    if not (cell and cell.median_us and unit_us):
+        return "-" if not cell or cell.status in (
+            "ok",
+            "unsupported",
+            "not_run",
+        ) else cell.status, ""
+    ratio = cell.median_us / unit_us
+    strength = min(1.0, abs(math.log(ratio, _FULL_TINT)))
+    return f"{ratio:.2f}", f"rgb({'11 98 176' if ratio < 1 else '213 94 0'} / {strength / 2:.2f})"

@@ -1,0 +1,62 @@
+"""A night as JUnit XML. What could not be judged is an error, and never a pass."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from mkbench.judge.night import Night, SweepOutcome
+from mkbench.judge.verdict import FAIL, PASS, Problem, label, worst_of
+from mkbench.record.types import Cell
+from mkbench.report.page import plain
+from mkbench.spec.sweep import FLOOR, shape_key
+
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit(night: Night) -> bytes:
+    root, verdict = Element("testsuites", name="mkbench nightly"), night.verdict
+    suite = SubElement(root, "testsuite", name="nightly", timestamp=night.started.removesuffix("Z"))
+    SubElement(SubElement(suite, "properties"), "property", name="commit", value=night.commit)
+    overall = [] if verdict.word == PASS else [Problem(verdict.word, verdict.reason)]
+    _add_case(suite, "nightly", "verdict", overall + night.problems)
+    for sweep in night.sweeps:
+        _add_sweep(SubElement(root, "testsuite", name=plain(sweep.name)), sweep)
+    for element in (root, *root):
+        for name, tag in _COUNTS.items():
+            element.set(name, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
+    return document
+
+
+def _add_sweep(suite: Element, sweep: SweepOutcome) -> None:
+    """A test case is a lane and its knobs on one shape, in all its regimes."""
+
+    def case_of(cell: Cell) -> tuple[object, ...]:
+        return "sweep" if cell.regime else "exact", shape_key(cell.shape), cell.variant
+
+    problems = defaultdict(list)
+    cells: dict[tuple[object, ...], Cell] = {}
+    for cell in (cell for record in sweep.records for cell in record.cells if cell.lane != FLOOR):
+        cells.setdefault(case_of(cell), cell)
+    for problem in sweep.problems:
+        problems[case_of(problem.cell) if problem.cell else None].append(problem)
+        if problem.cell:
+            cells.setdefault(case_of(problem.cell), problem.cell)
+    _add_case(suite, sweep.name, "the run as a whole", problems[None])
+    for key, cell in cells.items():
+        case = _add_case(suite, f"{sweep.name}.{key[0]}", label(cell), problems[key])
+        if cell.status in ("unsupported", "not_run") and not problems[key]:
+            SubElement(case, "skipped", message=plain(cell.detail or cell.status))
+        elif cell.median_us:
+            SubElement(case, "system-out").text = plain(f"{cell.median_us:g} us in {cell.regime}")
+
+
+def _add_case(suite: Element, group: str, name: str, problems: Sequence[Problem]) -> Element:
+    case = SubElement(suite, "testcase", classname=plain(group), name=plain(name))
+    if problems:
+        word, reason = worst_of(problems)
+        found = SubElement(case, "failure" if word == FAIL else "error", message=plain(reason))
+        lines = (text for each in problems for text in (each.text, each.cell and each.cell.detail))
+        found.text = "\n".join(plain(line) for line in lines if isinstance(line, str))
+    return case

@@ -1,0 +1,77 @@
+"""A night's summary. The terminal, the Markdown file and the HTML page all show this."""
+
+from typing import Any
+
+from mkbench.judge.night import Night, SweepOutcome
+from mkbench.judge.verdict import PASS, Problem, judge, worst_of
+from mkbench.report.page import Blocks, Page, styled, verdict_line
+from mkbench.report.record import describe_run
+from mkbench.report.runs import comparison_document, show_comparison
+from mkbench.report.verdict import show_served
+
+MAX_PROBLEMS = 100
+
+
+def show_night(out: Page, night: Night) -> None:
+    """Everything but the VERDICT line."""
+    out.line(("nightly", "bold"), f" of {night.started}")
+    _show_remarks(out, night.problems, night.notes)
+    for sweep in night.sweeps:
+        out.heading(f"{sweep.name}: {_word(sweep)}")
+        _show_remarks(out, sweep.problems, sweep.notes)
+        if sweep.comparison:
+            show_comparison(out, sweep.comparison)
+        elif sweep.timed:
+            out.note(describe_run(sweep.timed.run))
+            show_served(out, sweep.timed, judge(sweep.timed))
+            out.line()
+
+
+def night_blocks(night: Night) -> Blocks:
+    """On a page the verdict comes first."""
+    page = Blocks()
+    verdict_line(page, night.verdict.word, night.verdict.reason, night.commit)
+    show_night(page, night)
+    return page
+
+
+def _word(sweep: SweepOutcome) -> str:
+    return worst_of(sweep.problems)[0] if sweep.problems else PASS
+
+
+def _show_remarks(out: Page, problems: list[Problem], notes: list[str]) -> None:
+    for problem in sorted(problems, key=lambda each: each.word)[:MAX_PROBLEMS]:
+        out.line(styled(problem.word), f": {problem.text}", _detail(problem))
+    if len(problems) > MAX_PROBLEMS:
+        out.note(f"And {len(problems) - MAX_PROBLEMS} more, which junit.xml lists.")
+    for note in notes:
+        out.note(note)
+
+
+def _detail(problem: Problem) -> str:
+    detail = problem.cell.detail if problem.cell else None
+    return f": {detail}" if detail and detail not in problem.text else ""
+
+
+def night_document(night: Night) -> dict[str, Any]:
+    def listed(problems: list[Problem]) -> list[dict[str, str]]:
+        return [{"verdict": each.word, "reason": each.text + _detail(each)} for each in problems]
+
+    return {
+        "verdict": night.verdict.word,
+        "reason": night.verdict.reason,
+        "exit_code": night.exit_code,
+        **{name: getattr(night, name) for name in ("started", "commit", "dirty", "accepted")},
+        "problems": listed(night.problems),
+        "notes": night.notes,
+        "sweeps": [
+            {
+                "name": sweep.name,
+                "verdict": _word(sweep),
+                "problems": listed(sweep.problems),
+                "notes": sweep.notes,
+                "comparison": sweep.comparison and comparison_document(sweep.comparison),
+            }
+            for sweep in night.sweeps
+        ],
+    }

@@ -1,0 +1,76 @@
+"""Racing a family against itself at another commit, or at another pin."""
+
+import json
+import shutil
+
+import pytest
+
+from mkbench.paths import KERNELS
+from tests.repository import SWEEP, Repository, paced_project
+
+CPU = ("--device", "cpu", "--json")
+
+
+def test_a_commit_that_slowed_a_helper_module_loses(cli, tmp_path):
+    project, old = paced_project(tmp_path)
+    covered = SWEEP + "known_slower: [{shape: {}, up_to: 100, why: about another baseline}]"
+    project.commit({"pace.yaml": covered})
+    new = project.commit_paced(ms=10)
+    found = cli("sweep", "pace.yaml", "--against", "HEAD~1", *CPU).json
+    parent = project.git("rev-parse", "HEAD~1")
+    assert found["run"]["git"] == dict(commit=new, dirty=False, against=parent)
+    assert found["exit_code"] == 1 and f"the time of sleeps@{parent[:7]}" in found["reason"]
+    assert [row["comparison"]["word"] for row in found["served"]] == ["SLOWER"] * 2
+    project.git("checkout", "--quiet", old)
+    found = cli("sweep", "pace.yaml", "--against", "trunk", *CPU).json
+    assert [row["comparison"]["word"] for row in found["served"]] == ["FASTER"] * 2
+    assert not project.git("status", "--porcelain", "--untracked-files=no")
+
+
+def test_the_old_kernel_is_built_with_the_old_shared_headers(cli, tmp_path):
+    project = Repository(tmp_path)
+    shutil.copytree(KERNELS, tmp_path / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
+    project.git("add", "kernels")
+    project.commit({"s.yaml": "family: ./kernels/w4a8\nshapes: ['8:64:256']\nlanes: [v2]"})
+
+    def cubins():
+        found = cli("sweep", "s.yaml", "--against", "HEAD", *CPU).json
+        assert found["exit_code"] == 0
+        compiled = (cell for cell in found["cells"] if cell["lane"].startswith("v2"))
+        return [*{cell["lane"]: cell["launches"][0]["cubin"] for cell in compiled}.values()]
+
+    today, old = cubins()
+    assert today == old
+    header = tmp_path / "kernels" / "include" / "mkbench" / "ptx.cuh"
+    header.write_text(header.read_text().replace('"griddepcontrol.launch_dependents;"', '""'))
+    assert [each == old for each in cubins()] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("revision", "said"),
+    [("nowhere", "is no commit"), ("--all", "is no commit"), ("HEAD~1", "no paced/family.py")],
+)
+def test_a_revision_that_will_not_do(cli, tmp_path, revision, said):
+    paced_project(tmp_path)
+    result = cli("sweep", "pace.yaml", f"--against={revision}", *CPU)
+    assert result.code == 2 and said in result.err
+
+
+def test_two_pins_race(cli, tmp_path):
+    upstream = Repository(tmp_path / "upstream")
+    upstream.commit_paced(folder="other")
+    fast, slow = (upstream.commit_paced(ms, folder="k/paced") for ms in (2, 10))
+    upstream.pin(tmp_path / "old.config", fast, "k")
+    upstream.pin(tmp_path / "new.config", slow)
+    sweep, cache = tmp_path / "s.yaml", dict(MKBENCH_CACHE=str(tmp_path / "cache"))
+    sweep.write_text(SWEEP.replace("./paced", "new.config"))
+    unclear = cli("sweep", sweep, *CPU, **cache)
+    assert unclear.code == 2 and "with k/paced, other" in unclear.err
+    sweep.write_text(SWEEP.replace("./paced", json.dumps(dict(pin="new.config", path="k/paced"))))
+    for other in ("old.config", fast):
+        found = cli("sweep", sweep, "--against", other, *CPU, **cache).json
+        assert found["run"]["git"] == dict(commit=slow, dirty=False, pin="new.config", against=fast)
+        assert [row["comparison"]["word"] for row in found["served"]] == ["SLOWER"] * 2
+    upstream.pin(tmp_path / "new.config", "1" * 40)
+    absent = cli("sweep", sweep, *CPU, **cache)
+    assert absent.code == 1 and "has no commit" in absent.json["reason"]
