@@ -40,14 +40,13 @@ def command(
     from mkbench.report import trace_data
     from mkbench.report.terminal import Terminal
     from mkbench.report.trace import show_trace, show_traces
-    from mkbench.trace.analysis import Question, analyse
+    from mkbench.trace.analysis import Question, analyse, analyse_two
     from mkbench.trace.positions import pair_positions
 
     refuse_to_overwrite(csv, (file, other or file), "--csv")
     question = Question(kernels=kernel or (("",) if other or csv else None), **choices)
-    a = analyse(file, question)
     if other:
-        b = analyse(other, question)
+        a, b = analyse_two(file, other, question)
         pairs = pair_positions(a.positions or [], b.positions or [])
         if csv:
             write_whole(csv, trace_data.pairs_csv(pairs))
@@ -56,6 +55,7 @@ def command(
         else:
             show_traces(Terminal(), a, b, pairs)
         return 0
+    a = analyse(file, question)
     if csv:
         write_whole(csv, trace_data.positions_csv(a.positions or []))
     if as_json:

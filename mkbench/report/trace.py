@@ -20,6 +20,8 @@ def show_trace(out: Terminal, found: Analysis) -> None:
         _show_positions(out, found.positions, short)
         out.line()
         _show_matched(out, found, "These launches")
+        if any(each.steps < found.steps - found.warm_up_steps for each in found.positions):
+            out.note("Some steps lack a launch, and those of its name after it then move up.")
     elif found.positions is not None:
         out.line()
         out.note("No kernel of that name runs within the steps that are counted.")
@@ -47,6 +49,8 @@ def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) 
     header = ["#", "kernel", "A", "B", "change", "B / A", "gap A", "gap B", "over A", "over B"]
     _table(out, header, pairs, row, POSITION_ROWS, left=2)
     out.note("`over` is the overlap with other streams.")
+    if not all(pair.a and pair.b for pair in pairs):
+        out.note("Where one trace has more launches of a kernel, only their grids can pair them.")
     out.line()
     _show_matched(out, a, "A's launches")
     _show_matched(out, b, "B's launches")
@@ -93,11 +97,15 @@ def _show_summary(out: Terminal, found: Analysis, short: ShortNames, label: str)
 
 def _choices(found: Analysis, short: ShortNames) -> list[str]:
     """What was picked or left out, and why."""
+    before = found.kernels_before_anchor
+    lead = f", {count(before, 'kernel')} after its start" if before else ""
+    other, times = found.runner_up or (None, 0)
+    guessed = found.kernels_placed_by_start
     source = {
         "anchor": f"each from a launch of {short(found.anchor)}",
         "markers": "from the profiler's step markers",
-        "period": f"found by {short(found.anchor)}, which recurs once a period",
-        "whole trace": "since nothing marks steps or recurs; --anchor cuts it into more",
+        "period": f"found by {short(found.anchor)}, which recurs once a period{lead}",
+        "whole trace": "since nothing in it marks a step; --anchor cuts it into more",
     }[found.steps_from]
     empty = f"; {found.empty_steps} of them with no kernel" if found.empty_steps else ""
     warm_up = f"the first {count(found.warm_up_steps, 'step').removeprefix('1 ')}"
@@ -106,6 +114,9 @@ def _choices(found: Analysis, short: ShortNames) -> list[str]:
         f"Other GPUs with kernels, for --gpu: {others}. The default is the busiest.": others,
         f"Main stream {found.main_stream}: {found.why_main_stream}.": True,
         f"{count(found.steps, 'step')}, {source}{empty}.": True,
+        f"{short(other)} recurs too, {times} times; --anchor can take it instead.": other,
+        f"With no launch in the trace, {count(guessed, 'kernel')} went by start time, which is "
+        "wrong if the host runs ahead; --anchor does not depend on that.": guessed,
         f"Left out as warm-up: {warm_up}, {found.why_warm_up}.": found.warm_up_steps,
         f"In no step: {count(found.kernels_outside_steps, 'kernel')}.": found.kernels_outside_steps,
         f"Skipped: {count(found.skipped_events, 'kernel event')} with no usable time or stream.": (

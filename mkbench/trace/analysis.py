@@ -1,11 +1,13 @@
 """Everything that `mkbench trace` says about one file."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from mkbench.errors import BadInput
+from mkbench.trace.kernels import Trace
 from mkbench.trace.positions import Position, find_positions
 from mkbench.trace.reader import read_trace
 from mkbench.trace.steps import OUTSIDE, find_steps, matching, without_warm_up
@@ -44,6 +46,9 @@ class Analysis:
     steps: int
     steps_from: str
     anchor: str | None
+    kernels_before_anchor: int
+    runner_up: tuple[str, int] | None
+    kernels_placed_by_start: int
     empty_steps: int
     warm_up_steps: int
     why_warm_up: str | None
@@ -55,7 +60,24 @@ class Analysis:
 
 
 def analyse(path: Path, question: Question) -> Analysis:
-    trace = read_trace(path, question.gpu)
+    return _analyse(path, read_trace(path, question.gpu), question)
+
+
+def analyse_two(a: Path, b: Path, question: Question) -> list[Analysis]:
+    """Where the two periods begin at different kernels, both traces are cut at one of those."""
+    traces = [(path, read_trace(path, question.gpu)) for path in (a, b)]
+    found = [_analyse(*each, question) for each in traces]
+    cuts = {(each.anchor, each.kernels_before_anchor) for each in found}
+    if len(cuts) > 1 and all(each.steps_from == "period" for each in found):
+        for anchor in (each.anchor for each in found):
+            with suppress(BadInput):  # the other trace has no such kernel
+                again = [_analyse(*each, replace(question, anchor=anchor)) for each in traces]
+                if all(abs(x.steps - y.steps) <= 1 for x, y in zip(found, again, strict=True)):
+                    return again
+    return found
+
+
+def _analyse(path: Path, trace: Trace, question: Question) -> Analysis:
     kernels, matched, positions = trace.kernels, None, None
     try:
         main_stream, why_main_stream = pick_main_stream(kernels, question.main_stream)
@@ -65,7 +87,7 @@ def analyse(path: Path, question: Question) -> Analysis:
         if question.kernels:
             rows = np.intersect1d(matching(kernels, question.kernels, "--kernel"), steps.kept_rows)
             matched = summarise_matched(kernels, steps, rows)
-            positions = find_positions(kernels, steps, main_stream, rows)
+            positions = find_positions(kernels, steps, rows)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
     main, in_a_step = main_cover(kernels, main_stream), steps.of_kernel != OUTSIDE
@@ -80,6 +102,9 @@ def analyse(path: Path, question: Question) -> Analysis:
         steps=steps.count,
         steps_from=steps.source,
         anchor=steps.anchor,
+        kernels_before_anchor=steps.lead,
+        runner_up=steps.runner_up,
+        kernels_placed_by_start=steps.placed_by_start,
         empty_steps=steps.count - len(np.unique(steps.of_kernel[in_a_step])),
         warm_up_steps=steps.warm_up,
         why_warm_up=steps.why_warm_up,

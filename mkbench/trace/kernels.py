@@ -43,6 +43,6 @@ class Trace:
     kernels: Kernels
     gpu: int
     gpus: list[int]  # all that ran a kernel
-    markers: list[tuple[int, int]]  # the start and end of each profiler step, in order
-    markers_on_host: bool
+    host_markers: list[tuple[int, int]]  # the start and end of each profiler step, in order
+    gpu_markers: list[tuple[int, int]]
     skipped: int  # kernel events with no usable time or stream

@@ -1,8 +1,8 @@
 """One row for each launch within a step: the third GEMM of every step is one position."""
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,14 +53,14 @@ class Pair:
         return b.median_us / a.median_us if a and b and a.median_us else None
 
 
-def find_positions(kernels: Kernels, steps: Steps, main_stream: int, rows: Ints) -> list[Position]:
+def find_positions(kernels: Kernels, steps: Steps, rows: Ints) -> list[Position]:
     """`rows` lie in the steps that are kept.
 
-    Launches are counted by name, so that two streams that race do not mix their kernels up.
+    Launches are counted by name and stream, so that streams that race are not mixed up.
     """
     step, name = steps.of_kernel[rows], kernels.name[rows]
-    on_main = (kernels.stream[rows] == main_stream).astype(np.int64)
-    position, first = group_by(name, on_main, ordinal_in(group_by(step, name, on_main)[0]))
+    kind = group_by(name, kernels.stream[rows])[0]
+    position, first = group_by(kind, ordinal_in(group_by(step, kind)[0]))
     if (count := len(first)) > MAX_POSITIONS:
         raise BadInput(
             f"a step has {count:,} launch positions, over the limit of {MAX_POSITIONS:,}; "
@@ -127,15 +127,25 @@ def _beside(kernels: Kernels, rows: Ints) -> Ints:
 
 
 def pair_positions(a: Sequence[Position], b: Sequence[Position]) -> list[Pair]:
-    """By name, in order. What is left pairs up in order too, if both sides have as much left."""
-    waiting: dict[str, deque[Position]] = defaultdict(deque)
-    for each in b:
-        waiting[each.kernel].append(each)
-    partner = {each.position: waiting[each.kernel].popleft() for each in a if waiting[each.kernel]}
-    only_a = [each.position for each in a if each.position not in partner]
-    only_b = sorted((each for left in waiting.values() for each in left), key=lambda p: p.position)
-    if len(only_a) == len(only_b):
-        partner |= zip(only_a, only_b, strict=True)
-        only_b = []
-    pairs = [Pair(each, partner.get(each.position)) for each in a]
-    return pairs + [Pair(None, each) for each in only_b]
+    """Launches pair up in order, but only among a kind of which both sides have as many left."""
+    kinds: list[Callable[[Position], object]] = [
+        lambda each: each.kernel,
+        lambda each: (each.kernel, each.grid),
+        lambda each: None,
+    ]
+    partner: dict[int, Position] = {}
+    for kind in kinds:
+        groups: dict[object, tuple[list[Position], list[Position]]] = defaultdict(lambda: ([], []))
+        for each in a:
+            if each.position not in partner:
+                groups[kind(each)][0].append(each)
+        for each in b:
+            groups[kind(each)][1].append(each)
+        b = []
+        for left, right in groups.values():
+            if len(left) == len(right):
+                partner |= zip((each.position for each in left), right, strict=True)
+            else:
+                b += right
+        b.sort(key=lambda each: each.position)
+    return [Pair(each, partner.get(each.position)) for each in a] + [Pair(None, each) for each in b]

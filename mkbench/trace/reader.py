@@ -42,7 +42,7 @@ class _Collector:
         self.path = path
         self.rows = array("q")  # start, duration, gpu, stream, name, config, correlation
         self.skipped = 0
-        self._launches = array("q")  # correlation, time
+        self._launches = array("q")  # correlation, time, process
         self._names: dict[str, int] = {}
         self._name_characters = 0
         self._configs: dict[tuple[Any, ...], int] = {}  # by their values as written
@@ -62,7 +62,7 @@ class _Collector:
         elif category in _LAUNCH_CATEGORIES:
             correlation, start = _id(args.get("correlation")), _nanoseconds(event.get("ts"))
             if correlation is not None and start is not None:
-                self._launches.extend((correlation, start))
+                self._launches.extend((correlation, start, _id(event.get("pid")) or 0))
 
     def _add_kernel(self, event: dict[str, Any], name: str, args: dict[str, Any]) -> None:
         times, stream = _times(event), _first_id(args.get("stream"), event.get("tid"))
@@ -135,19 +135,20 @@ class _Collector:
             kernels=kernels,
             gpu=gpu,
             gpus=gpus.tolist(),
-            markers=on_host or on_gpu,
-            markers_on_host=bool(on_host),
+            host_markers=on_host,
+            gpu_markers=on_gpu,
             skipped=self.skipped,
         )
 
     def _launch_times(self, correlation: Ints) -> Ints:
-        """An id that several calls share, as in a file merged from several processes, is no use."""
-        ids, times = np.frombuffer(self._launches, np.int64).reshape(-1, 2).T
+        """An id that several processes use, as in a merged file, tells nothing."""
+        ids, times, processes = np.frombuffer(self._launches, np.int64).reshape(-1, 3).T
         if not len(ids):
             return np.full(len(correlation), NEVER)
-        ids, first, counts = np.unique(ids, return_index=True, return_counts=True)
+        ids, first, which = np.unique(ids, return_index=True, return_inverse=True)
+        shared = np.bincount(which, processes != processes[first][which]) > 0
         at = np.searchsorted(ids, correlation).clip(max=len(ids) - 1)
-        return np.where((ids[at] == correlation) & (counts[at] == 1), times[first[at]], NEVER)
+        return np.where((ids[at] == correlation) & ~shared[at], times[first[at]], NEVER)
 
 
 def _looks_like_a_kernel(event: dict[str, Any], name: str, args: dict[str, Any]) -> bool:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mkbench.errors import BadInput
-from mkbench.trace.columns import group_by, previous_in, quantile_in
+from mkbench.trace.columns import group_by
 from mkbench.trace.kernels import NEVER, Ints, Kernels, Trace
+from mkbench.trace.period import find_period
 
 OUTSIDE = -1
-GAP_TOLERANCE = 0.2  # how far a period's count of kernels may stray, and still be regular
-MOSTLY = 2 / 3  # of the periods must be regular, and of the kernels must lie in them
 WARM_UP_SLOWER = 1.5  # times the slowest of the later steps
 LEAST_FOR_WARM_UP = 4
 
@@ -21,6 +20,9 @@ class Steps:
     count: int
     source: str  # "anchor", "markers", "period" or "whole trace"
     anchor: str | None = None
+    lead: int = 0  # main-stream kernels of a step that come before its anchor
+    runner_up: tuple[str, int] | None = None  # another kernel that recurs evenly, and how often
+    placed_by_start: int = 0  # kernels held against the host's markers, for want of their launch
     warm_up: int = 0  # leading steps that are left out
     why_warm_up: str | None = None
 
@@ -39,17 +41,16 @@ def find_steps(trace: Trace, main_stream: int, anchor: str | None) -> Steps:
         exact = np.array([name == anchor for name in kernels.names])[kernels.name]
         rows = np.flatnonzero(exact) if exact.any() else matching(kernels, (anchor,), "--anchor")
         return _cut_at(kernels, rows, "anchor", anchor)
-    if trace.markers and (marked := _marked(trace)).of_kernel.max() != OUTSIDE:
-        return marked
-    on_main = np.flatnonzero(kernels.stream == main_stream)
-    if period := _period(kernels.name[on_main]):
-        name, rows = period[0], on_main[period[1]]
-        # Steps begin where the trace does, even if that is on another stream.
-        opening = np.flatnonzero(kernels.name == kernels.name[0])
-        if np.array_equal(np.searchsorted(rows, opening, "right"), np.arange(len(rows))):
-            name, rows = kernels.name[0], opening
-        return _cut_at(kernels, rows, "period", kernels.names[name])
-    return Steps(np.zeros(len(kernels), np.int64), 1, "whole trace")
+    # The host runs ahead of the GPU, so its markers say most where the launches are known.
+    ways = [(trace.host_markers, True), (trace.gpu_markers, False)]
+    if (kernels.launched == NEVER).mean() > 0.5 and len(trace.gpu_markers) >= len(
+        trace.host_markers
+    ):
+        ways.reverse()
+    for markers, on_host in ways:
+        if markers and (marked := _marked(kernels, markers, on_host)).of_kernel.max() != OUTSIDE:
+            return marked
+    return _periodic(kernels, main_stream)
 
 
 def matching(kernels: Kernels, texts: tuple[str, ...], option: str) -> Ints:
@@ -67,39 +68,31 @@ def _cut_at(kernels: Kernels, rows: Ints, source: str, anchor: str) -> Steps:
     return Steps(np.searchsorted(starts, kernels.start, "right") - 1, len(starts), source, anchor)
 
 
-def _marked(trace: Trace) -> Steps:
-    """The host runs ahead of the GPU, so a kernel belongs to the step that launched it."""
-    kernels, (starts, ends) = trace.kernels, np.array(trace.markers).T
-    known = (kernels.launched != NEVER) & trace.markers_on_host
-    time = np.where(known, kernels.launched, kernels.start)
+def _marked(kernels: Kernels, markers: list[tuple[int, int]], on_host: bool) -> Steps:
+    starts, ends = np.array(markers).T
+    guessed = on_host & (kernels.launched == NEVER)
+    time = np.where(on_host & ~guessed, kernels.launched, kernels.start)
     step = np.searchsorted(starts, time, "right") - 1
-    late = (known | (not trace.markers_on_host)) & (time > ends[step])
-    return Steps(np.where(late, OUTSIDE, step), len(starts), "markers")
+    step[~guessed & (time > ends[step])] = OUTSIDE
+    return Steps(step, len(starts), "markers", placed_by_start=int(guessed.sum()))
 
 
-def _period(names: Ints) -> tuple[int, Ints] | None:
-    """The kernel that recurs evenly at the longest distance, and where its periods begin.
-
-    Distances are counted in kernels, since a slow host stretches them in time.
-    """
-    total, counts = len(names), np.bincount(names)
-    previous = previous_in(names)
-    again = np.flatnonzero(previous >= 0)
-    owner, gaps = names[again], again - previous[again]
-    usual = np.nan_to_num(quantile_in(owner, gaps, len(counts), 0.5))
-    near = np.abs(gaps - usual[owner]) <= GAP_TOLERANCE * usual[owner]
-    regular = np.bincount(owner[near], minlength=len(counts))
-    fits = (counts > 2) & (regular >= MOSTLY * (counts - 1)) & (counts * usual >= MOSTLY * total)
-    fits |= (counts == 2) & (2 * usual == total)  # one gap shows no regularity by itself
-    if not fits.any():
-        return None
-    # Of those with about that period, one that is missing from no step, and of these the first.
-    score = np.where(fits & (usual >= (1 - GAP_TOLERANCE) * usual[fits].max()), regular, -1)
-    name = int(names[(score[names] == score.max()).argmax()])
-    rows = np.flatnonzero(names == name)
-    # It may run anywhere in its step. If the last period is short, the rest comes before it.
-    before = round(usual[name]) - (total - rows[-1])
-    return name, rows - before if 0 < before <= rows[0] else rows
+def _periodic(kernels: Kernels, main_stream: int) -> Steps:
+    on_main = np.flatnonzero(kernels.stream == main_stream)
+    period, other = find_period(kernels.name[on_main])
+    if period is None:
+        steps = Steps(np.zeros(len(kernels), np.int64), 1, "whole trace")
+    else:
+        # The kernel may run anywhere in its step. A trace of whole periods shows where they begin.
+        name, first, last = period.name, int(period.rows[0]), int(period.rows[-1])
+        lead = first if first + len(on_main) - last == period.length else 0
+        rows = on_main[period.rows - lead]
+        # They may begin on another stream.
+        opening = np.flatnonzero(kernels.name == kernels.name[0])
+        if np.array_equal(np.searchsorted(rows, opening, "right"), np.arange(len(rows))):
+            name, rows, lead = kernels.name[0], opening, 0
+        steps = replace(_cut_at(kernels, rows, "period", kernels.names[name]), lead=lead)
+    return replace(steps, runner_up=(kernels.names[other.name], len(other.rows)) if other else None)
 
 
 def without_warm_up(kernels: Kernels, steps: Steps) -> Steps:
@@ -117,11 +110,14 @@ def without_warm_up(kernels: Kernels, steps: Steps) -> Steps:
     np.maximum.at(last, step, kernels.end[rows])
     span = np.where(last > first, last - first, 0)
     slow = (time > WARM_UP_SLOWER * time[half:].max()) | (span > WARM_UP_SLOWER * span[half:].max())
-    # Other kernels mean something only where the later steps keep to the same ones.
-    _, once_a_step = group_by(step[later], name[later])
-    steps_with = np.bincount(name[later][once_a_step], minlength=len(kernels.names))
-    settled = (steps_with[name[later]] > 1).all()
-    strange = settled & (np.bincount(step[steps_with[name] == 0], minlength=steps.count) > 0)
+    # A set-up kernel runs in few steps, all early. That shows only if the later ones are settled.
+    once_a_step = group_by(step, name)[1]
+    in_all, in_later = (
+        np.bincount(name[chosen], minlength=len(kernels.names))[name]
+        for chosen in (once_a_step, once_a_step[later[once_a_step]])
+    )
+    set_up = (in_later == 0) & (in_all <= steps.count // 4) & (in_later[later] > 1).all()
+    strange = np.bincount(step[set_up], minlength=steps.count) > 0
     warm_up = int((~(slow | strange)).argmax())
     reasons = {
         f"over {WARM_UP_SLOWER} x as slow as any in the later half": slow,

@@ -69,7 +69,7 @@ def test_durations_gaps_overlap_and_neighbours(both):
     _, kernels, found = both
     seen, positions = Counter(), defaultdict(list)
     for index, each in enumerate(kernels):
-        kind = each["name"], each["stream"] == found.main_stream
+        kind = each["name"], each["stream"]
         seen[kind, each["ts"] // STEP_US] += 1
         before = [k for k in kernels[:index] if k["stream"] == each["stream"]]
         others = [k for k in kernels if k["stream"] != each["stream"]]

@@ -123,3 +123,37 @@ def test_short_names_keep_what_tells_kernels_apart():
         "cutlass_80_wmma_bf16_16x16",
         "softmax_forward",
     ]
+
+
+def pairs_of(cli, tmp_path, a, b, *options):
+    found = cli("trace", write(tmp_path, a, "a"), write(tmp_path, b, "b"), "--json", *options).json
+    return [(pair["a"], pair["b"], pair["ratio"]) for pair in found["pairs"]]
+
+
+def launches(*kernels, steps=4):
+    step = [("embed", 1, 1), *kernels, ("head", 1, 1)]
+    rows = enumerate(step * steps)
+    return [kernel(name, 200 * n, dur, grid=[grid]) for n, (name, dur, grid) in rows]
+
+
+def test_one_launch_that_is_replaced_or_removed_misleads_no_other(cli, tmp_path):
+    def pairs(*kernels):
+        old = launches(("gemm", 18, 1), ("gemm", 100, 2), ("gemm", 40, 2), ("gemm", 70, 3))
+        return pairs_of(cli, tmp_path, old, launches(*kernels), "--kernel", "gemm")
+
+    replaced = pairs(("gemm", 18, 1), ("gemm_split", 50, 9), ("gemm", 40, 2), ("gemm", 70, 3))
+    assert replaced == [(1, 1, 1), (2, 2, 0.5), (3, 3, 1), (4, 4, 1)]
+    removed = pairs(("gemm", 18, 1), ("gemm", 40, 2), ("gemm", 70, 3))
+    assert removed == [(1, 1, 1), (2, None, None), (3, None, None), (4, 3, 1), (None, 2, None)]
+
+
+@pytest.mark.parametrize(("start", "end"), [(2, None), (2, -4), (3, -1), (0, -2)])
+def test_where_a_recording_starts_and_stops_changes_no_pair(cli, tmp_path, start, end):
+    events = launches(*(("gemm", us, 1) for us in (18, 100, 40, 70)), steps=8)
+    pairs = pairs_of(cli, tmp_path, events[2:-4], events[start:end], "--kernel", "gemm")
+    assert [ratio for _, _, ratio in pairs] == [1] * 4
+
+
+def test_a_name_beyond_the_locale_is_no_error(cli, tmp_path):
+    path = write(tmp_path, [kernel("\u00b5", 0, 1)])
+    assert cli("trace", path, "--kernel", "", PYTHONIOENCODING="ascii").code == 0

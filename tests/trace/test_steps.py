@@ -3,6 +3,8 @@ import pytest
 from mkbench.errors import BadInput
 from tests.trace.made import decode_steps, in_a_row, kernel, launch, look, marker
 
+STEP = "e" + "qgkg" * 8 + "hs"
+
 
 def steps_with(found, name):
     return [each.steps for each in found.positions if each.kernel == name]
@@ -38,7 +40,7 @@ def test_the_gpus_copies_of_a_marker_are_not_further_steps(tmp_path):
     on_gpu = [marker(n, 10 * n + d, 8, "gpu_user_annotation", 0) for n in (0, 1) for d in (0, 1)]
     kernels = in_a_row("aa")
     assert look(tmp_path, [*kernels, *on_gpu]).steps == 2
-    assert look(tmp_path, [*kernels, *on_gpu, marker(0, 0, 50)]).steps == 1
+    assert look(tmp_path, [*kernels, *on_gpu, *(marker(n, 10 * n, 9) for n in range(3))]).steps == 3
 
 
 def test_empty_steps_count_as_zero(tmp_path):
@@ -56,6 +58,11 @@ def test_empty_steps_count_as_zero(tmp_path):
         ("abcd", 1, 0),
         ("abbbc", 1, 0),
         ("abcabc", 2, 0),
+        (STEP, 1, 0),  # its layers are not steps
+        ("i" + STEP * 2, 2, 1),
+        (STEP * 2 + "z", 2, 0),
+        ((STEP * 4 + "z") * 4, 16, 0),  # nor is a chore that runs every fourth step
+        (("e" + ("qgkg" * 5 + "wgkg") * 4 + "hs") * 3, 3, 0),  # nor a group of unlike layers
         ("aaaa", 4, 0),
         (("e" + "qkv" * 8 + "s") * 5, 5, 0),  # layers recur too, but more often
         (("qkv" * 8 + "s") * 5, 5, 0),  # the only kernel of its kind ends the step
@@ -100,3 +107,32 @@ def test_a_kernel_that_only_warm_up_runs_has_no_positions(cli, tmp_path):
     found = look(tmp_path, [kernel("autotune", 24, 1), *decode_steps(8)], kernels=("autotune",))
     assert found.positions == []
     assert "runs within the steps" in cli("trace", found.file, "--kernel", "autotune").out
+
+
+def test_a_kernel_in_many_early_steps_is_no_warm_up(tmp_path):
+    found = look(
+        tmp_path, [kernel("send", 1000 * n + 300, 40, 9) for n in range(5)] + decode_steps(10)
+    )
+    assert (found.warm_up_steps, found.streams[1].exposed_us) == (0, 20)
+
+
+@pytest.mark.parametrize("process", [0, 1])
+def test_launches_that_share_an_id(tmp_path, process):
+    """One process's runtime and driver calls agree. With two, the GPU's markers count."""
+    events = []
+    for n in range(3):
+        events += [marker(n, 10 * n, 10), kernel("a", 100 * n + 50, 5, correlation=n + 1)]
+        events += [
+            launch(n + 1, 10 * n + 1 - 9 * process) | dict(pid=process),
+            launch(n + 1, 10 * n),
+        ]
+        events += [marker(n, 100 * n + 50, 5, "gpu_user_annotation", 0)] * process
+    found = look(tmp_path, events, kernels=("a",))
+    assert (steps_with(found, "a"), found.kernels_placed_by_start) == ([3], 0)
+
+
+def test_guesses_are_owned_up_to(cli, tmp_path):
+    periodic = cli("trace", look(tmp_path, in_a_row(STEP * 3)).file).out
+    assert "recurs too, 24 times" in periodic
+    marked = cli("trace", look(tmp_path, [marker(0, 0, 99), *in_a_row("ab")]).file).out
+    assert "2 kernels went by start time" in marked
