@@ -1,7 +1,6 @@
 """Writing a file so that a kill or a full disk leaves the old one whole."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,20 +34,15 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def refuse_to_overwrite(
-    output: Path | None, inputs: Iterable[Path], option: str, *, records: bool = True
+    output: Path | None, others: Iterable[Path], option: str, kind: str
 ) -> None:
-    """A slip on the command line must not cost an input, or any record."""
+    """A slip on the command line must not cost a file. `kind` is the output's usual suffix."""
     if output is None:
         return
-    if any(os.path.realpath(output) == os.path.realpath(each) for each in inputs):
-        raise BadInput(f"{option}: {output} is an input, so it is not replaced")
+    if any(os.path.realpath(output) == os.path.realpath(each) for each in others):
+        raise BadInput(f"{option}: {output} is an input or another output, so it is not replaced")
     with suppress(OSError):  # writing it will say what is wrong
-        if records and is_record(output):
-            raise BadInput(f"{option}: {output} is a record, so it is not replaced")
-
-
-def is_record(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return bool(re.match(rb'\{\s*"kind":\s*"run"', file.read(32)))
+        if output.is_file() and output.stat().st_size and output.suffix.lower() != kind:
+            raise BadInput(
+                f"{option}: {output} exists and is no {kind} file, so it is not replaced"
+            )

@@ -1,3 +1,4 @@
+import os
 from functools import partial
 
 import pytest
@@ -13,7 +14,8 @@ settings.load_profile("seeded")
 def own_locks(tmp_path_factory):
     """Test processes that run side by side must not wait for each other."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MKBENCH_LOCKS", str(tmp_path_factory.mktemp("locks")))
+        if "MKBENCH_LOCKS" not in os.environ:
+            patch.setenv("MKBENCH_LOCKS", str(tmp_path_factory.mktemp("locks")))
         yield
 
 

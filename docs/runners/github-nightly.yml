@@ -40,6 +40,7 @@ jobs:
           options=(--dir "$HOME/mkbench/nightly")
           [[ $BASELINE == keep ]] || options+=("--$BASELINE")
           status=0
+          rm -f "$HOME/mkbench/nightly/latest"
           "$HOME/mkbench/venv/bin/mkbench" nightly "${options[@]}" || status=$?
           cp -rL "$HOME/mkbench/nightly/latest" "$RUNNER_TEMP/night"
           cat "$RUNNER_TEMP/night/summary.md" >> "$GITHUB_STEP_SUMMARY"

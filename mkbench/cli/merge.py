@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from mkbench.cli.common import exits, out_option
+from mkbench.cli.common import exits, out_option, warn
 
 
 @click.command("merge")
@@ -17,6 +17,8 @@ def command(shards: tuple[Path, ...], out: Path | None, as_json: bool) -> int:
     from mkbench.record.reader import read_records
     from mkbench.record.writer import write_record
 
-    refuse_to_overwrite(out, shards, "--out", records=False)
+    refuse_to_overwrite(out, shards, "--out", ".jsonl")
     merged = merge_shards(read_records(shards))
+    if merged.run.git.get("dirty"):
+        warn("The shards ran with uncommitted changes, which need not have been the same in all.")
     return report(merged, write_record(out, merged), as_json)

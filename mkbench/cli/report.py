@@ -20,7 +20,7 @@ def command(records: tuple[Path, ...], out: Path, as_json: bool) -> int:
     from mkbench.report.html import html_report
     from mkbench.report.terminal import Terminal
 
-    refuse_to_overwrite(out, records, "--out")
+    refuse_to_overwrite(out, records, "--out", ".html")
     write_whole(out, html_report(list(read_records(records).values())))
     if as_json:
         print_json({"report": str(out), "exit_code": 0})

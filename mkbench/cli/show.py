@@ -21,8 +21,8 @@ def command(record: Path, csv: Path | None, markdown: Path | None, as_json: bool
     from mkbench.report.record import record_blocks
     from mkbench.report.record_csv import record_csv
 
-    refuse_to_overwrite(csv, [record], "--csv")
-    refuse_to_overwrite(markdown, [record], "--markdown")
+    refuse_to_overwrite(csv, [record, markdown or record], "--csv", ".csv")
+    refuse_to_overwrite(markdown, [record], "--markdown", ".md")
     read = read_record(record)
     if csv:
         write_whole(csv, record_csv(record_document(read, judge(read))))

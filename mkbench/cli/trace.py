@@ -43,7 +43,7 @@ def command(
     from mkbench.trace.analysis import Question, analyse, analyse_two
     from mkbench.trace.positions import pair_positions
 
-    refuse_to_overwrite(csv, (file, other or file), "--csv")
+    refuse_to_overwrite(csv, (file, other or file), "--csv", ".csv")
     question = Question(kernels=kernel or (("",) if other or csv else None), **choices)
     if other:
         a, b = analyse_two(file, other, question)

@@ -21,7 +21,7 @@ from mkbench.judge.verdict import (
     worst_of,
 )
 from mkbench.record.types import FAILURES, Cell, Record, Run
-from mkbench.spec.sweep import FLOOR
+from mkbench.spec.sweep import FLOOR, Variant, shape_key
 
 DRIFT = 0.01  # added to the sweep's threshold, for what differs between runs and not between rounds
 RESOURCES = ("registers", "spills", "stack")
@@ -35,6 +35,10 @@ class Change:
     old: Cell | None
     new: Cell | None
     comparison: Comparison | None
+
+    @property
+    def formerly_served(self) -> Variant | None:
+        return self.old.variant if self.old and self.old.variant != self.cell.variant else None
 
     @property
     def same_code(self) -> bool | None:
@@ -81,19 +85,16 @@ def compare_runs(old: Record, new: Record, threshold: float | None = None) -> Ru
         threshold = round(new.run.sweep.threshold + DRIFT, 9)
     unlike = _why_unlike(old.run, new.run)
     olds, news = ({(c.family, c.key): c for c in each.cells} for each in (old, new))
-    timed = {key for key, cell in news.items() if cell.samples_us and not unlike}
-    timed &= {key for key, cell in olds.items() if cell.samples_us}
-    changes = tuple(
-        Change(
-            news.get(key) or olds[key],
-            olds.get(key),
-            news.get(key),
-            compare_unpaired(news[key].samples_us, olds[key].samples_us, threshold, len(timed))
-            if key in timed
-            else None,
-        )
-        for key in news | olds
-    )
+    pairs = [(news.get(key) or olds[key], olds.get(key), news.get(key)) for key in news | olds]
+    pairs += _served_otherwise(old, new)
+    timed = sum(bool(was and now and was.samples_us and now.samples_us) for _, was, now in pairs)
+
+    def compared(was: Cell | None, now: Cell | None) -> Comparison | None:
+        if unlike or not (was and now and was.samples_us and now.samples_us):
+            return None
+        return compare_unpaired(now.samples_us, was.samples_us, threshold, timed)
+
+    changes = tuple(Change(cell, was, now, compared(was, now)) for cell, was, now in pairs)
     ratios = [(c.cell, c.comparison.ratio) for c in changes if c.comparison]
     served = summary([(cell, ratio) for cell, ratio in ratios if is_headline(new.run, cell)])
     first = new.run.sweep.regimes[:1]
@@ -107,6 +108,17 @@ def compare_runs(old: Record, new: Record, threshold: float | None = None) -> Ru
     word, reason = worst_of(problems) if problems else _passed(new.run, judged)
     verdict = Verdict(word, reason, problems=tuple(problems))
     return RunComparison(old.run, new.run, threshold, changes, verdict, served, floor)
+
+
+def _served_otherwise(old: Record, new: Record) -> list[tuple[Cell, Cell, Cell]]:
+    """Where another lane or default is served now, production slows although no cell does."""
+    before: dict[object, list[Cell]] = {}
+    for cell in old.cells:
+        if is_headline(old.run, cell) and cell.samples_us:
+            before.setdefault((cell.family, shape_key(cell.shape), cell.regime), []).append(cell)
+    served = (cell for cell in new.cells if is_headline(new.run, cell) and cell.samples_us)
+    found = ((c, before.get((c.family, shape_key(c.shape), c.regime))) for c in served)
+    return [(c, was[0], c) for c, was in found if was and c.variant not in [w.variant for w in was]]
 
 
 def _why_unlike(old: Run, new: Run) -> str | None:
@@ -132,13 +144,13 @@ def _wrong(changes: Sequence[Change]) -> Iterator[Problem]:
 
 
 def _slower(changes: Sequence[Change]) -> Iterator[Problem]:
-    slower = [
-        (c.comparison.ratio, c.cell)
-        for c in changes
-        if c.comparison and c.comparison.word == SLOWER
-    ]
-    for ratio, cell in sorted(slower, key=lambda each: -each[0]):
-        yield Problem(FAIL, f"{_label(cell)} takes {ratio:.3f} x its old time", cell, of_time=True)
+    timed = [(change.comparison, change) for change in changes if change.comparison]
+    for found, change in sorted(timed, key=lambda each: -each[0].ratio):
+        if found.word == SLOWER:
+            was = change.formerly_served
+            unit = f"the time of {was}, which was served before" if was else "its old time"
+            text = f"{_label(change.cell)} takes {found.ratio:.3f} x {unit}"
+            yield Problem(FAIL, text, change.cell, of_time=True)
 
 
 def _missing(old: Record, new: Record, changes: Sequence[Change]) -> Iterator[Problem]:
@@ -157,10 +169,13 @@ def _missing(old: Record, new: Record, changes: Sequence[Change]) -> Iterator[Pr
 
 
 def _in_doubt(run: Run, changes: Sequence[Change], threshold: float) -> Iterator[Problem]:
-    """As in a sweep, only a served cell must be shown not to be slower, and only on a GPU."""
+    """As in a sweep, a served cell on a GPU must be shown not to be slower. So must any cell that
+    looks slower, and has too few rounds to tell.
+    """
     for change in changes:
         found, cell = change.comparison, change.cell
         gated = is_headline(run, cell) and run.device != "cpu"
+        gated |= bool(found and found.high is None and found.ratio > 1 + threshold)
         if gated and found and found.word == UNDECIDED and (found.high or math.inf) > 1 + threshold:
             text = f"{_label(cell)} is undecided against its old time: {found.doubt}"
             yield Problem(NOT_JUDGED, text, cell, of_time=True)

@@ -48,10 +48,13 @@ class SweepNight:
         outcome.timed, stopped = self._measure("sweep", "sweep", whole)
         self._baseline = self._read_baseline(outcome.timed)
         suspects = self._judge(outcome.timed, self._baseline)
+        latest = suspects  # those of the last measurement, whatever the earlier ones showed
         try:
             _stop_if(stopped)
             for repeat in range(1, REPEATS + 1):
-                suspects = self._look_again(suspects, repeat) if suspects else {}
+                if wanted := latest if self.policy.accept else suspects:
+                    latest = self._look_again(wanted, repeat)
+                    suspects = {key: each for key, each in latest.items() if key in suspects}
         except BaseException:
             self._add([_unconfirmed(each) for each in suspects.values()])
             raise
@@ -59,6 +62,10 @@ class SweepNight:
             if self._baseline:
                 outcome.comparison = self._compare(self._baseline, outcome.timed)
         self._add(suspects.values())
+        if self.policy.accept and latest and not suspects:
+            self._add(
+                [Problem(NOT_JUDGED, "its times vary too much from run to run for a baseline")]
+            )
 
     def _measure(self, command: str, part: str, narrow: Narrow) -> tuple[Record, str | None]:
         self.setting.warn(f"{self.target.name}: {part}")
@@ -75,6 +82,8 @@ class SweepNight:
     def _read_baseline(self, record: Record) -> Record | None:
         try:
             if baseline := self.store.baseline(record.run, self.target.name):
+                if (family := baseline.run.sweep.family) != record.run.sweep.family:
+                    raise CannotJudge(f"the baseline of this name is of {family}; rename the sweep")
                 return baseline
             lack, fatal = (
                 f"no baseline is accepted for {record.run.model}",
@@ -120,7 +129,7 @@ class SweepNight:
             self.outcome.notes.append(
                 f"Measured again, and not slower each time: {first_of(labels)}."
             )
-        return {key: each for key, each in found.items() if key in suspects}
+        return found
 
 
 def _stop_if(stopped: str | None) -> None:

@@ -24,6 +24,7 @@ class Store:
     def new_night(self, started: str) -> Path:
         nights, stamp = self.root / "nights", re.sub("[-:]", "", started)
         try:
+            (self.root / "latest").unlink(missing_ok=True)  # which even a full disk allows
             nights.mkdir(parents=True, exist_ok=True)
             (nights / ".gitignore").write_text("*\n")
             for attempt in itertools.count(1):

@@ -16,15 +16,15 @@ from filelock import FileLock
 from mkbench.errors import BadInput
 from mkbench.paths import cache_folder
 from mkbench.pins.clone import Clone, asking
-from mkbench.pins.git import GitFailed, git
+from mkbench.pins.git import TIMEOUT_S, GitFailed, git
 from mkbench.pins.pin import Pin
 
 MAX_TREE_BYTES = 4 << 30
 
 
-def export_pin(pin: Pin, to: Path) -> None:
+def export_pin(pin: Pin, to: Path, timeout_s: float = TIMEOUT_S) -> None:
     key = hashlib.sha256(json.dumps([pin.repo, pin.sha, pin.paths]).encode()).hexdigest()
-    clone = Clone(pin, cache_folder() / "pins" / f"{key[:32]}.git")
+    clone = Clone(pin, cache_folder() / "pins" / f"{key[:32]}.git", timeout_s)
     with asking(pin):
         clone.folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(clone.folder.with_suffix(".lock")):

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mkbench.errors import BadInput, CannotJudge
-from mkbench.files import is_record
 from mkbench.record.types import SCHEMA, Cell, Record, Run, StampReading
 
 _END = {"kind": "end"}
@@ -34,10 +33,15 @@ def check_replaceable(path: Path) -> None:
     try:
         if path.is_dir():
             raise BadInput(f"{path} is a folder; --out names a file")
-        if _has_content(path) and not is_record(path):
+        if _has_content(path) and not _is_record(path):
             raise BadInput(f"{path} exists and is not a record, so it is not replaced")
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from error
+
+
+def _is_record(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(re.match(rb'\{\s*"kind":\s*"run"', file.read(32)))
 
 
 def _has_content(path: Path) -> bool:

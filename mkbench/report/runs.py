@@ -62,7 +62,7 @@ def _row(change: Change) -> list[Entry]:
     cell, found = change.cell, change.comparison
     return [
         shape_text(cell.shape),
-        str(cell.variant),
+        (f"{was} -> " if (was := change.formerly_served) else "") + str(cell.variant),
         cell.regime or "-",
         *map(_time, (change.old, change.new)),
         f"{found.ratio:.3f}" if found else "-",
@@ -119,6 +119,7 @@ def _change_document(change: Change) -> dict[str, Any]:
         **sides,
         "verdict": _word(change),
         "comparison": change.comparison and asdict(change.comparison),
+        "formerly_served": change.formerly_served and str(change.formerly_served),
         "same_code": change.same_code,
         "resources": change.resources,
     }

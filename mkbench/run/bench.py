@@ -17,6 +17,7 @@ from mkbench.run import floor
 from mkbench.run.build import build_shape, cpu_case
 from mkbench.run.exactness import check_shape
 from mkbench.run.messages import Card, Finding, Machine
+from mkbench.run.old_family import with_old_lanes
 from mkbench.run.plan import make_plan
 from mkbench.run.regimes import launches_for, make_work
 from mkbench.run.stamps import stamp_shape
@@ -26,7 +27,6 @@ from mkbench.spec.family import call_with
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.loader import Loaded, explain, load_family
 from mkbench.spec.outline import Outline
-from mkbench.spec.rival import with_rival_lanes
 from mkbench.spec.sweep import DEFAULT_REGIMES, FLOOR, Shape, Sweep, Variant
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class Bench:
         return self._loaded.outline
 
     def add_rival(self, folder: Path, commit: str) -> Outline:
-        self._loaded = with_rival_lanes(self._loaded, folder, commit)
+        self._loaded = with_old_lanes(self._loaded, folder, commit)
         return self._loaded.outline
 
     def validate(self, shapes: Sequence[Shape]) -> tuple[int, str] | None:

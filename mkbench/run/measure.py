@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mkbench.errors import CannotJudge
+from mkbench.pins.git import TIMEOUT_S
 from mkbench.record.types import Record
 from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.run.client import Deadlines
 from mkbench.run.lock import GpuLock
 from mkbench.run.runner import Progress, Runner
-from mkbench.run.source import fetched
+from mkbench.run.source import fetched, require_unchanged
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Sweep
 from mkbench.spec.target import Target, with_exact_cells, with_lanes
@@ -50,7 +51,8 @@ def measure(
     """A run that is cut short still gives its record, which then reads as incomplete."""
     if out:
         check_replaceable(out)
-    with fetched(target, against) as source, Runner(source, setting.deadlines) as runner:
+    timeout_s = min(TIMEOUT_S, setting.deadlines.left_s())
+    with fetched(target, against, timeout_s) as source, Runner(source, setting.deadlines) as runner:
         sweep = narrow(runner.read_sweep(), runner.outline)
         card = runner.find_card(setting.device)
         if card.no_gpu:
@@ -62,6 +64,8 @@ def measure(
         try:
             with setting.progress() as show:
                 runner.measure(writer, show)
+            require_unchanged(source)
+            writer.end()
         except KeyboardInterrupt:
             stopped = INTERRUPTED
         except CannotJudge as error:

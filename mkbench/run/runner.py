@@ -44,7 +44,7 @@ class Runner:
             sweep = make_sweep(source.target, self.outline, partial(self._worker.call, "validate"))
             if source.rival:
                 self.outline = self._worker.call("add_rival", source.rival, source.git["against"])
-                sweep = racing(sweep, self.outline, source.git["against"])
+                sweep = racing(sweep, source.target, self.outline, source.git["against"])
         except WorkerLost as lost:
             raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
         return sweep
@@ -78,7 +78,6 @@ class Runner:
         run = writer.run
         for done, shape in enumerate(run.sweep.own_shapes):
             self._measure_shape(writer, shape, _listener(progress, run.sweep, done))
-        writer.end()
 
     def build(self, sweep: Sweep, archs: Sequence[str], progress: Progress) -> list[Built]:
         built = []

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from mkbench.errors import BadInput
-from mkbench.pins.git import GitFailed, git
+from mkbench.errors import BadInput, CannotJudge
+from mkbench.pins.bump import KERNEL_SUFFIXES
+from mkbench.pins.git import TIMEOUT_S, GitFailed, git
 from mkbench.pins.pin import Pin, is_sha, read_pin
 from mkbench.pins.trees import export_pin, export_revision
 from mkbench.spec.sweep_file import PIN_SUFFIX
@@ -24,43 +25,74 @@ class Source:
 
 
 def git_state(target: Target) -> dict[str, Any]:
+    """A sweep file or a pin that is not as committed makes it dirty too."""
+    typed = [path for path in (target.file and target.file.path, target.pin) if path]
+    edited = any(map(_is_uncommitted, typed))
     if target.pin:
-        return {"commit": read_pin(target.pin).sha, "dirty": False, "pin": target.pin.name}
-    return checkout_state(target.folder)
+        return {"commit": read_pin(target.pin).sha, "dirty": edited, "pin": target.pin.name}
+    state = checkout_state(target.folder)
+    return state | {"dirty": True} if edited and state["dirty"] is not None else state
 
 
 def checkout_state(folder: Path) -> dict[str, Any]:
     """Of the checkout that tracks the folder, and not of one that an installed copy lies within."""
-    try:
+    with suppress(GitFailed):
         if git(folder, "ls-files", "--", "."):
-            return {"commit": git(folder, "rev-parse", "HEAD"), "dirty": _is_dirty(folder)}
-    except GitFailed:
-        pass
+            dirty = bool(_changed(folder, "HEAD") or _new(folder))
+            return {"commit": git(folder, "rev-parse", "HEAD"), "dirty": dirty}
     return {"commit": os.environ.get("MKBENCH_COMMIT") or None, "dirty": None}
 
 
-def _is_dirty(folder: Path) -> bool:
-    """Records do not change what is measured, nor do new files outside the family's folder."""
-    changed = git(folder, "diff", "--no-relative", "--name-only", "-z", "HEAD", "--")
-    new = git(folder, "ls-files", "--others", "--exclude-standard", "-z")
-    names = f"{changed}\0{new}".split("\0")
-    return any(name and not name.endswith((".jsonl", ".pyc")) for name in names)
+def require_unchanged(source: Source) -> None:
+    """Kernels are compiled as a run goes, so an edit or a pull would falsify its commit."""
+    if source.git["dirty"] is False and not source.target.pin:
+        changed = _changed(source.target.folder, source.git["commit"])
+        if names := [name for name in changed if name.endswith(KERNEL_SUFFIXES)]:
+            raise CannotJudge(f"{names[0]} changed during the run")
+
+
+def _changed(folder: Path, commit: str) -> list[str]:
+    """Records do not change what is measured."""
+    names = git(folder, "diff", "--no-relative", "--name-only", "-z", commit, "--").split("\0")
+    return [name for name in names if name and not name.endswith(".jsonl")]
+
+
+def _new(folder: Path) -> list[str]:
+    """Source code that is not committed, anywhere in the checkout."""
+    top = Path(git(folder, "rev-parse", "--show-toplevel"))
+    names = git(top, "ls-files", "--others", "--exclude-standard", "-z").split("\0")
+    code = (name for name in names if name.endswith(KERNEL_SUFFIXES))
+    return [name for name in code if "/site-packages/" not in name]
+
+
+def _is_uncommitted(file: Path) -> bool:
+    with suppress(GitFailed):
+        options = ("--porcelain", "--untracked-files=all")
+        return bool(git(file.absolute().parent, "status", *options, "--", file.name))
+    return False
 
 
 @contextmanager
-def fetched(target: Target, against: str | None = None) -> Iterator[Source]:
+def fetched(
+    target: Target, against: str | None = None, timeout_s: float = TIMEOUT_S
+) -> Iterator[Source]:
     with TemporaryDirectory(prefix="mkbench-") as scratch:
         pin, within = read_pin(target.pin) if target.pin else None, target.folder
         state = git_state(target)
         if pin:
-            target = replace(target, folder=_pinned_family(pin, within, Path(scratch, "new")))
+            target = replace(
+                target, folder=_pinned_family(pin, within, Path(scratch, "new"), timeout_s)
+            )
         if against is None:
             yield Source(target, state)
             return
         old = Path(scratch, "old")
         if other := _other_pin(pin, against):
             wanted = within if pin else Path()
-            rival, commit = _pinned_family(other, wanted, old, target.folder.name), other.sha
+            rival, commit = (
+                _pinned_family(other, wanted, old, timeout_s, target.folder.name),
+                other.sha,
+            )
         else:
             rival, commit = export_revision(target.folder, against, old)
         yield Source(target, state | {"against": commit}, rival)
@@ -74,12 +106,14 @@ def _other_pin(pin: Pin | None, against: str) -> Pin | None:
     return pin and replace(pin, sha=against)
 
 
-def _pinned_family(pin: Pin, within: Path, scratch: Path, likely: str = "") -> Path:
+def _pinned_family(
+    pin: Pin, within: Path, scratch: Path, timeout_s: float, likely: str = ""
+) -> Path:
     """With no folder named, the pin must hold one family, or one that has the `likely` name."""
     # A family at the top of its repository is named after that, whatever the pin is called.
     name = pin.repo.rstrip("/").removesuffix(".git").replace(":", "/").rstrip("/").split("/")[-1]
     tree = scratch / (name if name.strip(".") else "family")
-    export_pin(pin, tree)
+    export_pin(pin, tree, timeout_s)
     if (tree / within / "family.py").is_file():
         return tree / within
     found = sorted(path.parent for path in tree.rglob("family.py"))

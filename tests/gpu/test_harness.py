@@ -82,7 +82,7 @@ def test_stamps_read_both_w4a8_lanes(cli, tmp_path):
 def test_doctor_with_a_cold_cache_twice(cli, tmp_path):
     """The second time, NVRTC's own cache has seen the kernels and ours has not."""
     for cache in ("first", "second"):
-        result = cli("doctor", MKBENCH_CACHE=str(tmp_path / cache))
+        result = cli("doctor", "--wait", 600, MKBENCH_CACHE=str(tmp_path / cache))
         assert result.code == 0, result.out
         assert "ticks every" in result.out
 

@@ -125,3 +125,15 @@ def test_swapping_the_runs_inverts_the_interval(new, old):
     there, back = compare_unpaired(new, old, 0.04, 3), compare_unpaired(old, new, 0.04, 3)
     assert there.ratio * back.ratio == pytest.approx(1)
     assert there.low is None is back.high or there.low * back.high == pytest.approx(1)
+
+
+def test_serving_a_slower_lane_is_a_regression_although_no_cell_is_slower():
+    new = with_run(OLD, sweep=replace(OLD.run.sweep, served="v1"))
+    verdict = compare_runs(OLD, new).verdict
+    assert verdict.exit_code == 1 and "v2 ksr=auto, which was served before" in verdict.reason
+    assert compare_runs(new, OLD).verdict.exit_code == 0
+
+
+def test_a_loss_with_too_few_rounds_to_prove_is_no_pass():
+    few = changed("cublas", samples_us=[22.0] * 4)
+    assert compare_runs(few, changed("cublas", times=10, record=few)).verdict.exit_code == 3

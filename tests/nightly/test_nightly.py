@@ -175,6 +175,9 @@ def test_a_full_disk_is_not_judged_and_spares_the_baseline(project):
     assert "pace.exact.jsonl: File too large" in done.stdout
     assert (project.folder / BASELINE).read_bytes() == baseline
     assert not list(project.folder.rglob("*.tmp"))
+    assert "VERDICT: PASS" not in "".join(
+        p.read_text() for p in project.folder.glob(f"{LATEST}/*.md")
+    )
 
 
 @pytest.mark.parametrize(
@@ -201,3 +204,39 @@ def test_a_pinned_family_is_tied_to_its_commit_and_its_pin_is_checked(cli, tmp_p
     result = cli(*NIGHTLY, "--pin", "other.config", MKBENCH_CACHE=str(tmp_path / "cache"))
     assert result.last_line.startswith(f"VERDICT: FAIL at {pinned} - other.config: commit 1111")
     assert "is on trunk, 1 commit behind" in result.out and "pace: PASS" in result.out
+
+
+@pytest.mark.parametrize("name", ["loose.yaml", "helper.py"])
+def test_a_sweep_or_code_that_is_not_committed_cannot_be_accepted(cli, project, name):
+    shutil.copy(project.folder / "pace.yaml", project.folder / name)
+    sweep = name if name.endswith("yaml") else "pace.yaml"
+    assert "uncommitted changes" in cli("nightly", sweep, "--device", "cpu", "--accept").last_line
+
+
+def test_a_commit_during_a_run_leaves_it_unjudged(project):
+    (project.folder / "stall").touch()
+    run = start(project.folder, "exact", "pace.yaml", "--device", "cpu")
+    wait_for_text(project.folder / "stalled", run)
+    project.commit_paced(ms=3)
+    (project.folder / "stall").unlink()
+    assert "paced/pace.py changed during the run" in run.communicate(timeout=60)[1]
+    assert run.returncode == 3
+
+
+def test_another_familys_baseline_is_not_replaced(cli, project):
+    baseline = project.folder / BASELINE
+    baseline.write_text(other := baseline.read_text().replace('"paced"', '"other"'))
+    assert "is of other; rename the sweep" in cli(*NIGHTLY, "--accept-slower").last_line
+    assert baseline.read_text() == other
+
+
+def test_a_cell_that_is_slow_only_when_measured_again_does_not_become_the_baseline(cli, project):
+    lanes = "lanes: {sleeps: {turn: [0, 1]}}"
+    project.commit(
+        {"pace.yaml": f"family: ./paced\nshapes: [{{n: 8}}]\nregimes: [single]\n{lanes}"}
+    )
+    (project.folder / "paces").write_text("2,2 2,2" + " 2,2 2,10 10,2 2,10")
+    assert cli(*NIGHTLY, "--accept").code == 0
+    result = cli(*NIGHTLY, "--accept")
+    assert result.code == 3 and "vary too much" in result.last_line
+    assert max(cell.median_us for cell in read_record(project.folder / BASELINE).cells) < 8000

@@ -146,5 +146,5 @@ def test_any_text_survives_markdown(text):
 def test_no_output_replaces_a_record(cli, tmp_path, command):
     shutil.copy(KSR_RECORD, tmp_path / "kept.jsonl")
     result = cli(*command, "kept.jsonl", KSR_RECORD)
-    assert result.code == 2 and "is a record, so it is not replaced" in result.err
+    assert result.code == 2 and "so it is not replaced" in result.err
     assert (tmp_path / "kept.jsonl").read_bytes() == KSR_RECORD.read_bytes()

@@ -74,3 +74,62 @@ def test_two_pins_race(cli, tmp_path):
     upstream.pin(tmp_path / "new.config", "1" * 40)
     absent = cli("sweep", sweep, *CPU, **cache)
     assert absent.code == 1 and "has no commit" in absent.json["reason"]
+
+
+FAMILY = """
+import sys, time, torch
+from pathlib import Path
+from mkbench import Call, Family, Out
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+%(top)s
+
+def work(x, y, ms):
+    %(inner)s
+    time.sleep(ms * %(scale)s / 1000)
+    y.copy_(x)
+
+def a(gpu, x, *, ms=%(default)s):
+    return [Call(work, args=(x, Out("y", x.shape, x.dtype), ms))]
+
+FAMILY = Family(
+    shapes=[dict(n=8)], inputs=lambda n: dict(x=torch.randn(n)), reference=lambda x: dict(y=x),
+    check=lambda got, want, inputs: None if got["y"].equal(want["y"]) else "wrong",
+    lanes=dict(%(lanes)s),
+)
+"""
+SLOW_B = "b=lambda gpu, x: a(gpu, x, ms=10)"
+
+
+def family(**changes):
+    usual = dict(top="", inner="", scale=1, default=2, lanes=f"a=a, {SLOW_B}")
+    return {"f/family.py": FAMILY % (usual | changes)}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (family(inner="import own", scale="own.N"), {"f/own.py": "N = 5"}),
+        (family(top="from lib.outer import N", scale="N"), {"lib/outer.py": "N = 5"}),
+        (family(top="import lib.outer", scale="lib.outer.N"), {"lib/outer.py": "N = 5"}),
+        (family(), family(default=10)),
+        (family(), family(lanes=f"{SLOW_B}, a=a")),
+    ],
+    ids=["imported as it runs", "from outside", "dotted", "another default", "another lane"],
+)
+def test_no_way_of_slowing_what_is_served_escapes(cli, tmp_path, before, after):
+    project = Repository(tmp_path)
+    sweep = "family: ./f\nshapes: [{n: 8}]\nregimes: [single]\nlanes: {a: {ms: [2, 10]}, b: {}}"
+    project.commit({"s.yaml": sweep, "f/own.py": "N = 1", "lib/outer.py": "N = 1", **before})
+    project.commit(after)
+    found = cli("sweep", "s.yaml", "--against", "HEAD~1", *CPU).json
+    assert [row["comparison"]["word"] for row in found["served"]] == ["SLOWER"]
+
+
+def test_a_torch_operator_cannot_race_itself(cli, tmp_path):
+    top = (
+        '@torch.library.custom_op("my::op", mutates_args=())\ndef op(x: torch.Tensor) -> None: ...'
+    )
+    Repository(tmp_path).commit(family(top=top))
+    result = cli("sweep", "f", "--against", "HEAD", *CPU)
+    assert result.code == 2 and "defines a torch operator" in result.err

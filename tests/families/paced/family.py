@@ -25,10 +25,8 @@ def double(x, y, ms):
     time.sleep(ms / 1000)
 
 
-def sleeps(gpu, x):
-    import pace  # here too, as a lane may
-
-    ms = float(PACES[0]) if PACES else pace.MS
+def sleeps(gpu, x, *, turn=0):
+    ms = float(PACES[0].split(",")[turn]) if PACES else pace.MS
     return [Call(double, args=(x, Out("y", x.shape, x.dtype), ms))]
 
 
