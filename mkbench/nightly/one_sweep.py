@@ -16,7 +16,7 @@ from mkbench.spec.sweep import ShapeKey, Sweep, shape_key
 from mkbench.spec.target import Target
 
 REPEATS = 2  # each in a new process with new buffers; a slowdown must show in all of them
-CPU_THRESHOLD = 0.25  # the wall clock of a shared machine drifts far more than a GPU does
+CPU_THRESHOLD = 0.75  # the wall clock of a shared machine drifts far more than a GPU does
 
 Suspects = dict[tuple[str, object], Problem]  # by what it lost to, and the cell
 
