@@ -41,8 +41,7 @@ def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
             built = runner.build(sweep, names or list(NOMINAL), show)
     verdict = judge_build(built)
     if as_json:
-        outcome = {"verdict": verdict.word, "reason": verdict.reason}
-        print_json({**outcome, "exit_code": verdict.exit_code, "builds": [*map(asdict, built)]})
+        print_json({**verdict.to_json(), "builds": [*map(asdict, built)]})
     else:
         terminal = Terminal()
         show_builds(terminal, built)

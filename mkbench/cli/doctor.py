@@ -29,10 +29,7 @@ def command(wait: float, as_json: bool) -> int:
         Verdict(NOT_JUDGED, faults[0]) if faults else Verdict(PASS, "this machine can measure")
     )
     if as_json:
-        outcome = {"verdict": verdict.word, "reason": verdict.reason}
-        print_json(
-            {**outcome, "exit_code": verdict.exit_code, "findings": [*map(asdict, findings)]}
-        )
+        print_json({**verdict.to_json(), "findings": [*map(asdict, findings)]})
     else:
         terminal = Terminal()
         rows = [(each.subject, "ok" if each.good else "NO", each.detail) for each in findings]

@@ -36,8 +36,7 @@ def check(files: tuple[Path, ...], online: bool, timeout: float, as_json: bool) 
     problems = pin_problems(states)
     verdict = Verdict(*worst_of(problems)) if problems else Verdict(PASS, good)
     if as_json:
-        outcome = {"verdict": verdict.word, "reason": verdict.reason}
-        print_json({**outcome, "exit_code": verdict.exit_code, "pins": [*map(asdict, states)]})
+        print_json({**verdict.to_json(), "pins": [*map(asdict, states)]})
     else:
         terminal = Terminal()
         for state in states:

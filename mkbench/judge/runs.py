@@ -17,6 +17,7 @@ from mkbench.judge.verdict import (
     label,
     once_each,
     summary,
+    tally,
     what_is_missing,
     worst_of,
 )
@@ -192,10 +193,9 @@ def _right_in_both(changes: Sequence[Change]) -> int:
 
 
 def _passed(run: Run, changes: Sequence[Change]) -> tuple[str, str]:
-    words = [change.comparison.word.lower() for change in changes if change.comparison]
-    tally = ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words))
+    words = [change.comparison.word for change in changes if change.comparison]
     reason = f"{count(_right_in_both(changes), 'cell')} right in both runs"
-    reason += f", and none slower ({tally})" if words else ""
+    reason += f", and none slower ({tally(words)})" if words else ""
     if added := sum(change.old is None for change in changes):
         reason += f"; {added} new, with nothing to compare"
     return CPU_ONLY if run.device == "cpu" else PASS, reason

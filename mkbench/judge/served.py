@@ -1,6 +1,5 @@
 """Each served cell of a sweep against its baseline and its floor."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -22,9 +21,9 @@ class Served:
 
     @property
     def over_floor(self) -> float | None:
-        if not (self.cell.samples_us and self.floor and self.floor.samples_us):
+        if not (self.cell.median_us and self.floor and self.floor.median_us):
             return None
-        return statistics.median(self.cell.samples_us) / statistics.median(self.floor.samples_us)
+        return self.cell.median_us / self.floor.median_us
 
     @property
     def too_slow(self) -> bool:

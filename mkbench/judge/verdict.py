@@ -1,10 +1,12 @@
 """The verdict on a whole record. It is derived from the samples every time, and never stored."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mkbench.judge.served import Served, by_shape, judge_shape, judged_variants
+from mkbench.judge.stats import SLOWER
 from mkbench.record.types import FAILURES, Cell, Record
 from mkbench.spec.sweep import FLOOR, shape_key, shape_text
 
@@ -45,6 +47,10 @@ class Verdict:
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.word]
+
+    def to_json(self) -> dict[str, object]:
+        """How every judging command's --json document begins."""
+        return {"verdict": self.word, "reason": self.reason, "exit_code": self.exit_code}
 
 
 def label(cell: Cell) -> str:
@@ -179,6 +185,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def tally(words: Sequence[str]) -> str:
+    return ", ".join(f"{times} {word.lower()}" for word, times in Counter(words).items())
+
+
 def _cpu_reason(record: Record) -> str:
     right = _right(record)
     lanes = ", ".join(dict.fromkeys(cell.lane for cell in right))
@@ -197,9 +207,7 @@ def _pass_reason(record: Record, rows: Sequence[Served], over_baseline: Summary 
     if not over_baseline:
         why = f"{sweep.served} is its own baseline" if sweep.baseline else "there is no baseline"
         return f"{reason}; {why}, so exactness alone decides"
-    words = [row.comparison.word.lower() for row in rows if row.comparison]
-    tally = ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words))
-    if "slower" in words:
-        tally += ", as known_slower allows"
+    words = [row.comparison.word for row in rows if row.comparison]
+    allowed = ", as known_slower allows" if SLOWER in words else ""
     ratio = f"{over_baseline.geomean:.3f} x the time of {sweep.baseline}"
-    return f"{reason}; {sweep.served} takes {ratio} ({tally})"
+    return f"{reason}; {sweep.served} takes {ratio} ({tally(words)}{allowed})"

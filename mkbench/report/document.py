@@ -25,9 +25,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
                 }
                 cells.append(line_of(cell) | _figures(cell) | marks)
     return {
-        "verdict": verdict.word,
-        "reason": verdict.reason,
-        "exit_code": verdict.exit_code,
+        **verdict.to_json(),
         "complete": record.complete,
         "over_baseline": verdict.over_baseline and asdict(verdict.over_baseline),
         "over_floor": verdict.over_floor and asdict(verdict.over_floor),

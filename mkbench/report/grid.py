@@ -1,6 +1,5 @@
 """Shapes down and variants across: the medians of a sweep, or the statuses of a check."""
 
-import statistics
 from collections.abc import Sequence
 
 from mkbench.judge.ranking import Ranking, rank
@@ -42,10 +41,10 @@ def _status(cell: Cell) -> Entry:
 
 def _median(cell: Cell, ranking: Ranking) -> Entry:
     """Two places follow the figure, for its marks, so that the digits stay in line."""
-    if not cell.samples_us:
+    if not cell.median_us:
         status = _status(cell)
         return f"{status}  " if isinstance(status, str) else (f"{status[0]}  ", status[1])
-    figure = microseconds(statistics.median(cell.samples_us))
+    figure = microseconds(cell.median_us)
     wins = cell.variant == ranking.winner
     mark = "*" if wins else "=" if cell.variant in ranking.ties else " "
     text = f"[{figure}]{mark}" if cell.variant in ranking.picks else f"{figure}{mark} "

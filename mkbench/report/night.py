@@ -58,8 +58,7 @@ def night_document(night: Night) -> dict[str, Any]:
         return [{"verdict": each.word, "reason": each.text + _detail(each)} for each in problems]
 
     return {
-        "verdict": night.verdict.word,
-        "reason": night.verdict.reason,
+        **night.verdict.to_json(),
         "exit_code": night.exit_code,
         **{name: getattr(night, name) for name in ("started", "commit", "dirty", "accepted")},
         "problems": listed(night.problems),

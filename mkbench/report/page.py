@@ -23,6 +23,10 @@ def styled(word: str) -> Entry:
     return word, STYLES.get(word, "")
 
 
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)
+
+
 class Page(Protocol):
     width: int
 

@@ -98,9 +98,7 @@ def _show_code(out: Page, changes: Sequence[Change]) -> None:
 
 def comparison_document(found: RunComparison) -> dict[str, Any]:
     return {
-        "verdict": found.verdict.word,
-        "reason": found.verdict.reason,
-        "exit_code": found.verdict.exit_code,
+        **found.verdict.to_json(),
         "problems": [each.text for each in found.verdict.problems],
         "threshold": found.threshold,
         "served": found.served and asdict(found.served),

@@ -5,7 +5,7 @@ from typing import Any
 
 from mkbench.record.types import Record, StampReading
 from mkbench.report.grid import shape_heading
-from mkbench.report.page import Page
+from mkbench.report.page import Page, figure
 from mkbench.spec.sweep import shape_text
 
 _PHASES = ("skew", "wait", "first_record", "loop", "fold", "tail", "span", "handover")
@@ -33,18 +33,14 @@ def show_stamps(out: Page, record: Record) -> None:
         )
 
 
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
 def _phase_row(reading: StampReading) -> list[str]:
-    phases = (_figure(reading.medians_us.get(phase)) for phase in _PHASES)
+    phases = (figure(reading.medians_us.get(phase)) for phase in _PHASES)
     cost = f"{reading.stamped_us - reading.plain_us:+.2f}"
-    return [shape_text(reading.shape), *phases, _figure(reading.plain_us), cost]
+    return [shape_text(reading.shape), *phases, figure(reading.plain_us), cost]
 
 
 def _mark_row(reading: StampReading, marks: list[str]) -> list[str]:
-    times = (_figure(reading.marks_us.get(mark)) for mark in marks)
+    times = (figure(reading.marks_us.get(mark)) for mark in marks)
     return [shape_text(reading.shape), *times, f"{reading.blocks_per_sm:g}"]
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from mkbench.judge.verdict import count
 from mkbench.report.kernel_names import ShortNames
+from mkbench.report.page import figure
 from mkbench.report.terminal import Terminal
 from mkbench.trace.analysis import Analysis
 from mkbench.trace.positions import Pair, Position
@@ -38,11 +39,11 @@ def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) 
         return [
             "/".join(dict.fromkeys(str(each.position) if each else "-" for each in sides)),
             " -> ".join(dict.fromkeys(short(each.kernel) for each in sides if each)),
-            *(_us(each.median_us if each else None) for each in sides),
-            "-" if pair.change_us is None else f"{pair.change_us:+.2f}",
-            "-" if pair.ratio is None else f"{pair.ratio:.3f}",
-            *(_us(each.gap_us if each else None) for each in sides),
-            *(_us(each.overlap_us if each else None) for each in sides),
+            *(figure(each.median_us if each else None) for each in sides),
+            figure(pair.change_us, "+.2f"),
+            figure(pair.ratio, ".3f"),
+            *(figure(each.gap_us if each else None) for each in sides),
+            *(figure(each.overlap_us if each else None) for each in sides),
         ]
 
     out.heading("B against A, position by position: median us")
@@ -58,7 +59,7 @@ def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) 
 
 def _show_matched(out: Terminal, found: Analysis, subject: str) -> None:
     if matched := found.matched:
-        summed, busy = _us(matched.kernel_time_us), _us(matched.busy_us)
+        summed, busy = figure(matched.kernel_time_us), figure(matched.busy_us)
         out.note(f"{subject} sum to {summed} us in the median step, in {busy} us of wall time.")
 
 
@@ -74,8 +75,8 @@ def _show_summary(out: Terminal, found: Analysis, short: ShortNames, label: str)
         lambda each: [
             str(each.stream) + " (main)" * (each.stream == found.main_stream),
             str(each.kernels),
-            *map(_us, (each.kernel_time_us, each.busy_us)),
-            "-" if each.stream == found.main_stream else _us(each.exposed_us),
+            *map(figure, (each.kernel_time_us, each.busy_us)),
+            "-" if each.stream == found.main_stream else figure(each.exposed_us),
         ],
         SUMMARY_ROWS,
     )
@@ -89,7 +90,7 @@ def _show_summary(out: Terminal, found: Analysis, short: ShortNames, label: str)
                 short(each.kernel),
                 ", ".join(map(str, each.streams[:3])) + ", .." * (len(each.streams) > 3),
                 *map(str, (each.launches, each.steps)),
-                *map(_us, (each.busy_us, each.exposed_us)),
+                *map(figure, (each.busy_us, each.exposed_us)),
             ],
             SUMMARY_ROWS,
         )
@@ -136,7 +137,7 @@ def _show_positions(out: Terminal, positions: Sequence[Position], short: ShortNa
             str(each.position),
             short(each.kernel),
             *map(str, (each.stream, each.steps)),
-            *map(_us, (each.median_us, each.p10_us, each.p90_us, each.gap_us, each.overlap_us)),
+            *map(figure, (each.median_us, each.p10_us, each.p90_us, each.gap_us, each.overlap_us)),
         ],
         POSITION_ROWS,
         left=2,
@@ -168,7 +169,3 @@ def _table(
     out.table(header, map(row, items[:most]), left)
     if len(items) > most:
         out.note(f"And {len(items) - most} more, which --json lists.")
-
-
-def _us(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"

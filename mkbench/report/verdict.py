@@ -1,21 +1,19 @@
 """The verdict table: each served cell beside its baseline and its floor."""
 
-import statistics
-
 from mkbench.judge.runs import same_code
 from mkbench.judge.served import Served
 from mkbench.judge.stats import SLOWER, UNDECIDED, spread
 from mkbench.judge.verdict import Summary, Verdict, label
 from mkbench.record.types import Cell, Record
 from mkbench.report.grid import microseconds, shape_heading
-from mkbench.report.page import Entry, Page, styled
+from mkbench.report.page import Entry, Page, figure, styled
 from mkbench.spec.sweep import shape_text
 
 
 def gigabytes_per_second(cell: Cell) -> float | None:
-    if not (cell.cold_bytes and cell.samples_us):
+    if not (cell.cold_bytes and cell.median_us):
         return None
-    return cell.cold_bytes / statistics.median(cell.samples_us) / 1000
+    return cell.cold_bytes / cell.median_us / 1000
 
 
 def units_and_waves(cell: Cell) -> tuple[int | None, float | None]:
@@ -53,24 +51,20 @@ def _row(row: Served, several: bool) -> list[Entry]:
     return [
         label(cell) if several else shape_text(cell.shape),
         _time(cell),
-        _figure(spread(cell.samples_us) if cell.samples_us else None, ".1%"),
+        figure(spread(cell.samples_us) if cell.samples_us else None, ".1%"),
         _time(row.baseline),
-        _figure(found.ratio if found else None, ".3f"),
+        figure(found.ratio if found else None, ".3f"),
         styled(found.word) if found else "-",
-        _figure(row.over_floor, ".2f"),
-        _figure(gigabytes_per_second(cell), ".0f"),
-        _figure(units, "d"),
-        _figure(waves, ".2f"),
+        figure(row.over_floor, ".2f"),
+        figure(gigabytes_per_second(cell), ".0f"),
+        figure(units, "d"),
+        figure(waves, ".2f"),
         styled(cell.status),
     ]
 
 
 def _time(cell: Cell | None) -> str:
-    return microseconds(statistics.median(cell.samples_us)) if cell and cell.samples_us else "-"
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
+    return microseconds(cell.median_us) if cell and cell.median_us else "-"
 
 
 def show_summary(out: Page, name: str, summary: Summary | None) -> None:

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from mkbench.record.reader import read_record
-from tests.support import MKBENCH, environment, write_sweep
+from tests.support import MKBENCH, environment, wait_for_text, write_sweep
 
 
 def start_and_wait_for_the_hang(folder, lane):
@@ -27,12 +27,8 @@ def start_and_wait_for_the_hang(folder, lane):
         process_group=0,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    marker, deadline = folder / "hanging", time.monotonic() + 120
-    while not (marker.exists() and marker.read_text()):
-        assert time.monotonic() < deadline
-        assert parent.poll() is None
-        time.sleep(0.05)
-    return parent, int(marker.read_text()), psutil.Process(parent.pid).children(recursive=True)
+    worker = int(wait_for_text(folder / "hanging", parent))
+    return parent, worker, psutil.Process(parent.pid).children(recursive=True)
 
 
 def assert_all_ended(processes):
