@@ -1,62 +1,31 @@
-"""Compiles CUDA sources to cubins with NVRTC, in parallel and through a cache. Needs no GPU.
+"""Compiles CUDA sources to cubins, in parallel and through a cache. Needs no GPU.
 
-CuPy's own compiler is not used: it needs a driver, flushes subnormals, and its cache does not
-see headers.
+NVRTC goes first, and nvcc takes what NVRTC cannot. CuPy's own compiler is not used: it needs a
+driver, flushes subnormals, and its cache does not see headers.
 """
 
-import codecs
-import hashlib
-import json
 import os
-import re
-import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
-from cuda import pathfinder
-from cuda.bindings import nvrtc
+from mkbench.device import cubin_cache, nvcc_build, nvrtc
+from mkbench.device.compiler_log import Problem, problems_in
+from mkbench.device.cubin import CompileError, Cubin, Job, Rejected
+from mkbench.device.diagnostics import Diagnosis, is_about_name
+from mkbench.device.headers import Sources, scan, shared_headers, toolkit_headers
+from mkbench.device.nvcc import Unusable
+from mkbench.device.nvrtc import nvrtc_version, supported_archs
 
-from mkbench.device.headers import included_files
-from mkbench.device.signature import PROBE_SOURCE, Parameter, parameters_from, probe_expression
-from mkbench.errors import CannotJudge
-from mkbench.paths import INCLUDE, cache_folder
-from mkbench.spec.steps import Value
-
-
-class CompileError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    kernel: str
-    arch: str
-    defines: tuple[str, ...] = ()
-
-    @staticmethod
-    def of(source: Path, kernel: str, arch: str, defines: Mapping[str, Value]) -> "Job":
-        plain = {k: int(v) if isinstance(v, bool) else v for k, v in sorted(defines.items())}
-        return Job(source, kernel, arch, tuple(f"-D{k}={v}" for k, v in plain.items()))
-
-
-@dataclass(frozen=True)
-class Cubin:
-    sha256: str
-    symbol: str
-    parameters: tuple[Parameter, ...]
-    registers: int
-    spill_bytes: int
-    stack_bytes: int
-    static_shared_bytes: int
-
-    @property
-    def path(self) -> Path:
-        return cache_folder() / f"{self.sha256}.cubin"
+__all__ = [
+    "CompileError",
+    "Compiler",
+    "Cubin",
+    "Job",
+    "nvrtc_version",
+    "supported_archs",
+    "toolkit_headers",
+]
 
 
 class Compiler:
@@ -64,158 +33,100 @@ class Compiler:
 
     def __init__(self) -> None:
         self._outcomes: dict[Job, Cubin | CompileError] = {}
+        # What both compilers refused. The other variants of a sweep need not wait for nvcc.
+        self._mistakes: set[tuple[object, ...]] = set()
 
     def compile_all(self, jobs: Iterable[Job], progress: Callable[[int, int], None]) -> None:
         new = [job for job in dict.fromkeys(jobs) if job not in self._outcomes]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            for done, (job, outcome) in enumerate(zip(new, pool.map(_outcome, new), strict=True)):
+            outcomes = pool.map(self._outcome, new)
+            for done, (job, outcome) in enumerate(zip(new, outcomes, strict=True)):
                 self._outcomes[job] = outcome
                 progress(done + 1, len(new))
 
     def cubin(self, job: Job) -> Cubin:
         if job not in self._outcomes:
-            self._outcomes[job] = _outcome(job)
+            self._outcomes[job] = self._outcome(job)
         if isinstance(outcome := self._outcomes[job], CompileError):
             raise CompileError(*outcome.args)
         return outcome
 
+    def _outcome(self, job: Job) -> Cubin | CompileError:
+        if not job.source.is_file():
+            return CompileError(f"there is no file {job.source}")
+        try:
+            return self._cached(replace(job, source=job.source.absolute()))
+        except CompileError as error:
+            return error
+        except PermissionError as error:
+            return CompileError(f"cannot read {error.filename}: {error.strerror}")
 
-@cache
-def nvrtc_version() -> str:
-    """With its build number, which only the PTX that it writes gives."""
-    try:
-        program = _checked(nvrtc.nvrtcCreateProgram(b"", b"empty.cu", 0, [], []))
-    except (RuntimeError, OSError) as error:
-        raise CannotJudge(
-            "NVRTC cannot be loaded; try: pip install 'cuda-toolkit[nvrtc,cudart,crt]==13.*'"
-        ) from error
-    _checked(nvrtc.nvrtcCompileProgram(program, 0, []))
-    ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).decode()
-    nvrtc.nvrtcDestroyProgram(program)
-    full = re.search(r"\bV(\d+\.\d+\.\d+)", ptx)
-    return full[1] if full else ".".join(map(str, nvrtc.nvrtcVersion()[1:]))
+    def _cached(self, job: Job) -> Cubin:
+        sources = _sources(job)
+        texts = [(path.name, cubin_cache.digest(text)) for path, text in sources.texts.items()]
+        asked = (job.kernel, job.arch, job.defines, job.lineinfo, texts)
+        nvrtc_key = cubin_cache.key_of("nvrtc", asked, nvrtc.program_name(job, sources))
+        # nvcc's entry lists the files that it read, so it holds for this folder only.
+        nvcc_key = cubin_cache.key_of("nvcc", asked, str(job.source), nvrtc.toolchain())
+        cached = cubin_cache.load(nvrtc_key, nvrtc.toolchain)
+        if cached := cached or cubin_cache.load(nvcc_key, nvcc_build.toolchain):
+            return cached
+        try:
+            cubin, code = nvrtc.build(job, sources)
+            key, toolchain = nvrtc_key, nvrtc.toolchain()
+            # NVRTC does not say what it read, so its result is kept only if the scan saw it all.
+            read: dict[str, str] | None = {} if sources.complete else None
+        except Rejected as rejected:
+            cubin, code, read = self._by_nvcc(job, sources, problems_in(rejected))
+            key, toolchain = nvcc_key, nvcc_build.toolchain()
+        cubin_cache.save_code(cubin, code)
+        if read is not None and _sources(job) == sources:  # else one was saved while it compiled
+            cubin_cache.save_entry(key, cubin, toolchain, read)
+        return cubin
 
-
-def supported_archs() -> list[int]:
-    nvrtc_version()
-    return list(_checked(nvrtc.nvrtcGetSupportedArchs()))
-
-
-@cache
-def toolkit_headers() -> tuple[Path, ...]:
-    """Where cuda_bf16.h and its kin are, and libcu++ if that is installed."""
-    found = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
-    return tuple(dict.fromkeys(Path(folder) for folder in found if folder))
-
-
-@cache
-def _toolkit_identity() -> list[str]:
-    stamps = [folder / "cuda_runtime_api.h" for folder in toolkit_headers()]
-    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in stamps if path.is_file()]
-
-
-def _shared_headers(source: Path) -> Path:
-    """A copy of the shipped kernels, as at another commit, brings its own."""
-    above = (folder / INCLUDE.name for folder in source.parents)
-    return next((folder for folder in above if (folder / "mkbench").is_dir()), INCLUDE)
-
-
-def _outcome(job: Job) -> Cubin | CompileError:
-    if not job.source.is_file():
-        return CompileError(f"there is no file {job.source}")
-    folders = (job.source.parent, _shared_headers(job.source))
-    # Where there is a driver NVRTC has a cache of its own, and a hit there has no ptxas report.
-    options = [f"-arch={job.arch}", "-std=c++17", "-Xptxas=-v", "--no-cache", *job.defines]
-    files = included_files(job.source, folders)
-    texts = [(path.name, hashlib.sha256(text).hexdigest()) for path, text in files.items()]
-    identity = [nvrtc_version(), _toolkit_identity(), PROBE_SOURCE, job.kernel, options, texts]
-    entry = cache_folder() / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()}.json"
-    if cached := _from_cache(entry):
-        return cached
-    options += [f"-I{folder}" for folder in (*folders, *toolkit_headers())]
-    try:
-        cubin, code = _compile(job, files[job.source.resolve()], options)
-    except CompileError as error:
-        return error
-    _store(cubin.path, code)
-    if included_files(job.source, folders) == files:  # else a header was saved while it compiled
-        _store(entry, json.dumps(asdict(cubin)).encode())
-    return cubin
+    def _by_nvcc(
+        self, job: Job, sources: Sources, refusals: list[Problem]
+    ) -> tuple[Cubin, bytes, dict[str, str] | None]:
+        """After NVRTC's refusals. If this fails too, the error is that of the one that is right."""
+        diagnosis, refusal = Diagnosis(job, sources), _cause(refusals)
+        needs_nvcc = diagnosis.need_for_nvcc(refusal)
+        if (job.source, refusal) not in self._mistakes and not diagnosis.lacks_kernel(refusal):
+            try:
+                return nvcc_build.build(job)
+            except Unusable as obstacle:
+                if needs_nvcc:
+                    raise diagnosis.needs_nvcc(refusal, str(obstacle)) from None
+            except Rejected as rejected:
+                problems = problems_in(rejected)
+                # A file that is written for NVRTC may have other problems under nvcc alone.
+                agrees = any(
+                    diagnosis.same_place(refusal, each) and each.message == refusal.message
+                    for each in problems
+                )
+                if needs_nvcc or not (agrees or refusal.in_ptx or is_about_name(refusal)):
+                    problem = _located(_cause(problems), job, nvcc_build.build)
+                    raise diagnosis.mistake(problem, rejected.preprocessed) from None
+                if agrees:
+                    self._mistakes.add((job.source, refusal))
+        raise diagnosis.mistake(_located(refusal, job, lambda job: nvrtc.build(job, sources)))
 
 
-def _from_cache(entry: Path) -> Cubin | None:
-    """A damaged entry is a miss."""
-    try:
-        stored = json.loads(entry.read_bytes())
-        parameters = tuple(Parameter(**each) for each in stored.pop("parameters"))
-        cubin = Cubin(parameters=parameters, **stored)
-        whole = hashlib.sha256(cubin.path.read_bytes()).hexdigest() == cubin.sha256
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
-        return None
-    return cubin if whole else None
+def _sources(job: Job) -> Sources:
+    return scan(job.source, (job.source.parent, shared_headers(job.source)), job.define_lines)
 
 
-def _store(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
-            partial.write(data)
-        Path(partial.name).replace(path)
-    except OSError as error:
-        raise CannotJudge(
-            f"cannot write the compile cache {path.parent}: {error.strerror}; set MKBENCH_CACHE"
-        ) from error
+def _cause(problems: list[Problem]) -> Problem:
+    """The first, unless that is only about the kernel's name, which an unclosed brace hides."""
+    unclosed = (each for each in problems if each.message == 'expected a "}"')
+    return next(unclosed, problems[0]) if is_about_name(problems[0]) else problems[0]
 
 
-def _compile(job: Job, source: bytes, options: list[str]) -> tuple[Cubin, bytes]:
-    source = source.removeprefix(codecs.BOM_UTF8) + b"\n" + PROBE_SOURCE.encode()
-    program = _checked(nvrtc.nvrtcCreateProgram(source, job.source.name.encode(), 0, [], []))
-    try:
-        names = [job.kernel.encode(), probe_expression(job.kernel).encode()]
-        for name in names:
-            _checked(nvrtc.nvrtcAddNameExpression(program, name))
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
-        log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-        text = log.decode(errors="replace").rstrip("\0")
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise CompileError(_first_error(job, text))
-        symbol, probe = (_checked(nvrtc.nvrtcGetLoweredName(program, n)).decode() for n in names)
-        code = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-    digest = hashlib.sha256(code).hexdigest()
-    return Cubin(digest, symbol, parameters_from(probe), *_resources(job, symbol, text)), code
-
-
-def _first_error(job: Job, log: str) -> str:
-    errors = [line.strip() for line in log.splitlines() if re.search(r"\b(error|fatal)\b", line)]
-    if errors and errors[0].startswith("__nv_name_map"):
-        return f"{job.source.name} has no single kernel named {job.kernel}"
-    return f"{job.source.name} does not compile: {errors[0] if errors else log.strip()}"
-
-
-def _resources(job: Job, symbol: str, log: str) -> tuple[int, int, int, int]:
-    """Registers, spilled bytes, stack bytes and static shared bytes, from ptxas's report."""
-    report = log.partition(f"Compiling entry function '{symbol}'")[2].partition("Compiling entry")[
-        0
-    ]
-    if "registers" not in report:
-        raise CompileError(f"{job.kernel} in {job.source.name} is not a __global__ function")
-
-    def most(label: str) -> int:
-        return max(map(int, re.findall(rf"(\d+) {label}", report)), default=0)
-
-    stack = most("bytes (?:stack frame|cumulative stack size)")
-    return most("registers"), most("bytes spill stores"), stack, most("bytes smem")
-
-
-def _checked(result: tuple[Any, ...]) -> Any:
-    if result[0] != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-        raise CompileError(f"NVRTC failed: {result[0].name}")
-    return result[1] if len(result) > 1 else None
-
-
-def _fetch(program: Any, size_of: Callable[..., Any], read: Callable[..., Any]) -> bytes:
-    data = bytearray(_checked(size_of(program)))
-    _checked(read(program, data))
-    return bytes(data)
+def _located(problem: Problem, job: Job, build: Callable[[Job], object]) -> Problem:
+    """ptxas names a line of PTX, which only a line table traces to the source."""
+    if problem.in_ptx and not job.lineinfo:
+        try:
+            build(replace(job, lineinfo=True))
+        except Rejected as rejected:
+            again = problems_in(rejected)[0]
+            return again if again.message == problem.message else problem
+    return problem

@@ -1,30 +1,80 @@
 """Finds the files that a source includes, so that an edited header never runs a stale cubin."""
 
+import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-_INCLUDE = re.compile(rb'#\s*include\b\s*(?:["<]([^">\n]+)[">])?')
-_HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".inc", ".inl", ".cu")
+from cuda import pathfinder
+
+from mkbench.paths import INCLUDE
+
+_LITERAL = re.compile(rb'\s*["<]([^">\n]+)[">]')
+_INCLUDE = re.compile(rb'(?:#\s*include|__has_include\s*\()\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
+_BY_MACRO = re.compile(rb'^(?:\xef\xbb\xbf|.*\*/)?[ \t]*#\s*include\b\s*(?=[^\s"<])(\w*)', re.M)
 
 
-def included_files(source: Path, folders: Sequence[Path]) -> dict[Path, bytes]:
+@dataclass(frozen=True)
+class Sources:
+    texts: dict[Path, bytes]  # the source comes first
+    names: frozenset[str]  # as the #includes spell them
+    complete: bool  # false if macros piece a header's name together
+
+
+@cache
+def toolkit_headers() -> tuple[Path, ...]:
+    """Where cuda_bf16.h and its kin are, and libcu++ if that is installed."""
+    found = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
+    return tuple(dict.fromkeys(Path(folder) for folder in found if folder))
+
+
+def shared_headers(source: Path) -> Path:
+    """A copy of the shipped kernels, as at another commit, brings its own."""
+    above = (folder / INCLUDE.name for folder in source.parents)
+    return next((folder for folder in above if (folder / "mkbench").is_dir()), INCLUDE)
+
+
+def names_in(text: bytes) -> list[str]:
+    return [os.fsdecode(quoted or angled) for quoted, angled in _INCLUDE.findall(text)]
+
+
+def scan(source: Path, folders: Sequence[Path], define_lines: str = "") -> Sources:
     """The source and all that it may include from beside itself or from `folders`.
 
     It errs towards too many: an #include counts even in a comment or a dead #if, and one whose
-    name is a macro stands for every header in the folders.
+    name is a macro stands for each of that macro's definitions.
     """
-    found: dict[Path, bytes] = {}
-    waiting = [source]
+    texts: dict[Path, bytes] = {}
+    names: set[str] = set()
+    defining = [os.fsencode(define_lines)]
+    macros: list[tuple[Path, bytes]] = []
+    waiting, complete = [source], True
+
+    def follow(includer: Path, name: str) -> None:
+        names.add(name)
+        for folder in (includer.parent, *folders):
+            path = folder / name
+            if os.access(path, os.F_OK) and path.is_file() and place(path) not in texts:
+                waiting.append(path)
+
     while waiting:
-        path = waiting.pop().resolve()
-        if path in found or not path.is_file():
-            continue
-        found[path] = path.read_bytes()
-        for name in _INCLUDE.findall(found[path].replace(b"\\\n", b"")):
-            for folder in (path.parent, *folders):
-                if name:
-                    waiting.append(folder / name.decode(errors="replace"))
+        if (path := place(waiting.pop())) not in texts:
+            texts[path] = path.read_bytes()
+            defining.append(text := re.sub(rb"\\\r?\n", b"", texts[path]))
+            macros += [(path, macro) for macro in _BY_MACRO.findall(text)]
+            for name in names_in(text):
+                follow(path, name)
+        for includer, macro in () if waiting else macros:
+            for value in re.findall(rb"#\s*define\s+%b\b(.*)" % macro, b"\n".join(defining)):
+                if literal := _LITERAL.match(value):
+                    follow(includer, os.fsdecode(literal[1]))
                 else:
-                    waiting += sorted(p for p in folder.rglob("*") if p.suffix in _HEADER_SUFFIXES)
-    return found
+                    complete = False
+    return Sources(texts, frozenset(names), complete and all(macro for _, macro in macros))
+
+
+def place(path: Path) -> Path:
+    """A link to a file is not followed, since compilers look for its headers beside the link."""
+    return path.parent.resolve() / path.name

@@ -36,23 +36,25 @@ _TYPES = {
     "stamps": ("mkbench::Stamps",),
 }
 _SPECIALISATIONS = "\n".join(
-    f"template <> struct Kind<{name}> {{ enum {{ value = {_KINDS.index(kind)} }}; }};"
+    f"template <> struct Kind<{name}> {{ enum {{ code_ = {_KINDS.index(kind)} }}; }};"
     for kind, names in _TYPES.items()
     for name in names
 )
+# It follows the user's macros, so it avoids names such as T.
 PROBE_SOURCE = f"""
 struct __half;
 struct __nv_bfloat16;
 namespace mkbench {{ struct Stamps; }}
 namespace mkbench_probe {{
-template <class T>
-struct Kind {{ enum {{ value = __is_enum(T) ? {_KINDS.index("signed")} : 0 }}; }};
-template <class T> struct Kind<T*> {{ enum {{ value = {_KINDS.index("pointer")} }}; }};
+template <class Type_>
+struct Kind {{ enum {{ code_ = __is_enum(Type_) ? {_KINDS.index("signed")} : 0 }}; }};
+template <class Type_> struct Kind<Type_*> {{ enum {{ code_ = {_KINDS.index("pointer")} }}; }};
 {_SPECIALISATIONS}
 template <int...> struct Codes {{}};
-template <class... P>
-__device__ Codes<int(sizeof(P) * {len(_KINDS)} + Kind<P>::value)...> codes(void (*)(P...));
-template <class T> __device__ char probe;
+template <class... Types_>
+__device__ Codes<int(sizeof(Types_) * {len(_KINDS)} + Kind<Types_>::code_)...>
+codes(void (*)(Types_...));
+template <class Type_> __device__ char probe;
 }}
 """
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from mkbench import Fixture, Stamps
-from mkbench.device.compiler import CompileError, Compiler, Job
+from mkbench.device.compiler import CompileError, Compiler, Job, nvrtc_version
 from mkbench.device.signature import ArgumentError, cast_arguments
 from mkbench.paths import PACKAGE
 from mkbench.run.case import Case
@@ -37,6 +37,40 @@ def test_an_edited_header_is_compiled_again(build, tmp_path, include):
     assert hashes[0] == hashes[2] != hashes[1]
 
 
+@pytest.mark.parametrize(
+    "include",
+    ['#include "../up.h"', "#include HEADER", "#define S(x) #x\n#include S(../up.h)"],
+)
+def test_a_header_above_the_folder_is_never_stale(build, tmp_path, include):
+    source = tmp_path / "family" / "k.cu"
+    source.parent.mkdir()
+    source.write_text(include + "\n__global__ void k(int* y) { *y = kValue; }")
+    hashes = set()
+    for value in (1, 2):
+        (tmp_path / "up.h").write_text(f"constexpr int kValue = {value};")
+        hashes.add(Compiler().cubin(Job.of(source, "k", "sm_90a", dict(HEADER='"../up.h"'))).sha256)
+    assert len(hashes) == 2
+
+
+def test_a_header_in_the_working_directory_is_not_taken(build, tmp_path, monkeypatch):
+    (tmp_path / "own.h").write_text("constexpr int kValue = 1;")
+    source = '#include "own.h"\n__global__ void k(int* y) { *y = kValue; }'
+    right = build(source)
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "own.h").write_text("constexpr int kValue = 2;")
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    monkeypatch.setenv("MKBENCH_CACHE", str(tmp_path / "empty"))
+    assert build(source) == right
+
+
+def test_a_line_table_names_the_source(build, tmp_path):
+    plain = build("__global__ void k(REAL* y) { *y = 1; }", REAL="float")
+    lined = Compiler().cubin(Job.of(tmp_path / "k.cu", "k", "sm_90a", dict(REAL="float"), True))
+    assert plain.compiler == lined.compiler == f"nvrtc {nvrtc_version()}"
+    assert bytes(tmp_path) in lined.path.read_bytes()
+    assert bytes(tmp_path) not in plain.path.read_bytes()
+
+
 def test_the_cache_is_used_tells_options_apart_and_mends_itself(build):
     source = "__global__ void k(int* y) { *y = VALUE; }"
     first = build(source, VALUE=1)
@@ -53,7 +87,12 @@ def test_the_cache_is_used_tells_options_apart_and_mends_itself(build):
     ("source", "message"),
     [
         ("\n__global__ void k() { oops; }", r'k.cu\(2\): error: identifier "oops"'),
-        ("__global__ void other() {}", "no single kernel named k"),
+        ("__global__ void other() {}", "unknown kernel 'k'.*valid: other"),
+        ("namespace a { __global__ void k() {} }", "write a::k$"),
+        ("template <int N> __global__ void k() {}", r"write its arguments, as in k<int N>$"),
+        ("__global__ void k() {\n\n", r"k.cu\(2\): error: .*is a } or a ; missing"),
+        ('\n__global__ void k() { asm("bad;"); }', r"k.cu\(2\): error: .*instruction: 'bad'"),
+        ("#define __half2_raw 3\n#include <cuda_fp16.h>", r"k.cu\(2\): .*\(in cuda_fp16.h, line"),
     ],
 )
 def test_errors_name_the_place(build, source, message):
