@@ -1,6 +1,7 @@
 """What a kernel family imports. Importing this loads neither torch nor CUDA."""
 
 from mkbench.spec.checks import close, same_bits, within
+from mkbench.spec.extend import extend
 from mkbench.spec.family import Family, Fixture, Lane, once_per_input
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, Unsupported
@@ -20,6 +21,7 @@ __all__ = [
     "Step",
     "Unsupported",
     "close",
+    "extend",
     "once_per_input",
     "same_bits",
     "within",

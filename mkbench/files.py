@@ -1,4 +1,4 @@
-"""Writing a file so that a kill or a full disk leaves the old one whole."""
+"""Users' files: writing one so that a kill or a full disk leaves the old one whole, and naming."""
 
 import os
 import secrets
@@ -46,3 +46,10 @@ def refuse_to_overwrite(
             raise BadInput(
                 f"{option}: {output} exists and is no {kind} file, so it is not replaced"
             )
+
+
+def shareable(typed: str) -> str:
+    """A path from the command line as a record may hold it, which is never absolute."""
+    if not (path := Path(typed)).is_absolute():
+        return typed
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name

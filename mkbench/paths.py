@@ -10,6 +10,14 @@ INCLUDE = KERNELS / "include"
 SWEEPS = _DATA / "sweeps"
 
 
+def builtin_families() -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in sorted(KERNELS.glob("*/family.py"))}
+
+
+def builtin_sweeps() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"))}
+
+
 def cache_folder() -> Path:
     if chosen := os.environ.get("MKBENCH_CACHE"):
         return Path(chosen).resolve()

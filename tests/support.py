@@ -58,9 +58,9 @@ def start(folder, *args, **variables):
     return subprocess.Popen(command, cwd=folder, env=environment(**variables), **pipes)
 
 
-def wait_for_text(path, process):
+def wait_for_text(path, process, text=""):
     deadline = time.monotonic() + 120
-    while not (path.exists() and path.read_text()):
+    while not (path.exists() and path.read_text() and text in path.read_text()):
         assert time.monotonic() < deadline and process.poll() is None
         time.sleep(0.05)
     return path.read_text()

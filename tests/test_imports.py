@@ -27,7 +27,7 @@ def test_data_goes_one_way_and_each_library_has_one_home():
     families = [path.parent.name for path in (ROOT / "kernels").glob("*/family.py")]
     assert SOURCES and families
     for path in SOURCES:
-        package = path.parent.name
+        package = path.relative_to(ROOT / "mkbench").parts[0]
         assert not any(name in path.read_text().lower() for name in families), path
         for top, *rest in imports(path):
             assert top != "kernels" and ONLY_IN.get(top, package) == package, (path, top)

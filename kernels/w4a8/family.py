@@ -21,5 +21,6 @@ FAMILY = Family(
         cublas=Lane(peers.cublas, reference=peers.cublas_product, check=reference.within_bound),
     ),
     hot=("x",),
+    adapters=dict(weights=fixtures.quantised),
     on_device=True,
 )

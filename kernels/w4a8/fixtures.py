@@ -26,7 +26,14 @@ def random(m: int, n: int, k: int, magnitude: float = TYPICAL_MAGNITUDE) -> dict
     """Normal weights, and activations with loud and quiet channels that peak at `magnitude`."""
     x = torch.randn(m, k) * (torch.randn(k) / 2).exp()
     x = x / x.abs().max() * magnitude
-    return dict(x=x.bfloat16(), **quantise(torch.randn(n, k) * 0.02)._asdict())
+    return dict(x=x.bfloat16(), **quantised(torch.randn(n, k) * 0.02))
+
+
+def quantised(weights: Tensor) -> dict[str, Any]:
+    """The inputs for W[n, k] in any float type, such as a real model's."""
+    if not weights.is_floating_point():
+        raise ValueError(f"weights must be floats, not {weights.dtype}")
+    return quantise(weights)._asdict()
 
 
 def exact_sums(m: int, n: int, k: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from mkbench.cli import (
     exact,
     listing,
     merge,
+    new,
     nightly,
     pins,
     report,
@@ -32,7 +33,7 @@ def main() -> None:
 
 
 for _module in (
-    *(sweep, exact, stamps, build, listing, doctor),
+    *(sweep, exact, stamps, build, listing, doctor, new),
     *(show, compare, merge, report, trace, pins, nightly),
 ):
     main.add_command(_module.command)

@@ -27,7 +27,8 @@ def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
     from mkbench.report.build import show_builds
     from mkbench.report.progress import progress
     from mkbench.report.terminal import Terminal
-    from mkbench.run.runner import Runner
+    from mkbench.run.host import Host
+    from mkbench.run.runner import build
     from mkbench.run.source import fetched
     from mkbench.spec.target import find_target
 
@@ -35,10 +36,10 @@ def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
     for name in names:
         if not re.fullmatch(r"sm_[1-9][0-9]{1,2}[af]?", name):
             raise BadInput(f"--arch: {name[:60]!r} is not an architecture such as sm_90a")
-    with fetched(find_target(target)) as source, Runner(source) as runner:
-        sweep = runner.read_sweep()
+    with fetched(find_target(target)) as source, Host(source) as host:
+        sweep = host.read_sweep()
         with progress() as show:
-            built = runner.build(sweep, names or list(NOMINAL), show)
+            built = build(host, sweep, names or list(NOMINAL), show)
     verdict = judge_build(built)
     if as_json:
         print_json({**verdict.to_json(), "builds": [*map(asdict, built)]})

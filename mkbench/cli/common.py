@@ -1,5 +1,6 @@
 """Options that several commands share, and the one place where failures become exit codes."""
 
+import difflib
 import functools
 import json
 import re
@@ -13,9 +14,11 @@ from typing import Any
 import click
 
 from mkbench.errors import BadInput, CannotJudge, MkbenchError
-from mkbench.spec.sweep import Shard
+from mkbench.record.writer import is_record
+from mkbench.spec.sweep import SANITIZERS, Shard
 
 MAX_SECONDS = 86_400
+LATEST = "\0latest"  # the value of a bare --resume; no path can be this
 
 Command = Callable[..., int]
 Decorator = Callable[[Command], Command]
@@ -52,20 +55,20 @@ def _shard(context: click.Context, option: click.Parameter, text: str | None) ->
         raise click.BadParameter(str(error)) from error
 
 
-def _threshold(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+def fraction(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
     with suppress(ValueError):
-        fraction = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-        if 0 <= fraction < 1:
-            return fraction
+        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 <= value < 1:
+            return value
     raise click.BadParameter("it must be at least 0 and below 1, as in 0.04 or 4%")
 
 
 threshold_option = click.option(
     "--threshold",
     metavar="FRACTION",
-    callback=_threshold,
+    callback=fraction,
     help="Smaller differences between runs are SAME.  [default: the sweep's, and 1% for drift]",
 )
 device_option = click.option(
@@ -86,21 +89,68 @@ out_option = click.option(
 )
 
 
+_MEASURING = (
+    click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        metavar="8:4096:4096|m=8",
+        help="Run only the shapes that have these values. A whole shape need not be in the sweep.",
+    ),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="KNOB=VALUE",
+        help="Run only this value of the knob, whether or not the sweep has it.",
+    ),
+    device_option,
+    out_option,
+    click.option(
+        "--resume",
+        metavar="[RECORD]",
+        help="Finish an interrupted record.  [alone: the latest of this sweep, or of --out]",
+    ),
+    click.option(
+        "--shard",
+        metavar="I/N",
+        callback=_shard,
+        help="Run only every N-th shape, from the I-th on. `mkbench merge` joins the records.",
+    ),
+    timeout_option,
+    wait_option(600),
+)
+
+
 def measuring_options(command: Command) -> Command:
-    help = "Run only every N-th shape, from the I-th on. `mkbench merge` joins the records."
-    shard_option = click.option("--shard", metavar="I/N", callback=_shard, help=help)
-    for option in (wait_option(600), timeout_option, shard_option, out_option, device_option):
+    for option in reversed(_MEASURING):
         command = option(command)
     return command
 
 
-lane_option = click.option(
-    "--lane",
-    default="served",
-    show_default=True,
-    metavar="served|both|all|NAME",
-    help="both is the served lane and its baseline.",
-)
+def lane_option(default: str | None) -> Decorator:
+    return click.option(
+        "--lane",
+        "lanes",
+        multiple=True,
+        default=[default] if default else [],
+        metavar="served|both|all|NAME",
+        help=f"both is the served lane and its baseline.  [default: {default or 'the sweep says'}]",
+    )
+
+
+class MeasuringCommand(click.Command):
+    """--sanitize and --resume may stand alone. click would take the target for their value."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        filled = []
+        for word, after in zip(args, [*args[1:], "-"], strict=False):
+            filled.append(word)
+            if word == "--sanitize" and not difflib.get_close_matches(after, SANITIZERS, 1, 0.8):
+                filled.append(SANITIZERS[0])
+            elif word == "--resume" and not (after.endswith(".jsonl") or is_record(Path(after))):
+                filled.append(LATEST)
+        return super().parse_args(ctx, filled)
 
 
 def print_json(document: dict[str, Any]) -> None:

@@ -1,16 +1,71 @@
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
-from mkbench.cli.common import exits, print_json, wait_option, warn
-from mkbench.errors import CannotJudge
+from mkbench.cli.common import (
+    device_option,
+    exits,
+    fraction,
+    out_option,
+    print_json,
+    wait_option,
+    warn,
+)
+from mkbench.errors import BadInput, CannotJudge
+
+THRESHOLD, PAIRS = 0.01, 300
+THRESHOLDS = (0.001, 0.25)
 
 
 @click.command("doctor")
 @exits
 @wait_option(0)
-def command(wait: float, as_json: bool) -> int:
-    """Say whether this machine can measure. Exits 3 if it cannot."""
+@click.option("--calibrate", is_flag=True, help="Measure how often this machine's verdicts err.")
+@click.option(
+    "--threshold",
+    metavar="FRACTION",
+    callback=fraction,
+    help=f"To calibrate at; twice as much is planted.  [default: {THRESHOLD:.0%}]",
+)
+@click.option(
+    "--pairs",
+    type=click.IntRange(3, 10_000),
+    help=f"Identical pairs to race; a third as many are planted.  [default: {PAIRS}]",
+)
+@device_option
+@out_option
+def command(
+    wait: float,
+    calibrate: bool,
+    threshold: float | None,
+    pairs: int | None,
+    device: str,
+    out: Path | None,
+    as_json: bool,
+) -> int:
+    """Say whether this machine can measure, or how well. Exits 3 if it cannot."""
+    if not calibrate:
+        if threshold is not None or pairs or out or device != "cuda":
+            raise BadInput("--threshold, --pairs, --device and --out go with --calibrate")
+        return _examine(wait, as_json)
+    threshold = THRESHOLD if threshold is None else threshold
+    if not THRESHOLDS[0] <= threshold <= THRESHOLDS[1]:
+        raise BadInput(
+            "--threshold: calibration takes one from {:.1%} to {:.0%}".format(*THRESHOLDS)
+        )
+
+    from mkbench.cli.measure import report, setting_for
+    from mkbench.run.calibrate import calibrate as run
+
+    with setting_for(device, wait) as setting:
+        measured = run(setting, threshold, pairs or PAIRS, out)
+    if measured.stopped:
+        warn(f"Stopped: {measured.stopped}.")
+    return report(measured.record, measured.path, as_json)
+
+
+def _examine(wait: float, as_json: bool) -> int:
     from mkbench.judge.verdict import NOT_JUDGED, PASS, Verdict
     from mkbench.report.terminal import Terminal
     from mkbench.run.client import Worker

@@ -7,11 +7,11 @@ from mkbench.cli.common import exits, print_json
 @exits
 def command(as_json: bool) -> int:
     """List the shipped sweeps and families, with their lanes and knobs."""
+    from mkbench.paths import builtin_families, builtin_sweeps
     from mkbench.report.listing import listing_document, show_listing
     from mkbench.report.terminal import Terminal
     from mkbench.run.client import Worker
     from mkbench.spec.sweep_file import read_sweep_file
-    from mkbench.spec.target import builtin_families, builtin_sweeps
 
     sweeps = [read_sweep_file(path) for path in builtin_sweeps().values()]
     with Worker() as worker:

@@ -1,18 +1,22 @@
 """What `sweep`, `exact` and `stamps` have in common: read, run, record, judge, report."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from mkbench.cli.common import print_json, warn
+from mkbench.cli.common import LATEST, print_json, warn
 from mkbench.judge.verdict import judge
+from mkbench.record.resume import latest_interrupted
 from mkbench.record.types import Record
 from mkbench.report.document import record_document
 from mkbench.report.progress import progress
 from mkbench.report.record import show_record
 from mkbench.report.terminal import Terminal
 from mkbench.run import measure as run
-from mkbench.run.client import Deadlines
+from mkbench.run.client import DEFAULT_TIMEOUT_S, Deadlines
 from mkbench.run.lock import GpuLock
+from mkbench.spec.narrow import Choice
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Shard, Sweep
 from mkbench.spec.target import find_target
@@ -21,26 +25,44 @@ from mkbench.spec.target import find_target
 def measure(
     command: str,
     target: str,
-    narrow: run.Narrow = run.whole,
+    narrow: Callable[[Sweep, Outline, Choice], Sweep],
     *,
+    shapes: tuple[str, ...],
+    lanes: tuple[str, ...],
+    settings: tuple[str, ...],
+    regimes: tuple[str, ...] = (),
     device: str,
     out: Path | None,
+    resume: str | None,
     shard: Shard | None,
     timeout: float,
     wait: float,
     against: str | None = None,
 ) -> tuple[Record, Path]:
-    def own_part(sweep: Sweep, family: Outline) -> Sweep:
-        return replace(narrow(sweep, family), shard=shard)
+    choice = Choice(shapes=shapes, lanes=lanes, settings=settings, regimes=regimes)
 
+    def own_part(sweep: Sweep, family: Outline) -> Sweep:
+        return replace(narrow(sweep, family, choice), shard=shard)
+
+    found, earlier = find_target(target), Path(resume) if resume else None
+    if resume == LATEST:
+        earlier = latest_interrupted(out, found.name, command)
+    with setting_for(device, wait, timeout) as setting:
+        measured = run.measure(command, found, own_part, setting, out, against, earlier)
+    if measured.stopped:
+        advice = " To finish it, add --resume." if measured.stopped == run.INTERRUPTED else ""
+        warn(f"Stopped: {measured.stopped}. The finished cells are in the record.{advice}")
+    return measured.record, measured.path
+
+
+@contextmanager
+def setting_for(
+    device: str, wait: float, timeout: float = DEFAULT_TIMEOUT_S
+) -> Iterator[run.Setting]:
     with GpuLock(wait, warn) as lock:
-        setting = run.Setting(
+        yield run.Setting(
             device=device, lock=lock, deadlines=Deadlines(timeout), progress=progress, warn=warn
         )
-        measured = run.measure(command, find_target(target), own_part, setting, out, against)
-    if measured.stopped:
-        warn(f"Stopped: {measured.stopped}. The cells that were finished are in the record.")
-    return measured.record, measured.path
 
 
 def report(record: Record, path: Path, as_json: bool) -> int:

@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
-from mkbench.cli.common import exits, lane_option, measuring_options, warn
+from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options, warn
 from mkbench.errors import BadInput
 from mkbench.spec.sweep import REGIMES, Sweep
 
 
-@click.command("stamps")
+@click.command("stamps", cls=MeasuringCommand)
 @exits
 @measuring_options
-@lane_option
+@lane_option("served")
 @click.option("--regime", type=click.Choice(REGIMES), help="[default: the sweep's first]")
 @click.option(
     "--perfetto",
@@ -22,7 +22,7 @@ from mkbench.spec.sweep import REGIMES, Sweep
 )
 @click.argument("target", default="ksr")
 def command(
-    target: str, lane: str, regime: str | None, perfetto: Path | None, as_json: bool, **options: Any
+    target: str, regime: str | None, perfetto: Path | None, as_json: bool, **options: Any
 ) -> int:
     """Show where the time goes inside a kernel.
 
@@ -31,11 +31,13 @@ def command(
     """
     from mkbench.cli.measure import measure, report
     from mkbench.report.stamps import perfetto_trace
+    from mkbench.spec.narrow import Choice, narrowed
     from mkbench.spec.outline import Outline
-    from mkbench.spec.target import with_lanes, with_main_variants
+    from mkbench.spec.target import with_main_variants
 
-    def narrow(sweep: Sweep, family: Outline) -> Sweep:
-        sweep = with_main_variants(with_lanes(sweep, lane, family), family)
+    def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+        sweep = narrowed(sweep, family, choice)
+        sweep = sweep if choice.settings else with_main_variants(sweep, family)
         return replace(sweep, regimes=(regime or sweep.regimes[0],))
 
     if perfetto and not perfetto.parent.is_dir():

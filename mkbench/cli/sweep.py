@@ -2,12 +2,21 @@ from typing import Any
 
 import click
 
-from mkbench.cli.common import exits, measuring_options
+from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
+from mkbench.spec.sweep import REGIMES, Sweep
 
 
-@click.command("sweep")
+@click.command("sweep", cls=MeasuringCommand)
 @exits
 @measuring_options
+@lane_option(None)
+@click.option(
+    "--regime",
+    "regimes",
+    type=click.Choice(REGIMES),
+    multiple=True,
+    help="Time only in this regime. The verdict uses the first.  [default: the sweep says]",
+)
 @click.option(
     "--against",
     metavar="REV|PIN",
@@ -21,5 +30,10 @@ def command(target: str, as_json: bool, **options: Any) -> int:
     family.py, or a pin file.
     """
     from mkbench.cli.measure import measure, report
+    from mkbench.spec.narrow import Choice, narrowed, without_a_lost_race
+    from mkbench.spec.outline import Outline
 
-    return report(*measure("sweep", target, **options), as_json)
+    def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+        return without_a_lost_race(narrowed(sweep, family, choice), choice)
+
+    return report(*measure("sweep", target, narrow, **options), as_json)

@@ -6,12 +6,21 @@ from typing import Protocol
 
 import torch
 
-from mkbench.device.buffers import Buffer
+from mkbench.device.buffers import Buffer, Poison
 from mkbench.device.compiler import Cubin
+from mkbench.judge.health import Reading
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Launch
 
 Action = Callable[[], object]
+
+
+class CaptureFailed(Exception):
+    """Work could not be made a CUDA graph. torch may be unfit for more, so the process must end."""
+
+    def __init__(self, cause: str, *, escaped: bool) -> None:
+        super().__init__(cause)
+        self.escaped = escaped  # to another stream, which was never joined again
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Work:
     cold: bool  # whether L2 is flushed first
     hot: Sequence[Buffer] = ()  # read into L2 again after the flush
     gate_ns: int = 200_000  # grows until it covers the time that `run` takes to queue
+    warmed: bool = False  # a graph's first replay also uploads it
 
 
 class Device(Protocol):
@@ -41,6 +51,13 @@ class Device(Protocol):
 
     def sample_us(self, work: Work) -> float:
         """Microseconds for each launch."""
+
+    def fill_shared(self, poison: Poison) -> None:
+        """What the next launch finds in shared memory."""
+
+    def health(self) -> Reading | None: ...
+
+    def busy_neighbours(self) -> int | None: ...
 
 
 def in_order(actions: Sequence[Action]) -> Action:

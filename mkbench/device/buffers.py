@@ -1,13 +1,22 @@
 """Memory that the harness owns: several copies of a tensor, each with a guard at both ends."""
 
 from collections.abc import Sequence
+from enum import Enum
 
 import torch
 from torch import Tensor
 
 GUARD_BYTES = 4096
-_ALIGNMENT = 1024
+ALIGNMENT = 1024
 _GUARD = 0xFF  # NaN in every float type, so that padding read and multiplied by zero still shows
+
+
+class Poison(Enum):
+    """What a launch finds in memory that it must write before it reads. The value is one word."""
+
+    NAN = 0xFFFFFFFF
+    HUGE = 0x7B7B7B7B  # finite in fp32, bf16 and f16, since fmaxf and comparisons swallow NaN
+    ZERO = 0  # only to find out why a launch failed
 
 
 class Buffer:
@@ -20,14 +29,25 @@ class Buffer:
     ) -> None:
         """Takes the shape, strides and type of `like`, and not its values."""
         self.shape, self.strides, self.dtype = like.shape, like.stride(), like.dtype
-        self.copies, self.nbytes = copies, span_bytes(like)
+        self.copies, self.nbytes, self._guard_bytes = copies, span_bytes(like), guard_bytes
         aligned = guard_bytes or copies > 1
-        self._pitch = self.nbytes + (-self.nbytes % _ALIGNMENT if aligned else 0) + guard_bytes
-        size = guard_bytes + copies * self._pitch
-        self._memory = torch.full((size,), _GUARD, dtype=torch.uint8, device=device)
-        self._front = self._memory[:guard_bytes]
-        self._slots = self._memory[guard_bytes:].view(copies, self._pitch)
+        self._pitch = self.nbytes + (-self.nbytes % ALIGNMENT if aligned else 0) + guard_bytes
+        self.size = guard_bytes + copies * self._pitch
+        self.move(torch.empty(self.size, dtype=torch.uint8, device=device))
+
+    def move(self, memory: Tensor) -> None:
+        """Lives in these `size` bytes from now on. Only an input takes its values along."""
+        self._front = memory[: self._guard_bytes]
+        self._slots = memory[self._guard_bytes :].view(self.copies, self._pitch)
         self.data = self._slots[:, : self.nbytes]  # [copies, bytes]
+        self.restore()
+
+    def restore(self) -> None:
+        self.fill_guards(_GUARD)
+
+    def fill_guards(self, byte: int) -> None:
+        self._front.fill_(byte)
+        self._slots[:, self.nbytes :].fill_(byte)
 
     def address(self, copy: int = 0) -> int:
         return self._slots.data_ptr() + copy % self.copies * self._pitch
@@ -40,25 +60,36 @@ class Buffer:
         """Which end was written, if any. The guards are mended, for the next lane's sake."""
         for end, guard in (("before", self._front), ("past", self._slots[:, self.nbytes :])):
             if (guard != _GUARD).any():
-                guard.fill_(_GUARD)
+                self.fill_guards(_GUARD)
                 return f"{end} the {'start' if end == 'before' else 'end'}"
         return None
 
 
 class InputBuffer(Buffer):
     def __init__(self, source: Tensor, device: torch.device, copies: int, guard_bytes: int) -> None:
-        super().__init__(source, device, copies, guard_bytes)
         self.source = source  # kept alive, since buffers are shared by its identity
-        span = source.detach().as_strided((self.nbytes // source.element_size(),), (1,))
-        self._bytes = span.view(torch.uint8).to(device)
-        self.data[:] = self._bytes
+        span = source.detach().as_strided((span_bytes(source) // source.element_size(),), (1,))
+        self.values = span.view(torch.uint8).to(device)
+        super().__init__(source, device, copies, guard_bytes)
+
+    def restore(self) -> None:
+        super().restore()
+        data, values = self._widest()
+        data.copy_(values)
 
     def was_changed(self) -> bool:
         """The values are put back, for the next lane's sake."""
-        changed = bool((self.data != self._bytes).any())
+        data, values = self._widest()
+        changed = bool((data != values).any())
         if changed:
-            self.data[:] = self._bytes
+            data.copy_(values)
         return changed
+
+    def _widest(self) -> tuple[Tensor, Tensor]:
+        """Hundreds of megabytes are filled for every sample, and bytes move eight times slower."""
+        if not self.nbytes or self.nbytes % 8 or self.values.storage_offset() % 8:
+            return self.data, self.values
+        return self.data.view(torch.int64), self.values.view(torch.int64)
 
 
 def span_bytes(tensor: Tensor) -> int:
@@ -73,11 +104,9 @@ def layout(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return torch.empty(shape, dtype=dtype, device="meta")
 
 
-def poison(buffer: Buffer, *, finite: bool) -> None:
-    """NaN, or else a huge finite value, since fmaxf and comparisons swallow NaN."""
-    if not finite:
-        buffer.data.fill_(0xFF)
-    elif buffer.dtype.is_floating_point:
+def poison(buffer: Buffer, kind: Poison) -> None:
+    if kind is Poison.HUGE and buffer.dtype.is_floating_point:
         buffer.tensor().fill_(torch.finfo(buffer.dtype).max)
     else:
-        buffer.data.fill_(0 if buffer.dtype == torch.bool else 0x7E)
+        is_flag = kind is Poison.HUGE and buffer.dtype == torch.bool
+        buffer.data.fill_(0 if is_flag else kind.value & 0xFF)

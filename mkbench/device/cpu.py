@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import torch
 
 from mkbench.device.base import Action, Work, in_order
+from mkbench.device.buffers import Poison
 from mkbench.device.compiler import Cubin
+from mkbench.judge.health import Reading
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.steps import Launch
 
@@ -32,3 +34,12 @@ class CpuDevice:
         start = time.perf_counter_ns()
         work.run()
         return (time.perf_counter_ns() - start) / 1000 / work.launches
+
+    def fill_shared(self, poison: Poison) -> None:
+        """It has none."""
+
+    def health(self) -> Reading | None:
+        return None
+
+    def busy_neighbours(self) -> int | None:
+        return None

@@ -1,20 +1,33 @@
 """The GPU as a device: launches, graphs, and samples between CUDA events."""
 
 import struct
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from mkbench.device.base import Action, Work
+from mkbench.device.base import Action, CaptureFailed, Work, in_order
+from mkbench.device.buffers import Poison
 from mkbench.device.compiler import Compiler, Cubin, Job
 from mkbench.device.driver import Modules, describe_gpu
+from mkbench.device.health import Monitor
+from mkbench.device.machine import gpu_uuid
+from mkbench.judge.health import Reading
 from mkbench.spec.steps import Launch
 
 FLUSH_L2_MULTIPLE = 4
 MAX_GATE_NS = 200_000_000
-_SOURCE = Path(__file__).with_name("timer.cu")
-_TOUCH_THREADS = 512
+PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
+WATCH_NS, FOREIGN_TURN_NS = (
+    5_000_000,
+    50_000,
+)  # longer than one process's turn; a gap that shows one
+_TIMER, _HAZARDS = (Path(__file__).with_name(name) for name in ("timer.cu", "hazards.cu"))
+_WIDE_BLOCK = 512
+_LINGER_NS = 20_000
 
 
 class CudaDevice:
@@ -27,11 +40,11 @@ class CudaDevice:
         torch.cuda.set_stream(self._stream)
         self.gpu = describe_gpu()
         self._compiler, self._modules = compiler, Modules(self.gpu, self._stream)
-        size = FLUSH_L2_MULTIPLE * self.gpu.l2_bytes
-        self._to_write = torch.empty(size, dtype=torch.uint8, device=self.memory)
-        self._to_read = torch.randint(0, 256, (size,), dtype=torch.uint8, device=self.memory)
+        self._flush: tuple[Tensor, Tensor] | None = None
         self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
-        self.empty_kernel = self._own("empty", 1, 1)
+        self._monitor = Monitor(gpu_uuid())
+        self._latest_graph: torch.cuda.CUDAGraph | None = None
+        self.empty_kernel = self._own(_TIMER, "empty", 1, 1)
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
         return self._modules.launcher(launch, cubin, arguments)
@@ -43,51 +56,103 @@ class CudaDevice:
         torch.cuda.synchronize()
 
     def batch(self, actions: Sequence[Action]) -> Action:
-        graph = torch.cuda.CUDAGraph()
-        graph.capture_begin()
+        """Graphs share one pool of temporaries, or each sample would leave its own behind."""
+        graph, latest = torch.cuda.CUDAGraph(), self._latest_graph
         try:
-            for action in actions:
-                action()
-        finally:
-            graph.capture_end()
+            graph.capture_begin(pool=latest.pool() if latest else None)
+            try:
+                in_order(actions)()
+            finally:
+                with warnings.catch_warnings(action="ignore"):  # an empty graph fails its check
+                    graph.capture_end()
+        except Exception as error:
+            cause = str(error.__context__ or error).strip().partition("\n")[0]
+            raise CaptureFailed(cause, escaped="unjoined" in str(error)) from error
+        self._latest_graph = graph
         return graph.replay
 
     def sample_us(self, work: Work) -> float:
         start, end = self._events
+        if not work.warmed:
+            work.run()
+            work.warmed = True
         while work.gate_ns <= MAX_GATE_NS:
             self._prepare_cache(work)
-            self._own("gate", 1, 1, work.gate_ns)()
-            start.record()
-            work.run()
-            end.record()
-            gate_held = not start.query()
-            self.synchronize()
-            if gate_held:
+            if self._behind_gate(work.run, work.gate_ns):
                 work.gate_ns = max(Work.gate_ns, work.gate_ns * 7 // 8)
                 return float(start.elapsed_time(end)) * 1000 / work.launches
             work.gate_ns *= 2
         raise RuntimeError("the lane waits for the GPU, so CUDA events cannot time it apart")
 
+    def fill_shared(self, poison: Poison) -> None:
+        size = self.gpu.shared_per_block
+        words = (size // 4, poison.value, _LINGER_NS)
+        self._own(_HAZARDS, "fill_shared", self.gpu.sms, _WIDE_BLOCK, *words, shared_bytes=size)()
+
+    def after_late_producer(
+        self, copies: Sequence[tuple[Tensor, Tensor]], run: Action, gate_ns: int
+    ) -> bool:
+        """Runs behind a launch that triggers at once, and much later copies bytes from and to.
+
+        Returns whether `run` was queued in time for that to be a test.
+        """
+        rows = [(source.data_ptr(), to.data_ptr(), len(source)) for source, to in copies]
+        table = torch.tensor(rows, dtype=torch.int64, device=self.memory)
+        words = (table.data_ptr(), len(rows), PRODUCER_DELAY_NS)
+        producer = self._own(_HAZARDS, "late_producer", 1, _WIDE_BLOCK, *words)
+        return self._behind_gate(in_order([producer, run]), gate_ns)
+
+    def health(self) -> Reading:
+        """NVML lists other processes, but cannot say in time whether they are at work."""
+        reading = self._monitor.read()
+        if reading.other_processes == 0:
+            return reading
+        return replace(reading, contended=self._word("longest_gap", WATCH_NS) > FOREIGN_TURN_NS)
+
+    def busy_neighbours(self) -> int | None:
+        return self._monitor.busy_neighbours()
+
     def stamp_tick_ns(self) -> int:
-        smallest = torch.zeros(1, dtype=torch.int64, device=self.memory)
-        self._own("tick", 1, 1, smallest.data_ptr())()
-        return int(smallest)
+        return self._word("tick")
+
+    def _word(self, kernel: str, *words: int) -> int:
+        answer = torch.zeros(1, dtype=torch.int64, device=self.memory)
+        self._own(_TIMER, kernel, 1, 1, answer.data_ptr(), *words)()
+        return int(answer)
+
+    def _behind_gate(self, run: Action, gate_ns: int) -> bool:
+        """Whether the gate held until event, work and event were all queued."""
+        start, end = self._events
+        self._own(_TIMER, "gate", 1, 1, gate_ns)()
+        start.record()
+        run()
+        end.record()
+        held = not start.query()
+        self.synchronize()
+        return held
 
     def _prepare_cache(self, work: Work) -> None:
         if not work.cold:
             work.run()
             return
+        if self._flush is None:
+            size = FLUSH_L2_MULTIPLE * self.gpu.l2_bytes
+            noise = torch.randint(0, 256, (size,), dtype=torch.uint8, device=self.memory)
+            self._flush = torch.empty_like(noise), noise
         # Writing evicts everything, but leaves dirty lines that the timed kernel would pay to
         # write back. Reading then replaces them with clean ones.
-        self._to_write.fill_(1)
-        self._touch(self._to_read.data_ptr(), len(self._to_read))
+        to_write, to_read = self._flush
+        to_write.fill_(1)
+        self._touch(to_read.data_ptr(), len(to_read))
         for buffer in work.hot:
             self._touch(buffer.address(), buffer.nbytes)
 
     def _touch(self, address: int, nbytes: int) -> None:
-        self._own("touch", 4 * self.gpu.sms, _TOUCH_THREADS, address, -(-nbytes // 16))()
+        self._own(_TIMER, "touch", 4 * self.gpu.sms, _WIDE_BLOCK, address, -(-nbytes // 16))()
 
-    def _own(self, kernel: str, grid: int, block: int, *words: int) -> Action:
-        cubin = self._compiler.cubin(Job(_SOURCE, kernel, self.gpu.arch))
-        arguments = [struct.pack("<Q", word) for word in words]
-        return self.launcher(Launch(_SOURCE.name, kernel, grid, block), cubin, arguments)
+    def _own(
+        self, source: Path, kernel: str, grid: int, block: int, *words: int, shared_bytes: int = 0
+    ) -> Action:
+        cubin = self._compiler.cubin(Job(source, kernel, self.gpu.arch))
+        launch = Launch(source.name, kernel, grid, block, shared_bytes=shared_bytes)
+        return self.launcher(launch, cubin, [struct.pack("<Q", word) for word in words])

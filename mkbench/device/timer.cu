@@ -1,23 +1,13 @@
 // The timer's own kernels.
 
-using u64 = unsigned long long;
-
-__device__ u64 nanoseconds() {
-  u64 time;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  return time;
-}
+#include "clock.cuh"
 
 // What a launch costs when it does nothing.
 extern "C" __global__ void empty() {}
 
 // Holds the stream while the host queues event, work and event behind it, so that the host's own
 // time never falls between the two events.
-extern "C" __global__ void gate(u64 duration) {
-  const u64 end = nanoseconds() + duration;
-  while (nanoseconds() < end) {
-  }
-}
+extern "C" __global__ void gate(u64 duration) { spin(duration); }
 
 // Draws data into L2 as clean lines. Volatile loads are kept although nothing uses them.
 extern "C" __global__ void touch(const uint4* data, u64 count) {
@@ -39,4 +29,16 @@ extern "C" __global__ void tick(u64* smallest) {
     ++steps;
   }
   *smallest = least;
+}
+
+// The longest that this kernel was kept off the GPU. Processes take turns of a few milliseconds,
+// so a long gap means that another one has work.
+extern "C" __global__ void longest_gap(u64* longest, u64 duration) {
+  u64 most = 0, before = nanoseconds();
+  for (const u64 end = before + duration; before < end;) {
+    const u64 now = nanoseconds();
+    most = max(most, now - before);
+    before = now;
+  }
+  *longest = most;
 }

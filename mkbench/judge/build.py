@@ -20,6 +20,7 @@ class Built:
     status: str
     detail: str | None = None
     launches: list[dict[str, Any]] = field(default_factory=list)
+    unbuildable: bool = False  # the error is in the lane's steps or in its source
 
     @property
     def label(self) -> str:

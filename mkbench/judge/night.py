@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from mkbench.judge.runs import RunComparison
 from mkbench.judge.verdict import CPU_ONLY, FAIL, PASS, Problem, Verdict, count, worst_of
-from mkbench.record.types import Record
+from mkbench.record.types import Record, Run
 from mkbench.spec.sweep import FLOOR
 
 NO_COMMIT = "0" * 40  # as git writes it
@@ -22,6 +22,10 @@ class SweepOutcome:
     @property
     def records(self) -> list[Record]:
         return [record for record in (self.exact, self.timed) if record]
+
+    def run_of(self, problem: Problem) -> Run | None:
+        record = self.timed if problem.cell and problem.cell.regime else self.exact
+        return record.run if record else None
 
 
 @dataclass

@@ -30,6 +30,8 @@ def rank(sweep: Sweep, cells: Sequence[Cell]) -> Ranking:
                     picks.add(cell.variant)
                     repeats.add(ruled.variant)
     timed = [cell for cell in own if cell.samples_us and cell.variant not in repeats]
+    if any(cell.disturbed for cell in timed):
+        return Ranking(picks=frozenset(picks))
     if len(timed) < 2:
         return Ranking(timed[0].variant if timed and len(own) > 1 else None, picks=frozenset(picks))
     best = min(timed, key=lambda cell: statistics.median(cell.samples_us))

@@ -93,7 +93,8 @@ def compare_runs(old: Record, new: Record, threshold: float | None = None) -> Ru
     def compared(was: Cell | None, now: Cell | None) -> Comparison | None:
         if unlike or not (was and now and was.samples_us and now.samples_us):
             return None
-        return compare_unpaired(now.samples_us, was.samples_us, threshold, timed)
+        found = compare_unpaired(now.samples_us, was.samples_us, threshold, timed)
+        return found.spoilt_by(now.disturbed, was.disturbed and f"in the old run, {was.disturbed}")
 
     changes = tuple(Change(cell, was, now, compared(was, now)) for cell, was, now in pairs)
     ratios = [(c.cell, c.comparison.ratio) for c in changes if c.comparison]
@@ -128,6 +129,9 @@ def _why_unlike(old: Run, new: Run) -> str | None:
     sms = old.gpu.get("sms"), new.gpu.get("sms")
     if all(sms) and sms[0] != sms[1]:
         return f"the old run had {sms[0]} SMs, and the new one {sms[1]}"
+    hashes = [{name: each.get("sha256") for name, each in run.data.items()} for run in (old, new)]
+    if hashes[0] != hashes[1]:
+        return "the two runs took their inputs from different data"
     return None
 
 

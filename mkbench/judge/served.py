@@ -9,6 +9,9 @@ from mkbench.judge.stats import SLOWER, UNDECIDED, Comparison, compare
 from mkbench.record.types import Cell
 from mkbench.spec.sweep import FLOOR, KnownSlower, ShapeKey, Sweep, Variant, shape_key
 
+IMPOSSIBLE_RATE = 1.5  # times the floor's, in bytes per second
+TOO_FAST = "an impossible rate: it is too fast to have read all of its cold inputs"
+
 
 @dataclass(frozen=True)
 class Served:
@@ -46,6 +49,20 @@ def by_shape(cells: Iterable[Cell], regime: str | None) -> dict[ShapeKey, list[C
     return dict(grouped)
 
 
+def too_fast(cells: Sequence[Cell]) -> list[Cell]:
+    """That is no failure, since a kernel may rightly skip bytes, as of an expert with no tokens."""
+    floors = {(shape_key(c.shape), c.regime): c for c in cells if c.lane == FLOOR}
+
+    def beats(cell: Cell, floor: Cell | None) -> bool:
+        if not (floor and floor.median_us and floor.cold_bytes and cell.median_us):
+            return False
+        share = min((cell.cold_bytes or 0) / floor.cold_bytes, 1)
+        return cell.median_us * IMPOSSIBLE_RATE < floor.median_us * share
+
+    cold = (cell for cell in cells if cell.regime != "warm")
+    return [cell for cell in cold if beats(cell, floors.get((shape_key(cell.shape), cell.regime)))]
+
+
 def judged_variants(sweep: Sweep) -> list[Variant]:
     return [each for each in sweep.variants if sweep.is_served(each) and each != sweep.baseline]
 
@@ -67,6 +84,7 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
         if baseline and baseline.samples_us and cell.samples_us:
             asked = comparisons_in(sweep)
             comparison = compare(cell.samples_us, baseline.samples_us, sweep.threshold, asked)
+            comparison = comparison.spoilt_by(cell.disturbed, baseline.disturbed)
         covering = [each for each in sweep.known_slower if each.shape.items() <= cell.shape.items()]
         known = max(covering, key=lambda each: each.up_to, default=None)
         limit = max(1 + sweep.threshold, known.up_to if known else 0)

@@ -25,9 +25,18 @@ class Comparison:
     low: float | None  # None where there are too few rounds for an interval
     high: float | None
     rounds: int
+    disturbed: str | None = None
+
+    def spoilt_by(self, *disturbances: str | None) -> "Comparison":
+        """Samples from a disturbed card give an estimate, and no interval."""
+        if cause := next(filter(None, disturbances), None):
+            return Comparison(UNDECIDED, self.ratio, None, None, self.rounds, cause)
+        return self
 
     @property
     def doubt(self) -> str:
+        if self.disturbed:
+            return self.disturbed
         if self.low is None:
             return f"{self.rounds} rounds are too few"
         span = f"from {self.low:.3f} to {self.high:.3f}"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mkbench.judge.calibration import calibration_of
 from mkbench.judge.served import Served, by_shape, judge_shape, judged_variants
 from mkbench.judge.stats import SLOWER
 from mkbench.record.types import FAILURES, Cell, Record
@@ -33,6 +34,11 @@ class Problem:
     text: str
     cell: Cell | None = None
     of_time: bool = False  # whether timing the cell again could clear it
+
+    @property
+    def in_full(self) -> str:
+        detail = self.cell.detail if self.cell else None
+        return f"{self.text}: {detail}" if detail and detail not in self.text else self.text
 
 
 @dataclass(frozen=True)
@@ -63,8 +69,10 @@ def once_each(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def judge(record: Record) -> Verdict:
+    if record.run.calibration:
+        return _judge_calibration(record)
     sweep, on_cpu = record.run.sweep, record.run.device == "cpu"
-    regime = _regimes(record)[0]
+    regime = record.run.regimes[0]
     shapes = by_shape(record.cells, regime).values()
     rows = tuple(row for cells in shapes for row in judge_shape(sweep, cells))
     over_baseline = summary([(row.cell, row.comparison.ratio) for row in rows if row.comparison])
@@ -82,14 +90,25 @@ def judge(record: Record) -> Verdict:
     return Verdict(word, reason, rows, over_baseline, over_floor, problems)
 
 
+def _judge_calibration(record: Record) -> Verdict:
+    """A machine whose verdicts err too often cannot judge at that threshold."""
+    found, problems = calibration_of(record), [*_failures(record, ())]
+    if lacking := what_is_missing(record) or (not found and "nothing was measured"):
+        problems.append(Problem(NOT_JUDGED, lacking))
+    if problems or not found:
+        return Verdict(*worst_of(problems), problems=tuple(problems))
+    if record.run.device == "cpu":
+        return Verdict(CPU_ONLY, "these rates are the wall clock's, and say nothing of a GPU")
+    at = f"at a threshold of {found.threshold:.1%}"
+    if shortfalls := [*found.shortfalls]:
+        return Verdict(NOT_JUDGED, f"{at}, {first_of(shortfalls)}; use a larger one here")
+    return Verdict(PASS, f"this machine's verdicts hold {at}")
+
+
 def worst_of(problems: Sequence[Problem]) -> tuple[str, str]:
     """The word and the reason. A failure outranks what could not be judged."""
     word = FAIL if any(each.word == FAIL for each in problems) else NOT_JUDGED
     return word, first_of([each.text for each in problems if each.word == word])
-
-
-def _regimes(record: Record) -> Sequence[str | None]:
-    return (record.run.command == "sweep" and record.run.sweep.regimes) or (None,)
 
 
 def summary(ratios: Sequence[tuple[Cell, float]]) -> Summary | None:
@@ -153,7 +172,7 @@ def what_is_missing(record: Record) -> str | None:
         (key, variant, regime)
         for key in map(shape_key, sweep.own_shapes)
         for variant in sweep.variants
-        for regime in _regimes(record)
+        for regime in record.run.regimes
     ]
     missing = sum(each not in present for each in wanted)
     if not missing and record.complete:

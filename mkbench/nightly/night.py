@@ -14,6 +14,7 @@ from mkbench.judge.night import NO_COMMIT, Night, SweepOutcome
 from mkbench.judge.verdict import FAIL, NOT_JUDGED, PASS, Problem
 from mkbench.nightly.one_sweep import Policy, SweepNight
 from mkbench.nightly.store import Store
+from mkbench.paths import builtin_sweeps
 from mkbench.pins.check import check_pin, pin_problems
 from mkbench.report.html import html_report
 from mkbench.report.junit import junit
@@ -21,7 +22,7 @@ from mkbench.report.markdown import markdown
 from mkbench.report.night import night_blocks
 from mkbench.run.measure import INTERRUPTED, Setting
 from mkbench.run.source import checkout_state, git_state
-from mkbench.spec.target import Target, builtin_sweeps, find_target
+from mkbench.spec.target import Target, find_target
 
 PIN_TIMEOUT_S = 300.0
 

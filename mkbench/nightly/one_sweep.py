@@ -7,7 +7,7 @@ from typing import Any
 
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.judge.night import SweepOutcome
-from mkbench.judge.runs import RunComparison, compare_runs
+from mkbench.judge.runs import RunComparison, compare_runs, is_headline
 from mkbench.judge.verdict import NOT_JUDGED, Problem, first_of, judge, label
 from mkbench.nightly.store import Store, record_path
 from mkbench.record.types import FAILURES, Record
@@ -106,6 +106,8 @@ class SweepNight:
     def _judge(self, record: Record, baseline: Record | None) -> Suspects:
         """Keeps the problems that no second timing could clear, and returns the others."""
         found = [("lane", each) for each in judge(record).problems]
+        if self.policy.accept:
+            found += [("card", each) for each in _disturbed(record)]
         if baseline and not self.policy.accept_slower:
             for each in self._compare(baseline, record).verdict.problems:
                 failed = each.cell and each.cell.status in FAILURES  # already found above
@@ -130,6 +132,12 @@ class SweepNight:
                 f"Measured again, and not slower each time: {first_of(labels)}."
             )
         return found
+
+
+def _disturbed(record: Record) -> list[Problem]:
+    """Such times would leave every later night undecided."""
+    cells = [cell for cell in record.cells if cell.disturbed and is_headline(record.run, cell)]
+    return [Problem(NOT_JUDGED, f"{label(c)}: {c.disturbed}", c, of_time=True) for c in cells]
 
 
 def _stop_if(stopped: str | None) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mkbench.errors import BadInput
-from mkbench.record.types import SCHEMA, STATUSES, Cell, Record, Run, StampReading
+from mkbench.record.types import SCHEMA, STATUSES, Cell, Health, Record, Run, StampReading
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import DEFAULT_THRESHOLD, FLOOR, KnownSlower, Shard, Sweep, Variant
 
@@ -91,11 +91,15 @@ def _refuse(constant: str) -> None:
 def _header(line: dict[str, Any]) -> dict[str, Any]:
     if line["schema"] != SCHEMA:
         raise ValueError(f"it has schema {line['schema']}, and this mkbench reads schema {SCHEMA}")
-    return line
+    return _with_health(line)
+
+
+def _with_health(line: dict[str, Any]) -> dict[str, Any]:
+    return line | {"health": _build(Health, line["health"]) if line.get("health") else None}
 
 
 def _cell(line: dict[str, Any]) -> Cell:
-    cell = _build(Cell, line)
+    cell = _build(Cell, _with_health(line))
     if cell.status not in STATUSES:
         raise ValueError(f"unknown status {cell.status!r}")
     if not all(1e-9 <= sample <= 1e15 for sample in cell.samples_us):
@@ -132,6 +136,8 @@ def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
         "shapes": tuple(stored["shapes"] if variants else shapes.values()),
         "variants": tuple(variants or dict.fromkeys(cell.variant for cell in judged)),
         "baseline": baseline,
+        "data": (),
+        "sanitize": tuple(stored.get("sanitize") or ()),
         "shard": _build(Shard, stored["shard"]) if stored.get("shard") else None,
         "regimes": tuple(
             stored.get("regimes") or dict.fromkeys(cell.regime for cell in judged if cell.regime)

@@ -5,13 +5,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mkbench.spec.steps import Value
-from mkbench.spec.sweep import Shape, ShapeKey, Sweep, Variant, shape_key
+from mkbench.spec.sweep import FLOOR, Shape, ShapeKey, Sweep, Variant, shape_key
 
 SCHEMA = 1
 FAILURES = ("wrong", "error", "fault", "timeout")
 STATUSES = ("ok", "unsupported", "not_run", *FAILURES)
 
 CellKey = tuple[ShapeKey, Variant, str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Health:
+    """What NVML said of the card over some stretch of time. Empty or None: it could not say."""
+
+    sm_mhz: list[int] = field(default_factory=list)  # the lowest and the highest
+    memory_mhz: list[int] = field(default_factory=list)
+    throttles: list[str] = field(default_factory=list)
+    other_processes: int | None = None  # the most at one time
+    busy_neighbours: int | None = None
+    repeated_rounds: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,11 +38,29 @@ class Run:
     empty_kernel_us: dict[str, float] = field(default_factory=dict)  # by regime
     lane_notes: dict[str, str] = field(default_factory=dict)
     missing_shards: list[int] = field(default_factory=list)  # of a merged record
+    target: str = ""  # as typed
+    timeout_s: float | None = None  # if not the default
+    code: str | None = None  # a hash of all the code that the run depends on
+    card: str | None = None  # a hash that tells this card from others of its model
+    data: dict[str, dict[str, Any]] = field(default_factory=dict)  # inputs from files, by name
+    health: Health | None = None  # as the run began
+    calibration: bool = False
 
     @property
     def model(self) -> str:
         """Only times from one model of GPU can be compared."""
         return "CPU" if self.device == "cpu" else str(self.gpu.get("name") or "an unknown GPU")
+
+    @property
+    def regimes(self) -> tuple[str | None, ...]:
+        """Those of its cells."""
+        return (self.command == "sweep" and self.sweep.regimes) or (None,)
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        """The sweep's, and the floor where there is one."""
+        has_floor = self.command == "sweep" and self.device == "cuda" and not self.calibration
+        return (*self.sweep.variants, *[Variant(FLOOR)] * has_floor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +90,11 @@ class Cell(Subject):
     checks: list[str] = field(default_factory=list)  # those that it passed
     cold_bytes: int | None = None
     samples_us: list[float] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    output_hash: str | None = None  # of a deterministic lane, on the inputs that are timed
+    health: Health | None = None  # during its shape's rounds
+    disturbed: str | None = None  # why its samples decide nothing
+    took_s: float | None = None  # only in a calibration
 
     @property
     def median_us(self) -> float | None:

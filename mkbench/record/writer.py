@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -11,21 +12,25 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from mkbench.errors import BadInput, CannotJudge
+from mkbench.files import replace_file, shareable
 from mkbench.record.types import SCHEMA, Cell, Record, Run, StampReading
 
+_OFTEN_EMPTY = ("warnings", "output_hash", "health", "disturbed", "took_s")
 _END = {"kind": "end"}
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/)\]])/(?:[^\s/'\"():,]+/)+(?=[^\s/])")
 
 
 def run_line(run: Run) -> dict[str, Any]:
-    return {"kind": "run", "schema": SCHEMA, **vars(run), "sweep": run.sweep.to_json()}
+    plain = {"sweep": run.sweep.to_json(), "health": run.health and asdict(run.health)}
+    return {"kind": "run", "schema": SCHEMA, **vars(run), **plain, "target": shareable(run.target)}
 
 
 def line_of(item: Cell | StampReading) -> dict[str, Any]:
     if isinstance(item, StampReading):
         return {"kind": "stamps", **asdict(item)}
     detail = item.detail and _ABSOLUTE_PATH.sub("", item.detail)  # a record names no folders
-    return {"kind": "cell", **asdict(item), "detail": detail}
+    line = {"kind": "cell", **asdict(item), "detail": detail}
+    return {name: value for name, value in line.items() if value or name not in _OFTEN_EMPTY}
 
 
 def check_replaceable(path: Path) -> None:
@@ -33,15 +38,18 @@ def check_replaceable(path: Path) -> None:
     try:
         if path.is_dir():
             raise BadInput(f"{path} is a folder; --out names a file")
-        if _has_content(path) and not _is_record(path):
+        if _has_content(path) and not is_record(path):
             raise BadInput(f"{path} exists and is not a record, so it is not replaced")
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from error
 
 
-def _is_record(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(re.match(rb'\{\s*"kind":\s*"run"', file.read(32)))
+def is_record(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(re.match(rb'\{\s*"kind":\s*"run"', file.read(32)))
+    return False
 
 
 def _has_content(path: Path) -> bool:
@@ -74,16 +82,18 @@ def write_record(path: Path | None, record: Record) -> Path:
 class RecordWriter:
     """Keeps what it writes, for the report. An older record is replaced only by a whole one."""
 
-    def __init__(self, path: Path | None, run: Run) -> None:
+    def __init__(self, path: Path | None, run: Run, resumed: tuple[Path, Record] | None = None):
+        """`resumed` is a file to go on in, and what is to stay of it."""
         self.run, self._wanted = run, path
-        self.items: list[Cell | StampReading] = []
+        self.items: list[Cell | StampReading] = _items(resumed[1]) if resumed else []
         self.complete = False
         try:
-            self.path, self._file = _create(path, run)
+            self.path, self._file = _reopen(*resumed) if resumed else _create(path, run)
         except OSError as error:
-            where = path or "a record under ./results"
+            where = resumed[0] if resumed else path or "a record under ./results"
             raise BadInput(f"cannot write {where}: {error.strerror}; try --out FILE") from error
-        self._write(run_line(run))
+        if not resumed:
+            self._write(run_line(run))
 
     def add(self, item: Cell | StampReading) -> None:
         self._write(line_of(item))
@@ -95,7 +105,8 @@ class RecordWriter:
         if self._wanted and self._wanted != self.path:
             with self._writing():
                 os.fsync(self._file.fileno())
-                self.path.replace(self._wanted.resolve())
+                self._wanted.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self.path.resolve(), self._wanted.resolve())
             self.path = self._wanted
 
     def close(self) -> Record:
@@ -118,16 +129,26 @@ class RecordWriter:
             raise CannotJudge(f"cannot write {self.path}: {error.strerror}") from error
 
 
+def dated_stem(out: Path | None, name: str, command: str) -> tuple[Path, str]:
+    """The folder of a record that is named by its start, and its name up to that."""
+    stem = out.stem if out else f"{name[:100]}-{command}"
+    return out.resolve().parent if out else Path("results"), stem[:120].replace("/", "_")
+
+
+def _reopen(path: Path, kept: Record) -> tuple[Path, TextIO]:
+    replace_file(path.resolve(), record_text(kept).encode())
+    return path, path.open("a", encoding="utf-8")
+
+
 def _create(path: Path | None, run: Run) -> tuple[Path, TextIO]:
     if path:
         check_replaceable(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         if not _has_content(path):
             return path, path.open("w", encoding="utf-8")
-    folder = path.resolve().parent if path else Path("results")
+    folder, stem = dated_stem(path, run.sweep.name, run.command)
     folder.mkdir(exist_ok=True)
-    name = path.stem if path else f"{run.sweep.name[:100]}-{run.command}"
-    stem = f"{name[:120]}-{re.sub('[-:]', '', run.started)[:20]}".replace("/", "_")
+    stem += f"-{re.sub('[-:]', '', run.started)[:20]}".replace("/", "_")
     for attempt in itertools.count(1):
         new = folder / (f"{stem}.jsonl" if attempt == 1 else f"{stem}-{attempt}.jsonl")
         with suppress(FileExistsError):

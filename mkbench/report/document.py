@@ -3,11 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
+from mkbench.judge.calibration import calibration_of
 from mkbench.judge.ranking import rank
+from mkbench.judge.rerun import rerun_command
 from mkbench.judge.served import Served, by_shape
 from mkbench.judge.stats import spread
-from mkbench.judge.verdict import Verdict
-from mkbench.record.types import Cell, Record
+from mkbench.judge.verdict import Problem, Verdict
+from mkbench.record.types import Cell, Record, Run
 from mkbench.record.writer import line_of, run_line
 from mkbench.report.verdict import gigabytes_per_second, units_and_waves
 
@@ -24,8 +26,11 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
                     "auto_pick": cell.variant in ranking.picks,
                 }
                 cells.append(line_of(cell) | _figures(cell) | marks)
+    calibration = calibration_of(record) if record.run.calibration else None
     return {
         **verdict.to_json(),
+        "problems": [problem_document(record.run, each) for each in verdict.problems],
+        "calibration": calibration and asdict(calibration),
         "complete": record.complete,
         "over_baseline": verdict.over_baseline and asdict(verdict.over_baseline),
         "over_floor": verdict.over_floor and asdict(verdict.over_floor),
@@ -34,6 +39,11 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
         "cells": cells,
         "stamps": [line_of(reading) for reading in record.stamps],
     }
+
+
+def problem_document(run: Run | None, problem: Problem) -> dict[str, str | None]:
+    rerun = rerun_command(run, problem) if run else None
+    return {"verdict": problem.word, "reason": problem.in_full, "rerun": rerun}
 
 
 def _figures(cell: Cell) -> dict[str, Any]:

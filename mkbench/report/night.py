@@ -3,9 +3,10 @@
 from typing import Any
 
 from mkbench.judge.night import Night, SweepOutcome
-from mkbench.judge.verdict import PASS, Problem, judge, worst_of
+from mkbench.judge.verdict import PASS, judge, worst_of
+from mkbench.report.document import problem_document
 from mkbench.report.page import Blocks, Page, styled, verdict_line
-from mkbench.report.record import describe_run
+from mkbench.report.record import describe_run, show_rerun
 from mkbench.report.runs import comparison_document, show_comparison
 from mkbench.report.verdict import show_served
 
@@ -15,10 +16,10 @@ MAX_PROBLEMS = 100
 def show_night(out: Page, night: Night) -> None:
     """Everything but the VERDICT line."""
     out.line(("nightly", "bold"), f" of {night.started}")
-    _show_remarks(out, night.problems, night.notes)
+    _show_remarks(out, SweepOutcome("", problems=night.problems, notes=night.notes))
     for sweep in night.sweeps:
         out.heading(f"{sweep.name}: {_word(sweep)}")
-        _show_remarks(out, sweep.problems, sweep.notes)
+        _show_remarks(out, sweep)
         if sweep.comparison:
             show_comparison(out, sweep.comparison)
         elif sweep.timed:
@@ -39,35 +40,30 @@ def _word(sweep: SweepOutcome) -> str:
     return worst_of(sweep.problems)[0] if sweep.problems else PASS
 
 
-def _show_remarks(out: Page, problems: list[Problem], notes: list[str]) -> None:
+def _show_remarks(out: Page, sweep: SweepOutcome) -> None:
+    problems = sweep.problems
     for problem in sorted(problems, key=lambda each: each.word)[:MAX_PROBLEMS]:
-        out.line(styled(problem.word), f": {problem.text}", _detail(problem))
+        out.line(styled(problem.word), f": {problem.in_full}")
+        if run := sweep.run_of(problem):
+            show_rerun(out, run, problem)
     if len(problems) > MAX_PROBLEMS:
         out.note(f"And {len(problems) - MAX_PROBLEMS} more, which junit.xml lists.")
-    for note in notes:
+    for note in sweep.notes:
         out.note(note)
 
 
-def _detail(problem: Problem) -> str:
-    detail = problem.cell.detail if problem.cell else None
-    return f": {detail}" if detail and detail not in problem.text else ""
-
-
 def night_document(night: Night) -> dict[str, Any]:
-    def listed(problems: list[Problem]) -> list[dict[str, str]]:
-        return [{"verdict": each.word, "reason": each.text + _detail(each)} for each in problems]
-
     return {
         **night.verdict.to_json(),
         "exit_code": night.exit_code,
         **{name: getattr(night, name) for name in ("started", "commit", "dirty", "accepted")},
-        "problems": listed(night.problems),
+        "problems": [problem_document(None, each) for each in night.problems],
         "notes": night.notes,
         "sweeps": [
             {
                 "name": sweep.name,
                 "verdict": _word(sweep),
-                "problems": listed(sweep.problems),
+                "problems": [problem_document(sweep.run_of(p), p) for p in sweep.problems],
                 "notes": sweep.notes,
                 "comparison": sweep.comparison and comparison_document(sweep.comparison),
             }

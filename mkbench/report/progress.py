@@ -13,10 +13,14 @@ from mkbench.report.page import plain
 @contextmanager
 def progress() -> Iterator[Callable[[int, int, str, str], None]]:
     if not sys.stderr.isatty():
-        announced = set()
+        announced: set[int | str] = set()
 
         def log(done: int, total: int, shape: str, doing: str) -> None:
-            if done not in announced:
+            if not shape:  # a stage of many quick steps, which gets one line
+                if (stage := doing.partition(":")[0]) not in announced:
+                    announced.add(stage)
+                    print(stage, file=sys.stderr, flush=True)
+            elif done not in announced:
                 announced.add(done)
                 print(f"[{done + 1}/{total}] {plain(shape)}", file=sys.stderr, flush=True)
 

@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 
-from mkbench.judge.verdict import Verdict, label, once_each
-from mkbench.record.types import FAILURES, Record, Run
+from mkbench.judge.calibration import calibration_of
+from mkbench.judge.health import health_text
+from mkbench.judge.rerun import rerun_command
+from mkbench.judge.served import TOO_FAST, too_fast
+from mkbench.judge.verdict import FAIL, Problem, Verdict, label, once_each
+from mkbench.record.types import FAILURES, Cell, Record, Run
 from mkbench.report import grid
+from mkbench.report.calibration import show_calibration
 from mkbench.report.page import Blocks, Page, styled, verdict_line
 from mkbench.report.stamps import show_stamps
 from mkbench.report.verdict import show_served
-from mkbench.spec.sweep import shape_text
+from mkbench.spec.sweep import shape_key, shape_text
 
 _NAMED_SHAPES = 3
 
@@ -16,7 +21,13 @@ _NAMED_SHAPES = 3
 def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     """Everything but the VERDICT line."""
     run = record.run
-    _show_header(out, run)
+    _show_header(out, record)
+    if run.calibration:
+        if found := calibration_of(record):
+            show_calibration(out, found)
+        _show_reasons(out, record)
+        out.line()
+        return
     if run.command == "sweep":
         for regime in run.sweep.regimes if record.cells else ():
             grid.show_medians(out, record, regime)
@@ -32,6 +43,9 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     _show_reasons(out, record)
     if run.command == "sweep":
         show_served(out, record, verdict)
+        for problem in (each for each in verdict.problems if each.of_time):
+            out.line(styled(problem.word), f": {problem.text}")
+            show_rerun(out, run, problem)
     out.line()
 
 
@@ -54,28 +68,48 @@ def describe_run(run: Run) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _show_header(out: Page, run: Run) -> None:
+def show_rerun(out: Page, run: Run, problem: Problem) -> None:
+    if command := rerun_command(run, problem):
+        out.line(f"  rerun: {command}")
+
+
+def _show_header(out: Page, record: Record) -> None:
+    run = record.run
     out.line((f"{run.command} {run.sweep.name}", "bold"), f" on {describe_run(run)}")
     if run.empty_kernel_us:
         times = ", ".join(f"{us:.2f} us in {name}" for name, us in run.empty_kernel_us.items())
         out.note(f"An empty kernel takes {times}. It is not subtracted.")
+    if run.health:
+        of_shapes = {shape_key(cell.shape): cell.health for cell in record.cells if cell.health}
+        out.note(f"Health: {health_text(of_shapes.values() or [run.health])}.")
+    for name, source in run.data.items():
+        tensor = f"{source['tensor']} in " if source.get("tensor") else ""
+        out.note(f"{name} is read from {tensor}{source.get('file')}.")
 
 
 def _show_reasons(out: Page, record: Record) -> None:
-    """Why each `-` is there, once for each reason, and then each failure."""
+    """Why each `-` is there, once for each reason, what else to beware of, and each failure."""
     cells = once_each(record.cells)
-    skipped: dict[tuple[str, str | None], list[tuple[str, str]]] = defaultdict(list)
+    remarks: dict[tuple[str, str | None], list[Cell]] = defaultdict(list)
     for cell in cells:
         if cell.status in ("unsupported", "not_run"):
-            skipped[cell.status, cell.detail].append((str(cell.variant), shape_text(cell.shape)))
+            remarks[cell.status.replace("_", " "), cell.detail].append(cell)
+        if cell.disturbed:
+            remarks["disturbed", cell.disturbed].append(cell)
+        for warning in cell.warnings if cell.status == "ok" else ():
+            remarks["warning", warning].append(cell)
+    for cell in once_each(too_fast(record.cells)):
+        remarks["warning", TOO_FAST].append(cell)
     failed = [cell for cell in cells if cell.status in FAILURES]
-    if skipped or failed or record.run.lane_notes:
+    if remarks or failed or record.run.lane_notes:
         out.line()
     for lane, note in record.run.lane_notes.items():
         out.note(f"{lane} {note}.")
-    for (status, detail), places in skipped.items():
-        variants, shapes = (list(dict.fromkeys(each)) for each in zip(*places, strict=True))
+    for (kind, detail), which in remarks.items():
+        variants = dict.fromkeys(str(cell.variant) for cell in which)
+        shapes = dict.fromkeys(shape_text(cell.shape) for cell in which)
         where = ", ".join(shapes) if len(shapes) <= _NAMED_SHAPES else f"{len(shapes)} shapes"
-        out.note(f"{status.replace('_', ' ')}: {', '.join(variants)} at {where}: {detail}")
+        out.note(f"{kind}: {', '.join(variants)} at {where}: {detail}")
     for cell in failed:
         out.line(styled(cell.status), f": {label(cell)}: {cell.detail}")
+        show_rerun(out, record.run, Problem(FAIL, "", cell))

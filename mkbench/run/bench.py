@@ -5,18 +5,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mkbench.device import machine
 from mkbench.device.base import Device
 from mkbench.device.compiler import Compiler, supported_archs, toolkit_headers
 from mkbench.device.cpu import CpuDevice
+from mkbench.device.nvcc import nvcc_version
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.judge.build import Built
-from mkbench.run import floor
-from mkbench.run.build import build_shape, cpu_case
+from mkbench.judge.health import health_of, health_text
+from mkbench.run import floor, own_data
+from mkbench.run.bare import bare_cases, launch_bare
+from mkbench.run.build import NoInputs, build_shape, case_to_plan
+from mkbench.run.case import Case
+from mkbench.run.code_hash import python_hash
 from mkbench.run.exactness import check_shape
-from mkbench.run.messages import Card, Finding, Machine
+from mkbench.run.messages import Card, Finding, Machine, Working
 from mkbench.run.old_family import with_old_lanes
 from mkbench.run.plan import make_plan
 from mkbench.run.regimes import launches_for, make_work
@@ -41,9 +46,11 @@ class Bench:
         self._tell, self._compiler = tell, Compiler()
         self._loaded: Loaded
         self._cuda: CudaDevice | None = None
+        self._bare: tuple[Shape | None, list[Case]] = None, []  # one shape's cells share them
 
     def load(self, folder: Path) -> Outline:
         self._loaded = load_family(folder)
+        self._python_hash = python_hash(folder)  # now, before libraries generate modules of theirs
         return self._loaded.outline
 
     def add_rival(self, folder: Path, commit: str) -> Outline:
@@ -59,6 +66,16 @@ class Bench:
                     meant = isinstance(error, ValueError)
                     return index, str(error) if meant else explain(error, self._loaded.folder)
         return None
+
+    def read_data(self, sweep: Sweep) -> dict[str, dict[str, Any]]:
+        """Tries it on one shape, so that a wrong name or size is refused before the GPU is used."""
+        described = {file.name: own_data.describe(file) for file in sweep.data}
+        for shape in [each for each in sweep.shapes if sweep.data_for(each)][:1]:
+            case_to_plan(self._loaded, sweep, shape)
+        return described
+
+    def python_hash(self) -> str:
+        return self._python_hash
 
     def find_card(self, device: str) -> Card:
         """Puts no work on it, since another run may hold its lock."""
@@ -83,12 +100,13 @@ class Bench:
 
             self._cuda = cuda = CudaDevice(self._compiler)
             empty = {regime: _empty_kernel_us(cuda, regime) for regime in timed_regimes}
+            health = health_of([cuda.health()], cuda.busy_neighbours())
         except CannotJudge:
             raise
         except Exception as error:
             cause = explain(error, Path(__file__))
             raise CannotJudge(f"the GPU cannot be used: {cause}") from error
-        return Machine(asdict(cuda.gpu), machine.versions(), empty)
+        return Machine(asdict(cuda.gpu), machine.versions(), empty, health)
 
     def cpu_lane(self, sweep: Sweep) -> str | None:
         """The lane named torch, or else the first that needs no GPU."""
@@ -96,7 +114,7 @@ class Bench:
         if "torch" in loaded.family.lanes:
             return "torch"
         with suppress(BadInput):  # the run itself reports a fault in the inputs or in a lane
-            case = cpu_case(loaded, sweep.shapes[0], sweep.seed)
+            case = case_to_plan(loaded, sweep, sweep.shapes[0])
             for lane in loaded.family.lanes:
                 with suppress(Exception):
                     if not make_plan(case, Variant(lane), loaded.folder, CpuDevice.gpu).needs_gpu:
@@ -105,12 +123,10 @@ class Bench:
 
     def measure(self, command: str, sweep: Sweep, shape: Shape, variants: list[Variant]) -> None:
         """Tells the parent each cell as soon as it is final."""
-        device: Device = self._cuda or CpuDevice()
-        regimes = sweep.regimes if command == "sweep" else (None,)
-        stage = Stage(self._loaded, self._compiler, device, sweep, shape, regimes, self._tell)
+        stage = self._stage(sweep, shape, sweep.regimes if command == "sweep" else (None,))
         trials = [Trial(v, self._loaded.family.lane(v.lane)) for v in variants if v.lane != FLOOR]
         floors = [Trial(v, floor.FAMILY.lane(FLOOR)) for v in variants if v.lane == FLOOR]
-        case = check_shape(stage, trials, CHECKED_LAUNCHES[command])
+        case = check_shape(stage, trials, sweep.repeat or CHECKED_LAUNCHES[command])
         if case is None or not alive(trials):
             for trial in floors:
                 stage.settle(trial, "not_run", "no lane was timed")
@@ -122,6 +138,21 @@ class Bench:
             status = ("ok", None) if command == "exact" else ("not_run", "stamps need a GPU")
             for trial in alive(trials):
                 stage.settle(trial, *status)
+
+    def sanitize(self, sweep: Sweep, shape: Shape, variant: Variant) -> None:
+        stage = self._stage(sweep, shape, (None,))
+        if self._bare[0] != shape:
+            self._tell(Working("making inputs to sanitize on", patient=True))
+            self._bare = shape, bare_cases(stage)
+        launch_bare(stage, self._bare[1], variant)
+
+    def build_here(self, sweep: Sweep, shape: Shape) -> list[Built]:
+        """For the device that is open. The run itself reports inputs that cannot be made."""
+        device = self._device
+        with suppress(NoInputs):
+            gpus, on = [device.gpu], device.memory
+            return build_shape(self._loaded, self._compiler, sweep, shape, gpus, self._tell, on)
+        return []
 
     def build(self, sweep: Sweep, shape: Shape, archs: Sequence[str]) -> list[Built]:
         gpus = [NOMINAL.get(arch) or replace(NOMINAL[DEFAULT_ARCH], arch=arch) for arch in archs]
@@ -140,6 +171,9 @@ class Bench:
         return [
             Finding("software", True, versions),
             Finding("CUDA headers", bool(toolkit_headers()), headers),
+            Finding(
+                "nvcc", True, nvcc_version() or "absent; only a source with host code needs it"
+            ),
         ]
 
     def examine_gpu(self) -> list[Finding]:
@@ -152,10 +186,19 @@ class Bench:
             Finding("GPU", True, card),
             Finding("empty kernel", True, empty),
             Finding("stamp clock", True, f"ticks every {self._cuda.stamp_tick_ns()} ns"),
+            Finding("health", True, health_text([opened.health])),
         ]
+
+    @property
+    def _device(self) -> Device:
+        return self._cuda or CpuDevice()
+
+    def _stage(self, sweep: Sweep, shape: Shape, regimes: tuple[str | None, ...]) -> Stage:
+        loaded, compiler = self._loaded, self._compiler
+        return Stage(loaded, compiler, self._device, sweep, shape, regimes, self._tell, self._cuda)
 
 
 def _empty_kernel_us(device: "CudaDevice", regime: str) -> float:
     launches = launches_for(device, regime, 1, device.empty_kernel)
-    work = make_work(device, regime, launches, lambda _: device.empty_kernel)
+    work = make_work(device, regime, [device.empty_kernel] * launches)
     return round(statistics.median(device.sample_us(work) for _ in range(EMPTY_KERNEL_SAMPLES)), 3)

@@ -1,4 +1,4 @@
-"""Plans and compiles one shape's lanes for several architectures. No GPU is touched."""
+"""Plans and compiles one shape's lanes for several architectures. Nothing is launched."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,23 +7,29 @@ import torch
 from mkbench.device.compiler import Compiler
 from mkbench.errors import BadInput, MkbenchError
 from mkbench.judge.build import Built
-from mkbench.run.case import Case
+from mkbench.run.case import Case, timed_case
 from mkbench.run.messages import Working
 from mkbench.run.plan import Plan, make_plan
-from mkbench.run.trial import classify
-from mkbench.spec.family import Fixture
+from mkbench.run.trial import UNBUILDABLE, classify
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.loader import Loaded, explain
 from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
 
+CPU = torch.device("cpu")
 
-def cpu_case(loaded: Loaded, shape: Shape, seed: int) -> Case:
-    family = loaded.family
+
+class NoInputs(BadInput):
+    """The family's own code failed to make them."""
+
+
+def case_to_plan(loaded: Loaded, sweep: Sweep, shape: Shape, on: torch.device = CPU) -> Case:
     try:
-        return Case(family, "random data", Fixture(family.inputs), shape, seed, torch.device("cpu"))
+        return timed_case(loaded.family, sweep.data_for(shape), shape, sweep.seed, on)
+    except MkbenchError:
+        raise
     except Exception as error:
         cause = explain(error, loaded.folder)
-        raise BadInput(f"no inputs for shape {shape_text(shape)}: {cause}") from error
+        raise NoInputs(f"no inputs for shape {shape_text(shape)}: {cause}") from error
 
 
 def build_shape(
@@ -33,15 +39,16 @@ def build_shape(
     shape: Shape,
     gpus: Sequence[Gpu],
     tell: Callable[[object], None],
+    on: torch.device = CPU,
 ) -> list[Built]:
     tell(Working("planning", patient=True))
-    case = cpu_case(loaded, shape, sweep.seed)
-    plans: dict[tuple[Gpu, Variant], Plan | Exception] = {}
+    case = case_to_plan(loaded, sweep, shape, on)
+    plans: dict[tuple[Gpu, Variant], Plan | BaseException] = {}
     for gpu in gpus:
         for variant in sweep.variants:
             try:
                 plans[gpu, variant] = make_plan(case, variant, loaded.folder, gpu)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 plans[gpu, variant] = error
     jobs = (job for plan in plans.values() if isinstance(plan, Plan) for job in plan.jobs.values())
     compiler.compile_all(jobs, lambda n, of: tell(Working(f"compiling {n}/{of}", patient=True)))
@@ -50,11 +57,12 @@ def build_shape(
     for (gpu, variant), plan in plans.items():
         subject = (gpu.arch, shape, variant.lane, variant.knobs)
         try:
-            if isinstance(plan, Exception):
+            if isinstance(plan, BaseException):
                 raise plan
             built.append(Built(*subject, "ok", launches=plan.describe(compiler)))
         except MkbenchError:
             raise
-        except Exception as error:
-            built.append(Built(*subject, *classify(error, loaded)))
+        except (Exception, SystemExit) as error:
+            unbuildable = isinstance(error, UNBUILDABLE)
+            built.append(Built(*subject, *classify(error, loaded), unbuildable=unbuildable))
     return built

@@ -8,29 +8,29 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 from mkbench.errors import CannotJudge, MkbenchError
 from mkbench.run.messages import Faulted, Reply, Working
-from mkbench.spec.sweep import Variant
 
 DEFAULT_TIMEOUT_S = 60.0
 PATIENT_S = 600.0
+CLOSE_S = 30.0
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from mkbench.run.worker import serve; serve(int(sys.argv[2]), int(sys.argv[3]))"
+    "from mkbench.run.worker import serve; serve(int(sys.argv[2]))"
 )
 
 
 class WorkerLost(CannotJudge):
     """The worker faulted, died or missed a deadline, and has been stopped."""
 
-    def __init__(self, status: str, detail: str, variant: Variant | None) -> None:
+    def __init__(self, status: str, detail: str, step: Working) -> None:
         super().__init__(detail)
-        self.status, self.detail, self.variant = status, detail, variant
+        self.status, self.detail, self.step, self.variant = status, detail, step, step.variant
 
 
 class Deadlines:
@@ -55,17 +55,17 @@ class Deadlines:
 
 
 class Worker:
-    def __init__(self, deadlines: Deadlines | None = None) -> None:
+    def __init__(self, deadlines: Deadlines | None = None, wrapper: Sequence[str] = ()) -> None:
+        """`wrapper` is a command that starts the worker in its turn."""
         self._deadlines = deadlines or Deadlines()
         ours, theirs = socket.socketpair()
         with theirs:
-            arguments = [json.dumps(sys.path), str(theirs.fileno()), str(os.getpid())]
+            arguments = [json.dumps(sys.path), str(os.getpid())]
             # In a process group of its own, Ctrl-C misses it and stop() reaches its children.
             # What a family prints goes to standard error, which keeps --json clean.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _START, *arguments],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
+                [*wrapper, sys.executable, "-P", "-u", "-c", _START, *arguments],
+                stdin=theirs.fileno(),  # the one descriptor that any wrapper passes on
                 stdout=sys.__stderr__,
                 start_new_session=True,
             )
@@ -87,12 +87,24 @@ class Worker:
                 raise message
             if isinstance(message, Faulted):
                 self.stop()
-                raise WorkerLost("fault", f"{message.detail}, while {step.doing}", step.variant)
+                raise WorkerLost("fault", f"{message.detail}, while {step.doing}", step)
             if isinstance(message, Working):
                 step = message
             if listen:
                 listen(message)
         return message.value
+
+    @property
+    def stopped(self) -> bool:
+        return self._pipe.closed
+
+    def close(self) -> None:
+        """Lets it end by itself, so that a wrapper can write its last words."""
+        if not self.stopped:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                self._pipe.send(None)
+                self._process.wait(CLOSE_S)
+            self.stop()
 
     def stop(self) -> None:
         """Killing the process is the only way to end a kernel that spins."""
@@ -113,9 +125,7 @@ class Worker:
             self.stop()
             code = self._process.returncode
             end = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
-            raise WorkerLost(
-                "fault", f"the worker {end} while {step.doing}", step.variant
-            ) from None
+            raise WorkerLost("fault", f"the worker {end} while {step.doing}", step) from None
         self.stop()
         self._deadlines.left_s()  # a spent budget is not the cell's fault
-        raise WorkerLost("timeout", f"no answer in {limit:g} s while {step.doing}", step.variant)
+        raise WorkerLost("timeout", f"no answer in {limit:g} s while {step.doing}", step)

@@ -1,25 +1,26 @@
 """Checks every lane of one shape on every fixture."""
 
-from collections.abc import Iterable
-
-import torch
-from torch import Tensor
+from collections.abc import Callable, Iterable
 
 from mkbench.device.base import Action
+from mkbench.device.buffers import Poison
 from mkbench.device.compiler import Job
+from mkbench.run import hazards, vacuity
 from mkbench.run.case import Case, fixtures_of
-from mkbench.run.instance import Instance, Memory
+from mkbench.run.diagnosis import diagnose, precision_warning
+from mkbench.run.instance import Instance, Memory, Outputs, digest
 from mkbench.run.messages import Working
 from mkbench.run.plan import Wrong, make_plan
+from mkbench.run.tails import dropped_tail
 from mkbench.run.trial import Stage, Trial, alive
-from mkbench.spec.checks import as_bytes
 from mkbench.spec.family import Lane
 
 
 def check_shape(stage: Stage, trials: list[Trial], launches: int) -> Case | None:
-    """Settles the trials that fail, and returns the random case that the others are planned for."""
+    """Settles the trials that fail, and returns the case that the others are planned for."""
     family, case = stage.loaded.family, None
-    for name, fixture in fixtures_of(family):
+    fixtures = fixtures_of(family, stage.sweep.data_for(stage.shape))
+    for name, fixture in fixtures.items():
         case = None  # frees the previous fixture first
         if alive(trials):
             with stage.attempt(f"making {name}", *alive(trials), patient=True):
@@ -35,14 +36,34 @@ def check_shape(stage: Stage, trials: list[Trial], launches: int) -> Case | None
                 case.want(trial.lane)
                 case.require_unchanged(by="the reference")
             if not trial.settled:
-                with stage.attempt(f"checking {name}", trial):
-                    instance = Instance(trial.plan, stage.compiler, memory, trial.scratch)
-                    verify(instance, trial.lane, instance.action(), launches)
-                    trial.checks.append(name)
-    for trial in alive(trials):
-        if trial.lane.deterministic:
-            trial.checks.append(f"{launches} launches agree")
+                _check(stage, trial, memory, launches, is_last=name == [*fixtures][-1])
     return case
+
+
+def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last: bool) -> None:
+    case, lane, doing = memory.case, trial.lane, f"checking {memory.case.name}"
+
+    def announce(launch: int) -> None:
+        stage.tell(Working(f"{doing}, in launch {launch}", trial.variant))
+
+    with stage.attempt(doing, trial):
+        instance = Instance(trial.plan, stage.compiler, memory, trial.scratch)
+        got = verify(instance, lane, instance.action(), launches, announce)
+        stage.tell(Working(f"testing the check on {case.name}", trial.variant, patient=True))
+        vacuity.require_a_real_check(case, lane, got)
+        trial.checks.append(case.name)
+    if trial.settled or not is_last:
+        return
+    trial.warnings += filter(None, [precision_warning(got, case.want(lane))])
+    if lane.deterministic:
+        trial.checks.append(f"{launches} launches agree")
+        trial.output_hash = digest(got)
+    with stage.attempt("making each input's tail loud", trial, patient=True):
+        if tail := dropped_tail(instance, lane, got):
+            raise Wrong(tail)
+    if stage.cuda and not trial.settled:
+        with stage.attempt("checking it among other launches", trial):
+            trial.checks += hazards.check_all(stage.cuda, instance, lane, got)
 
 
 def compile_all(stage: Stage, jobs: Iterable[Job]) -> None:
@@ -65,32 +86,36 @@ def _plan_all(stage: Stage, trials: list[Trial], case: Case) -> None:
                 stage.settle(trial, "not_run", f"{done}it needs a GPU to run")
 
 
-def verify(instance: Instance, lane: Lane, run: Action, launches: int) -> None:
-    """Poisons, runs and checks, `launches` times, with the two poisons in turn."""
-    case = instance.memory.case
-    first: dict[str, Tensor] = {}
-    for launch in range(launches):
-        instance.poison(finite=launch % 2 == 1)
-        run()
-        instance.memory.device.synchronize()
-        got = instance.outputs()
-        instance.require_no_damage()
-        changed = [name for name in first if not _same(first[name], got[name])]
-        if first and not changed:
-            continue
-        first = first or {name: tensor.clone() for name, tensor in got.items()}
-        which = f"in launch {launch + 1}, " if launch else ""
-        try:
-            fault = case.check(lane)(got, case.want(lane), case.inputs)
-        except AssertionError as failed:  # as from torch.testing.assert_close
-            fault = " ".join(str(failed).split()) or "an assertion in the check failed"
-        if not isinstance(fault, str | None):
-            raise TypeError(f"a check returns None or a sentence, not {fault!r}")
-        if fault is not None:
-            raise Wrong(f"{which}{fault}")
-        if changed and lane.deterministic:
-            raise Wrong(f"{which}{changed[0]!r} has other bits than in launch 1 on the same inputs")
+def verify(
+    instance: Instance,
+    lane: Lane,
+    run: Action,
+    launches: int,
+    announce: Callable[[int], None] = lambda _: None,
+) -> Outputs:
+    """Poisons, runs and checks, with the two poisons in turn. Returns the first outputs."""
+    first: Outputs = {}
+    for launch in range(1, launches + 1):
+        announce(launch)
+        poison = Poison.NAN if launch % 2 else Poison.HUGE
+        got = instance.launch(run, poison)
+        which = f"in launch {launch}, " if launch > 1 else ""
+        require_right(instance, lane, run, got, first, poison, which)
+        first = first or got
+    return first
 
 
-def _same(a: Tensor, b: Tensor) -> bool:
-    return torch.equal(as_bytes(a), as_bytes(b))
+def require_right(
+    instance: Instance,
+    lane: Lane,
+    run: Action,
+    got: Outputs,
+    right: Outputs,
+    poison: Poison,
+    which: str = "",
+) -> None:
+    """`got` is what `run` has just given on `poison`. `right` is empty, or what it gave before."""
+    instance.require_no_damage()
+    if fault := instance.case.fault_after(lane, got, right):
+        cause = diagnose(instance, lane, run, got, poison)
+        raise Wrong(f"{cause}; {which}{fault}" if cause else f"{which}{fault}")

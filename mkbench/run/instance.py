@@ -1,6 +1,9 @@
 """A plan bound to memory, ready to launch."""
 
+import hashlib
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,12 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mkbench.device.arena import Arena
 from mkbench.device.base import Action, Device, in_order
-from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, layout, poison
+from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, Poison, layout, poison
 from mkbench.device.compiler import Compiler
 from mkbench.run.case import Case
 from mkbench.run.plan import Plan, Wrong, map_args, stamps_of
+from mkbench.spec.checks import as_bytes
 from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps
+
+Outputs = dict[str, Tensor]
 
 
 @dataclass
@@ -46,16 +53,20 @@ class Instance:
         stamped_launches: int = 0,
     ) -> None:
         """`scratch` outlives the instance, so that what one case leaves there meets the next."""
-        self.plan, self.copies, self.memory = plan, copies, memory
+        self.plan, self.compiler, self.copies, self.memory = plan, compiler, copies, memory
+        self.case, self.device = memory.case, memory.device
         self._kernels = plan.kernels(compiler)
         self.inputs = {id(tensor): memory.input(tensor, copies) for tensor in plan.tensors}
-        self._own: dict[Out | Scratch, Buffer] = {}
+        self.outs: dict[str, Buffer] = {}
+        self.scratch: dict[str, Buffer] = {}
         for arg in plan.args:
-            if isinstance(arg, Scratch) and arg not in scratch:
-                scratch[arg] = memory.new(arg.shape, arg.dtype)
-                scratch[arg].data.zero_()
-            if isinstance(arg, Out | Scratch) and arg not in self._own:
-                self._own[arg] = scratch.get(arg) or memory.new(arg.shape, arg.dtype)  # type: ignore[arg-type]
+            if isinstance(arg, Out) and arg.name not in self.outs:
+                self.outs[arg.name] = memory.new(arg.shape, arg.dtype)
+            elif isinstance(arg, Scratch):
+                if arg not in scratch:
+                    scratch[arg] = memory.new(arg.shape, arg.dtype)
+                    scratch[arg].data.zero_()
+                self.scratch[arg.name] = scratch[arg]
         self.stamps = {
             launch: memory.new((stamps.units, STAMP_COLUMNS), torch.int64, stamped_launches)
             for launch in self._kernels
@@ -64,32 +75,62 @@ class Instance:
 
     @property
     def hot(self) -> list[InputBuffer]:
-        return [each for each in self.inputs.values() if self.memory.case.is_hot(each.source)]
+        return [each for each in self.inputs.values() if self.case.is_hot(each.source)]
 
-    def action(self, turn: int = 0) -> Action:
-        """All the steps, on the copy of the cold inputs whose turn it is."""
-        actions = [
+    @property
+    def writable(self) -> dict[str, Buffer]:
+        return self.outs | self.scratch
+
+    def steps(self, turn: int = 0) -> list[Action]:
+        """On the copy of the cold inputs whose turn it is."""
+        return [
             self._call(step, turn) if isinstance(step, Call) else self._launch(step, turn)
             for step in self.plan.steps
         ]
-        return actions[0] if len(actions) == 1 else in_order(actions)
 
-    def poison(self, *, finite: bool) -> None:
-        for arg, buffer in self._own.items():
-            if isinstance(arg, Out):
-                poison(buffer, finite=finite)
+    def action(self, turn: int = 0) -> Action:
+        steps = self.steps(turn)
+        return steps[0] if len(steps) == 1 else in_order(steps)
 
-    def outputs(self) -> dict[str, Tensor]:
+    def poison(self, kind: Poison = Poison.NAN) -> None:
+        for buffer in self.outs.values():
+            poison(buffer, kind)
+
+    def outputs(self) -> Outputs:
         return {
-            arg.name: buffer.tensor().to(self.memory.case.home, copy=True)
-            for arg, buffer in self._own.items()
-            if isinstance(arg, Out)
+            name: each.tensor().to(self.case.home, copy=True) for name, each in self.outs.items()
         }
+
+    def launch(
+        self, run: Action, outs: Poison = Poison.NAN, shared: Poison | None = None
+    ) -> Outputs:
+        """Runs once on poisoned outputs and poisoned shared memory."""
+        self.poison(outs)
+        self.device.fill_shared(shared or outs)
+        run()
+        self.device.synchronize()
+        return self.outputs()
+
+    @contextmanager
+    def scattered(self, arena: Arena) -> Iterator[None]:
+        """Moves every buffer to a new place, so actions from before are void. Scratch is kept."""
+        buffers = [*self.inputs.values(), *self.writable.values()]
+        kept = [(each, each.data.clone()) for each in self.scratch.values()]
+        places = arena.scatter([each.size for each in buffers])
+        for buffer, place in zip(buffers, places, strict=True):
+            buffer.move(place)
+        for buffer, contents in kept:
+            buffer.data.copy_(contents)
+        yield
+        for buffer, _ in kept:  # out of the arena, before another lane's turn there
+            contents = buffer.data
+            buffer.move(contents.new_empty(buffer.size))
+            buffer.data.copy_(contents)
 
     def require_no_damage(self) -> None:
         """Looks at every buffer before it raises, since looking also mends what lanes share."""
-        inputs = [(self.memory.case.name_of(each.source), each) for each in self.inputs.values()]
-        others = [(repr(arg.name), buffer) for arg, buffer in self._own.items()]
+        inputs = [(self.case.name_of(each.source), each) for each in self.inputs.values()]
+        others = [(repr(name), buffer) for name, buffer in self.writable.items()]
         others += [("the stamps", buffer) for buffer in self.stamps.values()]
         damage = [f"it changed {name}" for name, buffer in inputs if buffer.was_changed()]
         for name, buffer in (*inputs, *others):
@@ -101,7 +142,7 @@ class Instance:
     def _buffer(self, arg: Any) -> Buffer | None:
         if isinstance(arg, Tensor):
             return self.inputs[id(arg)]
-        return self._own[arg] if isinstance(arg, Out | Scratch) else None
+        return self.writable[arg.name] if isinstance(arg, Out | Scratch) else None
 
     def _call(self, call: Call, turn: int) -> Action:
         def bound(arg: Any) -> Any:
@@ -118,4 +159,11 @@ class Instance:
         kernel = self._kernels[launch]
         cast = zip(launch.args, kernel.arguments, strict=True)
         arguments = [address(arg) if value is None else value for arg, value in cast]
-        return self.memory.device.launcher(launch, kernel.cubin, arguments)
+        return self.device.launcher(launch, kernel.cubin, arguments)
+
+
+def digest(outputs: Outputs) -> str:
+    hashed = hashlib.sha256()
+    for tensor in outputs.values():
+        hashed.update(as_bytes(tensor).cpu().numpy().data)
+    return hashed.hexdigest()[:16]

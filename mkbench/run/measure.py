@@ -1,21 +1,28 @@
 """One run from end to end: fetch the family, lock the card, measure, and keep the record."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mkbench.errors import CannotJudge
+from mkbench.errors import BadInput, CannotJudge
+from mkbench.judge.verdict import count, once_each
 from mkbench.pins.git import TIMEOUT_S
-from mkbench.record.types import Record
+from mkbench.record.reader import read_record
+from mkbench.record.resume import what_stays
+from mkbench.record.types import Cell, Record, Run, StampReading
 from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.run.client import Deadlines
+from mkbench.run.host import Host
 from mkbench.run.lock import GpuLock
-from mkbench.run.runner import Progress, Runner
+from mkbench.run.messages import Card
+from mkbench.run.runner import Progress, build_first, listener, measure_shape, open_run
+from mkbench.run.sanitizer import Sanitizer
 from mkbench.run.source import fetched, require_unchanged
+from mkbench.spec.narrow import with_lanes
 from mkbench.spec.outline import Outline
-from mkbench.spec.sweep import Sweep
-from mkbench.spec.target import Target, with_exact_cells, with_lanes
+from mkbench.spec.sweep import Sweep, shape_key, shape_text
+from mkbench.spec.target import Target, with_exact_cells
 
 Narrow = Callable[[Sweep, Outline], Sweep]
 INTERRUPTED = "interrupted"
@@ -47,30 +54,82 @@ def measure(
     setting: Setting,
     out: Path | None,
     against: str | None = None,
+    resume: Path | None = None,
 ) -> Measured:
     """A run that is cut short still gives its record, which then reads as incomplete."""
     if out:
         check_replaceable(out)
+    if resume:
+        read_record(resume)  # so that a slip is refused before the wait for the card
     timeout_s = min(TIMEOUT_S, setting.deadlines.left_s())
-    with fetched(target, against, timeout_s) as source, Runner(source, setting.deadlines) as runner:
-        sweep = narrow(runner.read_sweep(), runner.outline)
-        card = runner.find_card(setting.device)
-        if card.no_gpu:
-            setting.warn(f"No GPU ({card.no_gpu}), so this runs on the CPU.")
-        with setting.deadlines.paused():
-            setting.lock.take(card.name)
-        writer = RecordWriter(out, runner.open(command, sweep, card.device, setting.alone))
-        stopped = None
-        try:
-            with setting.progress() as show:
-                runner.measure(writer, show)
-            require_unchanged(source)
-            writer.end()
-        except KeyboardInterrupt:
-            stopped = INTERRUPTED
-        except CannotJudge as error:
-            stopped = str(error)
+    with fetched(target, against, timeout_s) as source, Host(source, setting.deadlines) as host:
+        sweep = narrow(host.read_sweep(), host.outline)
+        if refused := host.call("validate", sweep.shapes):
+            raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
+        data = host.call("read_data", sweep)
+        run = open_run(host, command, sweep, take_card(host, setting), setting.alone)
+        with setting.progress() as progress:
+            run, broken = build_first(host, replace(run, data=data), progress)
+            if resume:
+                kept = what_stays(resume, read_record(resume), run)
+                writer = RecordWriter(out, kept.run, (resume, kept))
+            else:
+                writer = RecordWriter(out, run)
+            stopped = None
+            try:
+                _refuse_if_broken(writer, broken)
+                _measure_shapes(host, writer, progress)
+                require_unchanged(source)
+                writer.end()
+            except KeyboardInterrupt:
+                stopped = INTERRUPTED
+            except CannotJudge as error:
+                stopped = str(error)
     return Measured(writer.close(), writer.path, stopped)
+
+
+def take_card(host: Host, setting: Setting) -> Card:
+    card: Card = host.call("find_card", setting.device)
+    if card.no_gpu:
+        setting.warn(f"No GPU ({card.no_gpu}), so this runs on the CPU.")
+    with setting.deadlines.paused():
+        setting.lock.take(card.name)
+    return card
+
+
+def _refuse_if_broken(writer: RecordWriter, broken: list[Cell]) -> None:
+    if broken:
+        written = {item.key for item in writer.items}
+        for cell in (each for each in broken if each.key not in written):
+            writer.add(cell)
+        raise CannotJudge(f"{count(len(once_each(broken)), 'cell')} cannot be built, so none ran")
+
+
+def _measure_shapes(host: Host, writer: RecordWriter, progress: Progress) -> None:
+    """All cells that the writer does not have yet."""
+    run: Run = writer.run
+    written = {item.key[:2] for item in writer.items}
+    with ExitStack() as stack:
+        sanitizers = [stack.enter_context(Sanitizer(host, run, t)) for t in run.sweep.sanitize]
+        held: list[Cell] = []
+
+        def keep(item: Cell | StampReading) -> None:
+            if sanitizers and isinstance(item, Cell):
+                held.append(item)
+            else:
+                writer.add(item)
+
+        for done, shape in enumerate(run.sweep.own_shapes):
+            show = listener(progress, run.sweep, done)
+            left = [each for each in run.variants if (shape_key(shape), each) not in written]
+            measure_shape(host, run, shape, left, keep, show)
+            while held:
+                cell = held.pop(0)
+                for sanitizer in sanitizers:
+                    cell = sanitizer.examine(cell, show)
+                writer.add(cell)
+        for sanitizer in sanitizers:
+            sanitizer.finish()
 
 
 def whole(sweep: Sweep, family: Outline) -> Sweep:
@@ -78,4 +137,4 @@ def whole(sweep: Sweep, family: Outline) -> Sweep:
 
 
 def exact_cells(lanes: str) -> Narrow:
-    return lambda sweep, family: with_lanes(with_exact_cells(sweep), lanes, family)
+    return lambda sweep, family: with_lanes(with_exact_cells(sweep), [lanes], family)

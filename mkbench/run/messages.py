@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mkbench.record.types import Health
 from mkbench.spec.sweep import Variant
 
 
@@ -39,6 +40,7 @@ class Machine:
     gpu: dict[str, Any]
     versions: dict[str, Any]
     empty_kernel_us: dict[str, float]
+    health: Health | None = None
 
 
 @dataclass(frozen=True)

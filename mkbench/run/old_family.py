@@ -1,7 +1,6 @@
 """Loads a family at another commit beside today's, so that one run can race both."""
 
 import builtins
-import functools
 import sys
 import types
 from dataclasses import replace
@@ -13,11 +12,10 @@ from unittest.mock import patch
 import torch
 
 from mkbench.errors import BadInput
-from mkbench.spec.family import Lane
+from mkbench.spec.extend import anchored
 from mkbench.spec.loader import Loaded, load_family
 from mkbench.spec.outline import outline
 from mkbench.spec.rival import rival_name
-from mkbench.spec.steps import Launch
 
 
 def with_old_lanes(loaded: Loaded, folder: Path, commit: str) -> Loaded:
@@ -29,7 +27,7 @@ def with_old_lanes(loaded: Loaded, folder: Path, commit: str) -> Loaded:
     imports.path, sys.path[:] = sys.path[:], todays_path
     lanes = dict(loaded.family.lanes)
     for name in old.family.lanes:
-        lanes[rival_name(name, commit)] = _anchored(old.family.lane(name), folder)
+        lanes[rival_name(name, commit)] = anchored(old.family.lane(name), folder)
     family = replace(loaded.family, lanes=lanes)
     return Loaded(loaded.folder, family, outline(loaded.outline.name, "", family))
 
@@ -39,19 +37,6 @@ def _refuse_operator(*args: object, **options: object) -> None:
         "--against: the family defines a torch operator, and a process has only one of each name; "
         "run each commit by itself, and use `mkbench compare`"
     )
-
-
-def _anchored(lane: Lane, folder: Path) -> Lane:
-    """Its sources are those in its own folder."""
-
-    @functools.wraps(lane.steps)
-    def steps(*args: Any, **kwargs: Any) -> Any:
-        return [
-            replace(step, source=str(folder / step.source)) if isinstance(step, Launch) else step
-            for step in lane.steps(*args, **kwargs)
-        ]
-
-    return replace(lane, steps=steps)
 
 
 class _OldImports:

@@ -25,6 +25,10 @@ class Wrong(Exception):
     """The lane gave a wrong answer, or did something that it must not."""
 
 
+class BadLane(Exception):
+    """What the lane returned is no plan."""
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A launch, compiled, with its numbers cast."""
@@ -38,6 +42,8 @@ class Plan:
     steps: tuple[Step, ...]
     folder: Path
     gpu: Gpu
+    variant: Variant
+    lineinfo: bool = False  # so that a sanitizer can name source lines
 
     @property
     def needs_gpu(self) -> bool:
@@ -61,7 +67,10 @@ class Plan:
     @property
     def jobs(self) -> dict[Launch, Job]:
         return {
-            step: Job.of(self.folder / step.source, step.kernel, self.gpu.arch, step.defines)
+            step: replace(
+                Job.of(self.folder / step.source, step.kernel, self.gpu.arch, step.defines),
+                lineinfo=self.lineinfo,
+            )
             for step in self.steps
             if isinstance(step, Launch)
         }
@@ -115,19 +124,28 @@ def make_plan(case: Case, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
     steps = call_with(case.family.lane(variant.lane).steps, case.inputs, gpu, **variant.knobs)
     case.require_unchanged(by="the lane")
     if not isinstance(steps, Sequence) or not all(isinstance(s, Launch | Call) for s in steps):
-        raise TypeError("a lane must return a list of Launch and Call steps")
-    plan = Plan(tuple(steps), folder, gpu)
+        raise BadLane(f"a lane returns a list of Launch and Call steps, not {_kind_of(steps)}")
+    if not steps:
+        raise BadLane("the lane has no launch: its list of steps is empty")
+    plan = Plan(tuple(steps), folder, gpu, variant)
     if not any(isinstance(arg, Out) for arg in plan.args):
-        raise ValueError("no step of the lane has an Out among its args")
+        raise BadLane("no step of the lane has an Out among its args")
     buffers: dict[str, Out | Scratch] = {}
     for arg in plan.args:
         if isinstance(arg, Out | Scratch) and buffers.setdefault(arg.name, arg) != arg:
-            raise ValueError(f"two different buffers are named {arg.name!r}")
+            raise BadLane(f"two different buffers are named {arg.name!r}")
     for step in steps:
         for knob, used in step.knobs.items():
             if (asked := variant.knobs.get(knob, AUTO)) not in (AUTO, used):
                 raise Wrong(f"{knob}={asked} was asked for, and the lane planned {knob}={used}")
     return plan
+
+
+def _kind_of(steps: object) -> str:
+    if isinstance(steps, list | tuple):
+        stranger = next(each for each in steps if not isinstance(each, Launch | Call))
+        return f"one that holds {type(stranger).__name__}"
+    return "None" if steps is None else f"a {type(steps).__name__}"
 
 
 def _check_fits(launch: Launch, cubin: Cubin, gpu: Gpu) -> None:
@@ -151,6 +169,7 @@ def _describe_launch(launch: Launch, cubin: Cubin, device: Device | None) -> dic
         "units": int(launch.units or launch.blocks),
         "slots": int(launch.slots) if launch.slots else resident,
         "cubin": cubin.sha256[:16],
+        "compiler": cubin.compiler,
         "registers": cubin.registers,
         "spills": cubin.spill_bytes,
         "stack": cubin.stack_bytes,

@@ -1,10 +1,11 @@
 """The four ways to time a cell. docs/measuring.md says what each stands for."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from mkbench.device.base import Action, Device, Work, in_order
 from mkbench.device.buffers import Buffer
+from mkbench.run.instance import Instance
 
 ROTATION_L2_MULTIPLE = 4
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
@@ -36,13 +37,15 @@ def launches_for(device: Device, regime: str, copies: int, action: Action) -> in
 
 
 def make_work(
-    device: Device,
-    regime: str,
-    launches: int,
-    action: Callable[[int], Action],
-    hot: Sequence[Buffer] = (),
+    device: Device, regime: str, actions: Sequence[Action], hot: Sequence[Buffer] = ()
 ) -> Work:
-    """`action(turn)` is one launch, on that turn's copy of the cold inputs."""
-    actions = [action(turn) for turn in range(launches)]
     run = device.batch(actions) if regime in ("chain", "warm") else in_order(actions)
-    return Work(run, launches, cold=regime != "warm", hot=hot)
+    return Work(run, len(actions), cold=regime != "warm", hot=hot)
+
+
+def work_of(instance: Instance, regime: str, launches: int) -> Work:
+    """Turns that fall on the same copy share one action, unless each has stamps of its own."""
+    cycle = launches if instance.stamps else 1 if regime == "warm" else instance.copies
+    actions = [instance.action(turn) for turn in range(min(cycle, launches))]
+    turns = [actions[turn % cycle] for turn in range(launches)]
+    return make_work(instance.device, regime, turns, instance.hot)

@@ -1,150 +1,139 @@
 """The parent's side of a run: shape after shape, with a new worker after each fault."""
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
-from mkbench.errors import BadInput
 from mkbench.judge.build import Built
 from mkbench.record.types import Cell, Run, StampReading
-from mkbench.record.writer import RecordWriter
-from mkbench.run.client import Deadlines, Worker, WorkerLost
-from mkbench.run.messages import Card, Machine, Working
-from mkbench.run.source import Source
+from mkbench.run.client import DEFAULT_TIMEOUT_S, WorkerLost
+from mkbench.run.host import Host
+from mkbench.run.messages import Card, Working
 from mkbench.spec.outline import Outline
-from mkbench.spec.rival import racing
-from mkbench.spec.sweep import FLOOR, Shape, Sweep, Variant, shape_text
-from mkbench.spec.target import make_sweep
+from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
 
 Progress = Callable[[int, int, str, str], None]  # shapes done, of how many, this shape, this step
+Listen = Callable[[Any], None]
+Keep = Callable[[Cell | StampReading], None]
 
 
-class Runner:
-    """Owns the worker. Leaving the `with` block, however that happens, kills it."""
-
-    def __init__(self, source: Source, deadlines: Deadlines | None = None) -> None:
-        self._source, self._deadlines = source, deadlines
-        self._worker = Worker(deadlines)
-        self._device = "cpu"
-        self._lost = False
-        self.outline: Outline
-
-    def __enter__(self) -> "Runner":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._worker.stop()
-
-    def read_sweep(self) -> Sweep:
-        source = self._source
-        try:
-            self.outline = self._worker.call("load", source.target.folder)
-            sweep = make_sweep(source.target, self.outline, partial(self._worker.call, "validate"))
-            if source.rival:
-                self.outline = self._worker.call("add_rival", source.rival, source.git["against"])
-                sweep = racing(sweep, source.target, self.outline, source.git["against"])
-        except WorkerLost as lost:
-            raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
-        return sweep
-
-    def find_card(self, device: str) -> Card:
-        card: Card = self._worker.call("find_card", device)
-        return card
-
-    def open(self, command: str, sweep: Sweep, device: str, alone: bool) -> Run:
-        """The record's first line."""
-        timed = {"sweep": sweep.regimes, "stamps": sweep.regimes[:1]}.get(command, ())
-        machine: Machine = self._worker.call("open", device, timed, alone)
-        self._device = device
-        if device == "cpu" and command != "stamps":
-            lane = self._worker.call("cpu_lane", sweep)
-            if lane and all(variant.lane != lane for variant in sweep.variants):
-                sweep = replace(sweep, variants=(*sweep.variants, Variant(lane)))
-        return Run(
-            started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            command=command,
-            device=device,
-            sweep=sweep,
-            gpu=machine.gpu,
-            versions=machine.versions,
-            git=self._source.git,
-            empty_kernel_us=machine.empty_kernel_us,
-            lane_notes=_lane_notes(self.outline, sweep),
-        )
-
-    def measure(self, writer: RecordWriter, progress: Progress) -> None:
-        run = writer.run
-        for done, shape in enumerate(run.sweep.own_shapes):
-            self._measure_shape(writer, shape, _listener(progress, run.sweep, done))
-
-    def build(self, sweep: Sweep, archs: Sequence[str], progress: Progress) -> list[Built]:
-        built = []
-        for done, shape in enumerate(sweep.own_shapes):
-            listen = _listener(progress, sweep, done)
-            built += self._worker.call("build", sweep, shape, archs, listen=listen)
-        return built
-
-    def _measure_shape(
-        self, writer: RecordWriter, shape: Shape, show: Callable[[Any], None]
-    ) -> None:
-        """After a loss, the cells that remain are checked and timed again from the start."""
-        run, sweep = writer.run, writer.run.sweep
-        timed = run.command == "sweep"
-        variants = [*sweep.variants, *([Variant(FLOOR)] if timed and run.device == "cuda" else [])]
-        waiting = {(v, regime) for v in variants for regime in (sweep.regimes if timed else [None])}
-
-        def listen(message: Any) -> None:
-            if isinstance(message, StampReading):
-                writer.add(message)
-            elif isinstance(message, Cell) and (message.variant, message.regime) in waiting:
-                waiting.remove((message.variant, message.regime))
-                writer.add(message)
-            show(message)
-
-        while waiting:
-            self._replace_lost_worker()
-            unfinished = {variant for variant, _ in waiting}
-            left = [variant for variant in variants if variant in unfinished]
-            try:
-                self._worker.call("measure", run.command, sweep, shape, left, listen=listen)
-                return
-            except WorkerLost as lost:
-                self._lost = True
-                # With nobody to blame, the inputs did it, and they would do it again.
-                for variant in [lost.variant] if lost.variant in left else left:
-                    assert variant is not None
-                    for regime in sweep.regimes if timed else [None]:
-                        listen(_retired(sweep, shape, variant, regime, lost))
-
-    def _replace_lost_worker(self) -> None:
-        if self._lost:
-            self._worker, self._lost = Worker(self._deadlines), False
-            self.read_sweep()
-            self._worker.call("open", self._device, ())
-
-
-def _retired(
-    sweep: Sweep, shape: Shape, variant: Variant, regime: str | None, lost: WorkerLost
-) -> Cell:
-    return Cell(
-        family=sweep.family,
-        shape=shape,
-        lane=variant.lane,
-        knobs=variant.knobs,
-        regime=regime,
-        status=lost.status,
-        detail=lost.detail,
+def open_run(host: Host, command: str, sweep: Sweep, card: Card, alone: bool = False) -> Run:
+    """The record's first line."""
+    timed = {"sweep": sweep.regimes, "stamps": sweep.regimes[:1]}.get(command, ())
+    machine = host.open(card.device, timed, alone)
+    if card.device == "cpu" and command != "stamps":
+        lane = host.call("cpu_lane", sweep)
+        if lane and all(variant.lane != lane for variant in sweep.variants):
+            sweep = replace(sweep, variants=(*sweep.variants, Variant(lane)))
+    step_s = host.deadlines.step_s
+    return Run(
+        started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        command=command,
+        device=card.device,
+        sweep=sweep,
+        gpu=machine.gpu,
+        versions=machine.versions,
+        git=host.source.git,
+        empty_kernel_us=machine.empty_kernel_us,
+        lane_notes=_lane_notes(host.outline, sweep),
+        target=host.source.target.typed,
+        timeout_s=None if step_s == DEFAULT_TIMEOUT_S else step_s,
+        card=_short_hash(card.name),
+        health=machine.health,
     )
 
 
-def _listener(progress: Progress, sweep: Sweep, done: int) -> Callable[[Any], None]:
+def build(host: Host, sweep: Sweep, archs: Sequence[str], progress: Progress) -> list[Built]:
+    built = []
+    for done, shape in enumerate(sweep.own_shapes):
+        built += host.call("build", sweep, shape, archs, listen=listener(progress, sweep, done))
+    return built
+
+
+def build_first(host: Host, run: Run, progress: Progress) -> tuple[Run, list[Cell]]:
+    """Plans and compiles every cell before any runs.
+
+    Returns the run with the hash of its code, and the cells that cannot be built.
+    """
+    code, broken, sweep = [host.call("python_hash")], [], run.sweep
+    for done, shape in enumerate(sweep.own_shapes):
+
+        def show(message: Any, done: int = done) -> None:
+            progress(done, len(sweep.own_shapes), "", f"building: {message.doing}")
+
+        with suppress(WorkerLost):  # the run itself finds out which cell is to blame
+            for built in host.call("build_here", sweep, shape, listen=show):
+                code += [launch.get("cubin") for launch in built.launches]
+                if built.unbuildable:
+                    variant = Variant(built.lane, built.knobs)
+                    broken += _failed(run, shape, variant, built.status, built.detail)
+    return replace(run, code=_short_hash(code)), broken
+
+
+def measure_shape(
+    host: Host, run: Run, shape: Shape, variants: Sequence[Variant], keep: Keep, show: Listen
+) -> None:
+    """After a loss, the cells that remain are checked and timed again from the start."""
+    waiting = {(variant, regime) for variant in variants for regime in run.regimes}
+
+    def listen(message: Any) -> None:
+        if isinstance(message, StampReading):
+            keep(message)
+        elif isinstance(message, Cell) and (message.variant, message.regime) in waiting:
+            waiting.remove((message.variant, message.regime))
+            keep(message)
+        show(message)
+
+    while waiting:
+        host.ready()
+        unfinished = {variant for variant, _ in waiting}
+        left = [variant for variant in variants if variant in unfinished]
+        try:
+            host.call("measure", run.command, run.sweep, shape, left, listen=listen)
+            return
+        except WorkerLost as lost:
+            # With nobody to blame, the inputs did it, and they would do it again.
+            for variant in [each for each in left if each == lost.variant] or left:
+                for cell in _failed(run, shape, variant, lost.status, _cause(run, lost)):
+                    listen(cell)
+
+
+def listener(progress: Progress, sweep: Sweep, done: int) -> Listen:
     def show(message: Any) -> None:
         if isinstance(message, Working):
             progress(done, len(sweep.own_shapes), shape_text(sweep.own_shapes[done]), message.doing)
 
     return show
+
+
+def _cause(run: Run, lost: WorkerLost) -> str:
+    if lost.status != "timeout":
+        return lost.detail
+    hint = "; does a block wait for one that never arrives, such as an empty slice?"
+    launching = run.device == "cuda" and lost.variant and not lost.step.patient
+    return f"it hangs: {lost.detail}{hint if launching else ''}"
+
+
+def _failed(
+    run: Run, shape: Shape, variant: Variant, status: str, detail: str | None
+) -> list[Cell]:
+    cell = Cell(
+        family=run.sweep.family,
+        shape=shape,
+        lane=variant.lane,
+        knobs=variant.knobs,
+        status=status,
+        detail=detail,
+    )
+    return [replace(cell, regime=regime) for regime in run.regimes]
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def _lane_notes(outline: Outline, sweep: Sweep) -> dict[str, str]:

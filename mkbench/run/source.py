@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from mkbench.errors import BadInput, CannotJudge
+from mkbench.files import shareable
 from mkbench.pins.bump import KERNEL_SUFFIXES
 from mkbench.pins.git import TIMEOUT_S, GitFailed, git
 from mkbench.pins.pin import Pin, is_sha, read_pin
@@ -95,7 +96,8 @@ def fetched(
             )
         else:
             rival, commit = export_revision(target.folder, against, old)
-        yield Source(target, state | {"against": commit}, rival)
+        named = {"against_pin": shareable(against)} if against.endswith(PIN_SUFFIX) else {}
+        yield Source(target, state | {"against": commit} | named, rival)
 
 
 def _other_pin(pin: Pin | None, against: str) -> Pin | None:

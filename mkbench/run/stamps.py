@@ -13,8 +13,7 @@ from mkbench.run.case import Case
 from mkbench.run.exactness import compile_all, verify
 from mkbench.run.instance import Instance, Memory
 from mkbench.run.plan import stamps_of
-from mkbench.run.regimes import make_work
-from mkbench.run.timing import set_up
+from mkbench.run.regimes import copies_for, launches_for, work_of
 from mkbench.run.trial import Stage, Trial, alive
 from mkbench.spec.steps import Unsupported
 
@@ -37,18 +36,19 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[Sta
     if not any(map(stamps_of, trial.plan.jobs)):
         raise Unsupported("no launch has a Stamps argument; docs/stamps.md shows how to add one")
     device, regime = stage.device, stage.sweep.regimes[0]
-    (plain,) = set_up(stage, trial, trial.plan, memory, [regime])
-    launches = plain.work.launches
-    copies = 1 if regime == "warm" else plain.instance.copies
+    copies = copies_for(device, trial.plan.cold_bytes(memory.case), [regime])
+    plain = Instance(trial.plan, stage.compiler, memory, trial.scratch, copies)
+    launches = launches_for(device, regime, copies, plain.action())
     instance = Instance(
         trial.plan.stamped(), stage.compiler, memory, trial.scratch, copies, launches
     )
-    work = make_work(device, regime, launches, instance.action, instance.hot)
+    plain_work, work = (work_of(each, regime, launches) for each in (plain, instance))
+    verify(plain, trial.lane, plain_work.run, 1)
     verify(instance, trial.lane, work.run, 1)
 
     plain_us, stamped_us, rows = [], [], []
     for _ in range(max(LEAST_REPLAYS, -(-LAUNCHES // launches))):
-        plain_us.append(device.sample_us(plain.work))
+        plain_us.append(device.sample_us(plain_work))
         sample_us, replay = _replay(instance, work)
         stamped_us.append(sample_us)
         rows.append(replay)

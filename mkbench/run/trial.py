@@ -3,20 +3,26 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mkbench.device.base import Device
+from mkbench.device.base import CaptureFailed, Device
 from mkbench.device.buffers import Buffer
 from mkbench.device.compiler import CompileError, Compiler
 from mkbench.device.signature import ArgumentError
 from mkbench.errors import MkbenchError
 from mkbench.record.types import Cell
 from mkbench.run.messages import Working
-from mkbench.run.plan import Plan, Wrong
+from mkbench.run.plan import BadLane, Plan, Wrong
+from mkbench.run.vacuity import Vacuous
 from mkbench.spec.family import Lane
 from mkbench.spec.loader import Loaded, explain
 from mkbench.spec.steps import Scratch, Unsupported
 from mkbench.spec.sweep import Shape, Sweep, Variant
+
+if TYPE_CHECKING:
+    from mkbench.device.cuda import CudaDevice
+
+UNBUILDABLE = (BadLane, CompileError, ArgumentError)
 
 
 class ContextLost(BaseException):
@@ -31,6 +37,8 @@ class Trial:
     scratch: dict[Scratch, Buffer] = field(default_factory=dict)
     launches: list[dict[str, Any]] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    output_hash: str | None = None
     settled: bool = False
 
 
@@ -45,6 +53,7 @@ class Stage:
     shape: Shape
     regimes: tuple[str | None, ...]
     tell: Callable[[object], None]
+    cuda: "CudaDevice | None" = None  # the device again, if it is one
 
     def cell(self, trial: Trial, regime: str | None, status: str, **more: Any) -> Cell:
         fields = {"launches": trial.launches, "checks": trial.checks, **more}
@@ -55,6 +64,8 @@ class Stage:
             knobs=trial.variant.knobs,
             regime=regime,
             status=status,
+            warnings=trial.warnings,
+            output_hash=trial.output_hash,
             **fields,
         )
 
@@ -75,11 +86,14 @@ class Stage:
         except (Exception, SystemExit) as error:
             status, detail = classify(error, self.loaded)
             try:
-                self.device.synchronize()
+                if not isinstance(error, CaptureFailed):
+                    self.device.synchronize()
             except RuntimeError as sticky:
                 raise ContextLost(str(sticky).partition("\n")[0]) from error
             for trial in trials:
                 self.settle(trial, status, detail if status != "wrong" else f"{doing}: {detail}")
+            if isinstance(error, CaptureFailed):
+                raise ContextLost(detail) from error
 
 
 def classify(error: BaseException, loaded: Loaded) -> tuple[str, str]:
@@ -88,7 +102,11 @@ def classify(error: BaseException, loaded: Loaded) -> tuple[str, str]:
         return "unsupported", str(error)
     if isinstance(error, Wrong):
         return "wrong", str(error)
-    if isinstance(error, CompileError | ArgumentError):
+    if isinstance(error, CaptureFailed):
+        if error.escaped:
+            return "wrong", "its work escapes to another stream, which it never joins again"
+        return "error", f"it cannot be captured in a CUDA graph: {error}"
+    if isinstance(error, (*UNBUILDABLE, Vacuous)):
         return "error", str(error)
     return "error", explain(error, loaded.folder)
 

@@ -3,7 +3,11 @@
 import ctypes
 import os
 import signal
+import threading
+import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from mkbench.errors import CannotJudge, MkbenchError
 from mkbench.run.messages import Faulted, Reply
@@ -11,12 +15,13 @@ from mkbench.run.messages import Faulted, Reply
 _PR_SET_PDEATHSIG = 1
 
 
-def serve(descriptor: int, parent: int) -> None:
+def serve(parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        return
-    os.set_inheritable(descriptor, False)
-    pipe = Connection(descriptor)
+    if os.getppid() != parent:  # it is gone already, or a wrapper stands between
+        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    pipe = Connection(os.dup(0))
+    with Path(os.devnull).open() as nothing:  # is what a family gets as its standard input
+        os.dup2(nothing.fileno(), 0)
     os.register_at_fork(after_in_child=pipe.close)  # or a family's fork would hide this one's end
     try:
         from mkbench.run.bench import Bench
@@ -27,9 +32,12 @@ def serve(descriptor: int, parent: int) -> None:
     bench = Bench(pipe.send)
     while True:
         try:
-            method, args = pipe.recv()
+            request = pipe.recv()
         except EOFError:
             return
+        if request is None:
+            os._exit(0)
+        method, args = request
         try:
             pipe.send(Reply(getattr(bench, method)(*args)))
         except MkbenchError as error:
@@ -37,3 +45,11 @@ def serve(descriptor: int, parent: int) -> None:
         except ContextLost as error:
             pipe.send(Faulted(str(error)))
             os._exit(1)  # every destructor would report the same error again
+
+
+def _follow(parent: int) -> None:
+    with suppress(OSError):
+        while True:
+            os.kill(parent, 0)
+            time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -38,8 +39,17 @@ def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
     if got.shape != want.shape:
         return _wrong_shape(got, want)
     rounded = want.to(got.device, got.dtype)
-    differs = (as_bytes(got) != as_bytes(rounded)).view(*got.shape, got.element_size()).any(-1)
-    return _describe(differs, got, rounded, "have other bits", tile)
+    return _describe(other_bits(got, rounded), got, rounded, "have other bits", tile)
+
+
+def other_bits(a: Tensor, b: Tensor) -> Tensor:
+    """Which elements differ, of two tensors that have one shape and type."""
+    return (as_bytes(a) != as_bytes(b).to(a.device)).view(*a.shape, a.element_size()).any(-1)
+
+
+def differing(a: Mapping[str, Tensor], b: Mapping[str, Tensor]) -> list[str]:
+    """The names in `a` whose tensors have other bits in `b`."""
+    return [name for name in a if not as_bytes(a[name]).equal(as_bytes(b[name]))]
 
 
 def as_bytes(tensor: Tensor) -> Tensor:

@@ -41,7 +41,8 @@ class Node:
     line: int
 
     def error(self, cause: str) -> BadInput:
-        return BadInput(f"{self.file}:{self.line}: {cause}")
+        """With no line, `file` is an option of the command line."""
+        return BadInput(f"{self.file}{f':{self.line}' if self.line else ''}: {cause}")
 
 
 @dataclass(frozen=True)

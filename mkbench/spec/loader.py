@@ -49,7 +49,9 @@ def explain(error: BaseException, folder: Path) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).is_relative_to(folder)]
     place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
-    message = str(error).strip().partition("\n")[0]
+    lines = [line.strip() for line in str(error).strip().splitlines()] or [""]
+    # Triton's first line is only a place, and its last says what is wrong there.
+    message = lines[0] + (f" {lines[-1]}" if len(lines) > 1 and lines[0].endswith(":") else "")
     return f"{place}{type(error).__name__}: {message}"
 
 

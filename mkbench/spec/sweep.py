@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from mkbench.errors import BadInput
 from mkbench.spec.outline import AUTO
 from mkbench.spec.steps import Value
 
@@ -12,6 +14,7 @@ REGIMES = ("chain", "single", "pair", "warm")
 DEFAULT_REGIMES = REGIMES[:3]
 DEFAULT_THRESHOLD = 0.03
 MAX_SHARDS = 10_000
+SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 
 Shape = dict[str, Value]
 ShapeKey = frozenset[tuple[str, Value]]
@@ -35,6 +38,10 @@ def shape_text(shape: Mapping[str, Value]) -> str:
     return ":".join(map(value_text, shape.values()))
 
 
+def pairs_text(shape: Mapping[str, Value]) -> str:
+    return ",".join(f"{name}={value_text(value)}" for name, value in shape.items())
+
+
 @dataclass(frozen=True)
 class Variant:
     """A lane with some of its knobs set."""
@@ -54,6 +61,21 @@ class KnownSlower:
     shape: Shape  # matches every shape that has these values
     up_to: float
     why: str
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A stored tensor that takes the place of a random input."""
+
+    name: str  # of the input, or of one of the family's adapters
+    path: Path
+    place: str  # the sweep file and the line that name it
+    tensor: str | None = None
+    transpose: bool = False
+    crop: bool = False
+
+    def error(self, cause: str) -> BadInput:
+        return BadInput(f"{self.place}: {self.path.name}: {cause}")
 
 
 @dataclass(frozen=True)
@@ -85,11 +107,18 @@ class Sweep:
     exact_shapes: tuple[Shape, ...] = ()  # these two are checked by `exact`, and never timed
     exact_variants: tuple[Variant, ...] = ()
     shard: Shard | None = None
+    data: tuple[DataFile, ...] = ()  # a record describes them in its run's `data`
+    repeat: int | None = None  # checked launches on each fixture, if not the command's own number
+    sanitize: tuple[str, ...] = ()
 
     @property
     def own_shapes(self) -> tuple[Shape, ...]:
         """Those that this run measures. They are dealt out in turn, which mixes large and small."""
         return self.shapes[self.shard.index - 1 :: self.shard.of] if self.shard else self.shapes
+
+    def data_for(self, shape: Shape) -> tuple[DataFile, ...]:
+        """Edge shapes keep their random inputs."""
+        return () if shape in self.exact_shapes else self.data
 
     def is_served(self, variant: Variant) -> bool:
         """Whether production runs it: the served lane, with every knob at its default or auto."""
@@ -112,4 +141,6 @@ class Sweep:
             "known_slower": [vars(each) for each in self.known_slower],
             "seed": self.seed,
             "shard": self.shard and vars(self.shard),
+            "repeat": self.repeat,
+            "sanitize": list(self.sanitize),
         }

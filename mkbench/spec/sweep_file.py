@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mkbench.spec import values
+from mkbench.spec.data_files import data_files
 from mkbench.spec.document import Items, Node, Pairs, Scalar, read_document
 from mkbench.spec.outline import Field, Outline
 from mkbench.spec.steps import Value
@@ -20,6 +21,7 @@ from mkbench.spec.sweep import (
     Sweep,
     Variant,
     distinct_shapes,
+    shape_key,
     shape_text,
 )
 
@@ -28,7 +30,7 @@ MAX_CELLS = 100_000
 MAX_KNOWN_SLOWER = 1000
 KEYS = (
     *("family", "shapes", "lanes", "served", "baseline", "regimes"),
-    *("threshold", "known_slower", "seed", "exact"),
+    *("threshold", "known_slower", "seed", "exact", "inputs"),
 )
 
 # Asks the family about shapes: the index of the first that it refuses, and why.
@@ -95,6 +97,7 @@ def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
         seed=_seed(_given(sections, "seed")),
         exact_shapes=_shapes(exact_shapes, family, validate) if exact_shapes else (),
         exact_variants=_variants(exact_lanes, family) if exact_lanes else (),
+        data=data_files(node, file.path.parent) if (node := _given(sections, "inputs")) else (),
     )
     return _with_default_fields(sweep, family)
 
@@ -109,7 +112,10 @@ def _with_default_fields(sweep: Sweep, family: Outline) -> Sweep:
         wholes = (defaults | shape for shape in shapes)
         return distinct_shapes({n: each[n] for n in family.fields if n in each} for each in wholes)
 
-    return replace(sweep, shapes=filled(sweep.shapes), exact_shapes=filled(sweep.exact_shapes))
+    shapes = filled(sweep.shapes)
+    timed = set(map(shape_key, shapes))
+    edges = tuple(shape for shape in filled(sweep.exact_shapes) if shape_key(shape) not in timed)
+    return replace(sweep, shapes=shapes, exact_shapes=edges)
 
 
 def _given(sections: Mapping[str, Node], key: str) -> Node | None:
@@ -125,16 +131,16 @@ def _limit_cells(file: SweepFile, default_lanes: int) -> None:
     shapes = variants = 0
     for part in (file.sections, file.exact):
         if "shapes" in part:
-            shapes += sum(map(_product, _rows(part["shapes"])))
+            shapes += sum(map(combinations_in, _rows(part["shapes"])))
         if "lanes" in part:
-            variants += sum(_product(knobs) for _, knobs in _lanes(part["lanes"]))
+            variants += sum(combinations_in(knobs) for _, knobs in _lanes(part["lanes"]))
     if "lanes" not in file.sections:
         variants += default_lanes
     if shapes * variants * len(_regimes(file.sections)) > MAX_CELLS:
         raise file.sections["shapes"].error(f"the sweep is over the limit of {MAX_CELLS:,} cells")
 
 
-def _product(node: Node) -> int:
+def combinations_in(node: Node) -> int:
     if not isinstance(node, Pairs):
         return 1
     return math.prod(len(values.listed(value, key.text[:60])) for key, value in node.pairs)
@@ -157,7 +163,7 @@ def _settings(node: Node, what: str, kind: str, fields: Mapping[str, Field]) -> 
     ]
 
 
-def _partial_shapes(row: Node, family: Outline) -> list[Shape]:
+def partial_shapes(row: Node, family: Outline) -> list[Shape]:
     if isinstance(row, Scalar) and not row.is_null and not re.match(r"[A-Za-z_]\w*:\S", row.text):
         parts = re.split(r"\s*:\s*" if ":" in row.text else r"\s*[xX\u00d7]\s*(?=\d)", row.text)
         required = sum(field.required for field in family.fields.values())
@@ -173,7 +179,7 @@ def _shapes(node: Node, family: Outline, validate: Validate) -> tuple[Shape, ...
     shapes: list[Shape] = []
     rows: list[Node] = []
     for row in _rows(node):
-        made = _partial_shapes(row, family)
+        made = partial_shapes(row, family)
         missing = [n for n, field in family.fields.items() if field.required and n not in made[0]]
         if missing:
             raise row.error(f"the shape lacks {', '.join(missing)}")
@@ -260,9 +266,9 @@ def _known_slower(node: Node | None, family: Outline) -> tuple[KnownSlower, ...]
         why = values.scalar(given["why"], "why").text
         if values.is_null(shape := given["shape"]):
             raise shape.error("shape has no value; write {} to mean every shape")
-        if len(losses) + _product(shape) > MAX_KNOWN_SLOWER:
+        if len(losses) + combinations_in(shape) > MAX_KNOWN_SLOWER:
             raise row.error(f"known_slower is over the limit of {MAX_KNOWN_SLOWER:,} shapes")
-        losses += [KnownSlower(each, up_to, why) for each in _partial_shapes(shape, family)]
+        losses += [KnownSlower(each, up_to, why) for each in partial_shapes(shape, family)]
     return tuple(losses)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mkbench.errors import BadInput, unknown
-from mkbench.paths import KERNELS, SWEEPS
+from mkbench.paths import builtin_families, builtin_sweeps
 from mkbench.spec.document import Scalar
 from mkbench.spec.outline import Outline, defaults_of
 from mkbench.spec.steps import Value
@@ -18,6 +18,7 @@ class Target:
     folder: Path  # the family's
     file: SweepFile | None  # without one: every lane on the family's own shapes
     pin: Path | None = None  # with one, `folder` lies within its repository, or is yet to be found
+    typed: str = ""  # on the command line
 
     @property
     def name(self) -> str:
@@ -25,16 +26,12 @@ class Target:
         return path.stem if path else self.folder.name
 
 
-def builtin_families() -> dict[str, Path]:
-    return {path.parent.name: path.parent for path in sorted(KERNELS.glob("*/family.py"))}
-
-
-def builtin_sweeps() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"))}
-
-
 def find_target(name: str) -> Target:
     """A path that exists wins over a built-in name."""
+    return replace(_find(name), typed=name)
+
+
+def _find(name: str) -> Target:
     path, sweeps, families = Path(name), builtin_sweeps(), builtin_families()
     if os.path.isfile(path / "family.py"):  # noqa: PTH113 (Path.is_file raises for a long name)
         return Target(path.resolve(), None)
@@ -105,7 +102,7 @@ def _require_a_race(sweep: Sweep, file: SweepFile) -> None:
         )
 
 
-def _defaults(family: Outline, lane: str) -> dict[str, Value]:
+def knob_defaults(family: Outline, lane: str) -> dict[str, Value]:
     return defaults_of(family.lanes[lane].knobs)
 
 
@@ -115,13 +112,13 @@ def _with_judged_variants(sweep: Sweep, family: Outline) -> Sweep:
     if all(variant.lane != sweep.served for variant in variants):
         variants.append(Variant(sweep.served))
     if baseline:
-        defaults, lane = _defaults(family, baseline.lane), baseline.lane
+        defaults, lane = knob_defaults(family, baseline.lane), baseline.lane
         wanted = defaults | baseline.knobs
         twins = (each for each in variants if each.lane == lane and defaults | each.knobs == wanted)
         baseline = next(twins, baseline)
         if baseline not in variants:
             variants.append(baseline)
-    defaults = _defaults(family, sweep.served)
+    defaults = knob_defaults(family, sweep.served)
     return replace(sweep, variants=tuple(variants), baseline=baseline, defaults=defaults)
 
 
@@ -136,27 +133,13 @@ def with_exact_cells(sweep: Sweep) -> Sweep:
     )
 
 
-def with_lanes(sweep: Sweep, choice: str, family: Outline) -> Sweep:
-    """Keeps the lanes that `--lane served|both|all|NAME` asks for."""
-    groups = {
-        "served": [sweep.served],
-        "both": [sweep.served, *([sweep.baseline.lane] if sweep.baseline else [])],
-        "all": list(family.lanes),
-    }
-    if choice not in groups and choice not in family.lanes:
-        raise BadInput(f"--lane: {unknown('lane', choice, [*groups, *family.lanes])}")
-    lanes = groups.get(choice, [choice])
-    variants = [variant for variant in sweep.variants if variant.lane in lanes]
-    present = {variant.lane for variant in variants}
-    variants += [Variant(lane) for lane in lanes if lane not in present]
-    return replace(sweep, variants=tuple(variants))
-
-
 def with_main_variants(sweep: Sweep, family: Outline) -> Sweep:
     """Keeps each lane's defaults and the baseline, or all of a lane that has neither."""
 
     def is_main(variant: Variant) -> bool:
-        as_served = replace(sweep, served=variant.lane, defaults=_defaults(family, variant.lane))
+        as_served = replace(
+            sweep, served=variant.lane, defaults=knob_defaults(family, variant.lane)
+        )
         return as_served.is_served(variant) or variant == sweep.baseline
 
     covered = {variant.lane for variant in sweep.variants if is_main(variant)}

@@ -35,23 +35,10 @@ def test_every_regime_finds_a_planted_5_us(cli, tmp_path):
         assert 0 < empty_us < us[5] - 3
 
 
-def test_a_fault_and_a_hang_cost_only_their_own_cells(cli, tmp_path):
-    lanes = [
-        dict(scale=dict(offset=[1, 1 << 40])),
-        dict(scale=dict(us=30_000_000)),
-        dict(cluster=dict(size=[1, 2])),
-    ]
-    sweep = write_sweep(tmp_path, "planted", shapes=[dict(n=64)], lanes=lanes, regimes=["chain"])
-    result = cli("sweep", sweep, "--timeout", 3, "--json")
-    assert result.code == 1
-    assert {(*cell["knobs"].items(), cell["status"]) for cell in result.json["cells"]} == {
-        (("offset", 1), "wrong"),
-        (("offset", 1 << 40), "fault"),
-        (("us", 30_000_000), "timeout"),
-        (("size", 1), "wrong"),
-        (("size", 2), "ok"),
-        ("ok",),  # the floor
-    }
+def test_a_cluster_has_the_size_that_was_asked_for(cli, tmp_path):
+    lanes = dict(cluster=dict(size=[1, 2]))
+    result = cli("exact", write_sweep(tmp_path, "planted", shapes=["64"], lanes=lanes), "--json")
+    assert [cell["status"] for cell in result.json["cells"]] == ["wrong", "ok"]
 
 
 def test_stamps_find_a_planted_loop_time(cli, tmp_path):

@@ -1,60 +1,52 @@
-import json
-import shutil
-import subprocess
-import sys
-
 import pytest
 
-from mkbench.paths import KERNELS
-from tests.support import FAMILIES, ROOT, environment
-
-# Between them: both folds, k-warps, a ring that wraps, x in chunks, ragged m and n, and a v1 whose
-# blocks take several units.
-CELLS = [
-    [dict(m=m, n=n, k=k), lane, knobs]
-    for m, n, k, lane, knobs in [
-        (8, 1024, 1024, "v2", {}),
-        (8, 512, 4096, "v2", dict(ksr=2, tile=256)),
-        (17, 129, 640, "v2", dict(ksr=3)),
-        (32, 127, 4096, "v2", dict(ksr=1, tile=48)),
-        (7, 129, 640, "v2", dict(ksr=5, fold="global")),
-        (8, 1024, 1024, "v1", {}),
-        (8, 512, 4096, "v1", dict(ksr=2, tile=256)),
-        (32, 127, 4096, "v1", dict(ksr=1, tile=48)),
-        (7, 1001, 1024, "v1", dict(ksr=3, tile=16)),
-    ]
-]
+from mkbench.errors import CannotJudge
+from mkbench.run.sanitizer import find_sanitizer
+from tests.gpu.test_faults import FAULTS, cells_of
+from tests.support import write_sweep
 
 
-def sanitize(tool, folder, cells, kernels):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("needs compute-sanitizer on the PATH")
-    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9"]
-    command += ["--kernel-name", f"kns={kernels}", "--report-api-errors", "no"]
-    command += [sys.executable, "-m", "tests.gpu.rig", str(folder), json.dumps(cells)]
-    # Without torch's cache, each buffer is an allocation of its own.
-    variables = environment(PYTORCH_NO_CUDA_MEMORY_CACHING="1")
-    return subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+@pytest.fixture(autouse=True)
+def needs_the_sanitizer():
+    try:
+        find_sanitizer()
+    except CannotJudge as absent:
+        pytest.skip(str(absent))
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+def test_both_w4a8_lanes_are_clean(cli, tmp_path, tool):
+    """Both folds, k-warps, a ring that wraps, x in chunks, ragged m and n, and a v1 whose blocks
+    take several units.
+    """
+    tiles = [dict(ksr=2, tile=256), dict(ksr=1, tile=48), dict(ksr=3, tile=16)]
+    v2 = [{}, *tiles[:2], dict(ksr=3), dict(ksr=5, fold="global")]
+    lanes = [{"v2": each} for each in v2] + [{"v1": each} for each in [{}, *tiles]]
+    shapes = ["8:1001:1024", "32:127:4096", "17:129:640"]
+    sweep = write_sweep(tmp_path, "w4a8", shapes=shapes, lanes=lanes, baseline="v1")
+    result = cli("exact", sweep, "--lane", "both", "--sanitize", tool, "--json")
+    assert result.code == 0, result.json["problems"]
+    assert [tool in cell["checks"] for cell in result.json["cells"]] == [True] * 27
 
 
 @pytest.mark.parametrize(
-    ("tool", "clean"),
-    [("memcheck", "ERROR SUMMARY: 0 errors"), ("racecheck", "(0 errors, 0 warnings)")],
-)
-def test_both_lanes_are_clean(tool, clean):
-    done = sanitize(tool, KERNELS / "w4a8", CELLS, "w4a8")
-    assert done.returncode == 0, done.stdout[:4000] + done.stderr[-2000:]
-    assert clean in done.stdout
-    assert done.stdout.count("checked") == len(CELLS)
-
-
-@pytest.mark.parametrize(
-    ("tool", "lane", "knobs", "finding"),
+    ("tool", "lane", "finding"),
     [
-        ("memcheck", "scale", dict(offset=1), "Invalid __global__ write"),
-        ("racecheck", "racy", {}, "Race reported"),
+        ("memcheck", "writes_past_the_end", "Invalid __global__ write of size 4 bytes"),
+        ("racecheck", "missing_barrier", "Race reported between"),
+        ("initcheck", "adds_to_its_output", "Uninitialized __global__ memory read"),
+        ("synccheck", "bad_warp_mask", "Barrier error detected"),
     ],
 )
-def test_the_same_set_up_finds_a_planted_fault(tool, lane, knobs, finding):
-    done = sanitize(tool, FAMILIES / "planted", [[dict(n=64), lane, knobs]], lane)
-    assert finding in done.stdout
+def test_a_finding_goes_to_its_own_cell(cli, tmp_path, tool, lane, finding):
+    lanes = {"edited_header": {}, lane: dict(planted=[True, False])}
+    sweep = write_sweep(tmp_path, str(FAULTS), shapes=["3:512"], lanes=lanes)
+    result = cli(
+        "exact", sweep, "--lane", "edited_header", "--lane", lane, "--sanitize", tool, "--json"
+    )
+    cells = cells_of(result)
+    assert (result.code, result.json["complete"]) == (1, True)
+    assert f"{tool}: {finding}" in cells[lane, True]["detail"]
+    assert " at faults.cu:" in cells[lane, True]["detail"]
+    for clean in (cells["edited_header", False], cells[lane, False]):
+        assert clean["status"] == "ok" and tool in clean["checks"]

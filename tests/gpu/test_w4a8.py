@@ -1,11 +1,7 @@
-from dataclasses import replace
-from pathlib import Path
-
 import pytest
 import torch
 
-from mkbench import Launch, Out, same_bits
-from mkbench.run.exactness import verify
+from mkbench import same_bits
 from tests.support import write_sweep
 
 
@@ -20,7 +16,7 @@ def test_exact_on_both_lanes_at_every_ksr_and_edge(cli):
             assert cell["status"] == "unsupported"
         else:
             assert cell["status"] == "ok"
-            assert {"exact sums", "random data", "10 launches agree"} <= set(cell["checks"])
+            assert {"exact sums", "10 launches agree", "a late producer"} <= set(cell["checks"])
 
 
 def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
@@ -42,20 +38,6 @@ def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, k, tile):
     v1, v2 = (rig.outputs(case, lane, ksr=1, tile=tile)["y"] for lane in ("v1", "v2"))
     assert v1.isfinite().all()
     assert same_bits(v1, v2) is None
-
-
-@pytest.mark.parametrize("lane", ["v1", "v2"])
-def test_x_is_read_only_after_the_pdl_wait(rig, lane):
-    case = rig.case(m=8, n=1024, k=2048)
-    x, late_x = case.inputs["x"], Out("late_x", (8, 2048), torch.bfloat16)
-    source = str(Path(__file__).with_name("late_producer.cu"))
-    producer = Launch(source, "late_producer", 1, 256, (x, late_x, x.numel()))
-    plan = rig.plan(case, lane)
-    (gemm,) = plan.steps
-    assert gemm.pdl
-    steps = (producer, replace(gemm, args=(late_x, *gemm.args[1:])))
-    instance = rig.bind(case, replace(plan, steps=steps))
-    verify(instance, rig.family.lane(lane), rig.device.batch([instance.action()]), launches=4)
 
 
 @pytest.mark.parametrize(("lane", "knobs"), [("v1", dict(ksr=3)), ("v2", dict(fold="global"))])

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from mkbench import Family
 from mkbench.errors import BadInput
+from mkbench.spec.narrow import with_lanes
 from mkbench.spec.outline import outline
 from mkbench.spec.sweep import KnownSlower, Variant
 from mkbench.spec.sweep_file import read_sweep_file
-from mkbench.spec.target import Target, find_target, make_sweep, with_exact_cells, with_lanes
+from mkbench.spec.target import Target, find_target, make_sweep, with_exact_cells
 
 
 def tuned(gpu, *, ksr="auto", pdl=True):
@@ -279,7 +280,7 @@ def test_the_exact_section_and_the_choice_of_lanes(read):
     assert sweep.shapes[-1] == dict(m=1, n=2, k=3)
 
     def chosen(choice):
-        return [str(variant) for variant in with_lanes(sweep, choice, FAMILY).variants]
+        return [str(variant) for variant in with_lanes(sweep, [choice], FAMILY).variants]
 
     assert chosen("served") == [f"v2 ksr={ksr}" for ksr in (1, 2, 4, 5)]
     assert chosen("both") == ["v1", *chosen("served")]

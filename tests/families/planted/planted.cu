@@ -8,15 +8,14 @@ __device__ void spin(unsigned long long ns) {
   while (now - start < ns);
 }
 
-__global__ void scale(const float* x, float* y, float factor, long long offset, size_t ns,
-                      mkbench::Stamps stamps) {
+__global__ void scale(const float* x, float* y, float factor, size_t ns, mkbench::Stamps stamps) {
   stamps.mark(blockIdx.x, mkbench::kEntry);
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   const float value = x[i] * factor;
   stamps.mark(blockIdx.x, mkbench::kFirstRecord);
   spin(ns);
   stamps.mark_last(blockIdx.x, mkbench::kLoopDone);
-  y[i + offset] = value;
+  y[i] = value;
   stamps.mark_last(blockIdx.x, mkbench::kExit);
 }
 
@@ -26,10 +25,4 @@ __global__ void scale_by_cluster(const float* x, float* y) {
   asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   y[i] = x[i] * size;
-}
-
-__global__ void racy(const float* x, float* y) {
-  __shared__ volatile float staged[64];
-  staged[63 - threadIdx.x] = x[63 - threadIdx.x];
-  y[threadIdx.x] = 2 * staged[threadIdx.x];
 }

@@ -1,0 +1,77 @@
+"""How often the verdicts were right, over races whose true answer is known."""
+
+import math
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mkbench.judge.served import by_shape
+from mkbench.judge.stats import FASTER, SAME, SLOWER, Comparison, compare
+from mkbench.record.types import Cell, Record
+
+FIRST, SECOND = "first", "second"
+MOST_FALSE_ALARMS, LEAST_SAME, LEAST_DETECTED = 0.01, 0.90, 0.95
+
+
+@dataclass(frozen=True)
+class Calibration:
+    threshold: float
+    identical: int
+    false_alarms: int  # identical pairs called faster or slower
+    same: int
+    planted: int
+    detected: int
+    slowdown: float  # that was planted: the median over all planted pairs' rounds
+    resolution: float | None  # the least slowdown whose interval would exclude 1 in 95% of races
+    kernel_us: float
+    rounds: float  # the mean
+    seconds_per_cell: float
+
+    @property
+    def shortfalls(self) -> Iterator[str]:
+        if self.false_alarms > MOST_FALSE_ALARMS * self.identical:
+            yield f"{self.false_alarms} of {self.identical} identical pairs were called different"
+        if self.same < LEAST_SAME * self.identical:
+            yield f"only {self.same} of {self.identical} identical pairs were called SAME"
+        if self.detected < LEAST_DETECTED * self.planted:
+            yield f"only {self.detected} of {self.planted} planted slowdowns were found"
+
+
+def calibration_of(record: Record) -> Calibration | None:
+    """None until there is a pair of each kind. Each pair is judged as a sweep of its own."""
+    threshold = record.run.sweep.threshold
+    identical: list[Comparison] = []
+    planted: list[Comparison] = []
+    ratios: list[float] = []
+    firsts: list[Cell] = []
+    for cells in by_shape(record.cells, "chain").values():
+        timed = {cell.lane: cell for cell in cells if cell.samples_us}
+        if (first := timed.get(FIRST)) and (second := timed.get(SECOND)):
+            found = compare(second.samples_us, first.samples_us, threshold, 1)
+            is_planted = bool(second.shape.get("extra"))
+            (planted if is_planted else identical).append(found.spoilt_by(second.disturbed))
+            if is_planted:
+                ratios += [b / a for a, b in zip(first.samples_us, second.samples_us, strict=False)]
+            firsts.append(first)
+    if not (identical and planted):
+        return None
+    return Calibration(
+        threshold=threshold,
+        identical=len(identical),
+        false_alarms=sum(each.word in (FASTER, SLOWER) for each in identical),
+        same=sum(each.word == SAME for each in identical),
+        planted=len(planted),
+        detected=sum(each.word == SLOWER for each in planted),
+        slowdown=statistics.median(ratios) - 1,
+        resolution=_resolution(identical),
+        kernel_us=statistics.median(cell.median_us or 0 for cell in firsts),
+        rounds=statistics.fmean(len(cell.samples_us) for cell in firsts),
+        seconds_per_cell=statistics.fmean(cell.took_s or 0 for cell in firsts),
+    )
+
+
+def _resolution(identical: list[Comparison]) -> float | None:
+    """A slowdown multiplies an interval, so each race shows which would have lifted it past 1."""
+    needed = sorted(1 / each.low - 1 if each.low else math.inf for each in identical)
+    least = needed[math.ceil(LEAST_DETECTED * len(needed)) - 1]
+    return max(least, 0.0) if math.isfinite(least) else None

@@ -1,0 +1,32 @@
+"""The command that runs one failed cell again, and no other."""
+
+import shlex
+
+from mkbench.judge.verdict import Problem
+from mkbench.record.types import Run
+from mkbench.spec.sweep import FLOOR, pairs_text, value_text
+
+
+def rerun_command(run: Run, problem: Problem) -> str | None:
+    """A cell that lost a race comes with its baseline."""
+    cell, sweep = problem.cell, run.sweep
+    if cell is None or run.calibration:
+        return None
+    target = run.target or sweep.name
+    words = ["mkbench", run.command, f"./{target}" if target.startswith("-") else target]
+    words += ["--shape", pairs_text(cell.shape)] if cell.shape else []
+    if cell.lane != FLOOR:
+        words += ["--lane", "both" if problem.of_time else cell.lane]
+        siblings = (each.knobs for each in sweep.variants if each.lane == cell.lane)
+        for knob in dict.fromkeys(name for knobs in siblings for name in knobs):
+            value = value_text(cell.knobs[knob]) if knob in cell.knobs else "null"
+            words += ["--set", f"{knob}={value}"]
+    if run.command == "stamps" or (problem.of_time and len(sweep.regimes) > 1):
+        words += ["--regime", cell.regime or sweep.regimes[0]]
+    if against := run.git.get("against_pin") or run.git.get("against"):
+        words += ["--against", str(against)]
+    words += ["--repeat", str(sweep.repeat)] if sweep.repeat else []
+    words += [word for tool in sweep.sanitize for word in ("--sanitize", tool)]
+    words += ["--timeout", f"{run.timeout_s:g}"] if run.timeout_s else []
+    words += ["--device", "cpu"] if run.device == "cpu" else []
+    return shlex.join(words)

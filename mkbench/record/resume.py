@@ -1,0 +1,69 @@
+"""Finds an interrupted record, and decides what of it a new run may keep."""
+
+import glob
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mkbench.errors import BadInput
+from mkbench.record.reader import read_record
+from mkbench.record.types import FAILURES, Record, Run
+from mkbench.record.writer import dated_stem
+from mkbench.spec.sweep import shape_key
+
+MAX_CANDIDATES = 20
+
+
+def latest_interrupted(out: Path | None, name: str, command: str) -> Path:
+    """Among the files that a run with this --out, or with none, would have written."""
+    folder, stem = dated_stem(out, name, command)
+    found = [*folder.glob(f"{glob.escape(stem)}-????????T??????Z*.jsonl")]
+    found += [out] if out and out.is_file() else []
+    found.sort(key=lambda path: path.stat().st_mtime, reverse=True)
+    for path in found[:MAX_CANDIDATES]:
+        with suppress(BadInput):
+            if not read_record(path).complete or path == out:
+                return path
+    raise BadInput(f"--resume: there is no interrupted record of {name} in {folder}; name one")
+
+
+def what_stays(path: Path, old: Record, new: Run) -> Record:
+    """Whole shapes, whose cells share their rounds, and every failure, which a rerun might hide."""
+    if cause := _why_not(old.run, new):
+        raise BadInput(f"--resume: {path} cannot be finished, since {cause}; start a new run")
+    present = {cell.key for cell in old.cells}
+    whole = {
+        key
+        for key in map(shape_key, new.sweep.own_shapes)
+        if all((key, v, regime) in present for v in new.variants for regime in new.regimes)
+    }
+    failed = {
+        cell.key[:2]
+        for cell in old.cells
+        if cell.status in FAILURES and all((*cell.key[:2], r) in present for r in new.regimes)
+    }
+    cells = (c for c in old.cells if shape_key(c.shape) in whole or c.key[:2] in failed)
+    stamps = (each for each in old.stamps if shape_key(each.shape) in whole)
+    run = replace(old.run, sweep=new.sweep, target=new.target)
+    return Record(run, tuple(cells), tuple(stamps), complete=False)
+
+
+def _why_not(old: Run, new: Run) -> str | None:
+    if old.command != new.command:
+        return f"`mkbench {old.command}` wrote it"
+    if old.code is None or old.missing_shards:
+        return "it was merged, or does not say which code it measured"
+    if (old.card, old.gpu) != (new.card, new.gpu):
+        same = " (another card)" if old.model == new.model else ""
+        return f"the GPU has changed: it was {old.model}, and is {new.model}{same}"
+    was, now = old.sweep.to_json(), new.sweep.to_json()
+    if changed := [key for key in now if was[key] != now[key]]:
+        return f"the sweep's {changed[0]} changed (give the same options as before)"
+    for name, version in new.versions.items():
+        if old.versions.get(name) != version:
+            return f"{name} changed from {old.versions.get(name)} to {version}"
+    if old.data != new.data:
+        return "the data of its inputs changed"
+    if old.code != new.code or old.git.get("against") != new.git.get("against"):
+        return "the code changed: a kernel, a header, the family's Python, or mkbench's own"
+    return None

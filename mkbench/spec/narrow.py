@@ -1,0 +1,153 @@
+"""The part of a sweep that --shape, --lane, --set and --regime ask for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from mkbench.errors import BadInput, unknown
+from mkbench.spec import values
+from mkbench.spec.document import Node, Pairs, Scalar
+from mkbench.spec.outline import Outline
+from mkbench.spec.steps import Value
+from mkbench.spec.sweep import Shape, Sweep, Variant, distinct_shapes, pairs_text, value_text
+from mkbench.spec.sweep_file import MAX_CELLS, combinations_in, partial_shapes
+from mkbench.spec.target import knob_defaults
+
+MAX_TEXT = 10_000
+_NEXT_PAIR = re.compile(r"[,\s]\s*(?=[A-Za-z_]\w*=)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """As typed. What is empty narrows nothing."""
+
+    shapes: Sequence[str] = ()
+    lanes: Sequence[str] = ()
+    settings: Sequence[str] = ()
+    regimes: Sequence[str] = ()
+
+
+def narrowed(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+    if sum(map(len, (*choice.shapes, *choice.settings))) > MAX_TEXT:
+        raise BadInput(f"--shape and --set are over the limit of {MAX_TEXT:,} characters")
+    if choice.shapes:
+        sweep = _with_shapes(sweep, family, choice.shapes)
+    if choice.lanes:
+        sweep = with_lanes(sweep, choice.lanes, family)
+    races = sweep.baseline in sweep.variants and (not choice.lanes or len(_lanes_of(sweep)) > 1)
+    races |= bool({"both", "all"} & {*choice.lanes} - {*family.lanes})
+    for knob, text in _settings(choice.settings).items():
+        sweep = _with_knob(sweep, family, knob, text)
+    if races and sweep.baseline and sweep.baseline not in sweep.variants:
+        sweep = replace(sweep, variants=(*sweep.variants, sweep.baseline))
+    return replace(sweep, regimes=tuple(dict.fromkeys(choice.regimes)) or sweep.regimes)
+
+
+def without_a_lost_race(sweep: Sweep, choice: Choice) -> Sweep:
+    """Whoever leaves out the served cell or its baseline does not ask for their race."""
+    whole = sweep.baseline in sweep.variants and any(map(sweep.is_served, sweep.variants))
+    return (
+        sweep if whole or not (choice.lanes or choice.settings) else replace(sweep, baseline=None)
+    )
+
+
+def with_lanes(sweep: Sweep, choices: Sequence[str], family: Outline) -> Sweep:
+    """Each choice is served, both, all or a lane's name."""
+    groups = {
+        "served": [sweep.served],
+        "both": [sweep.served, *([sweep.baseline.lane] if sweep.baseline else [])],
+        "all": list(family.lanes),
+        **{lane: [lane] for lane in family.lanes},
+    }
+    if strangers := [each for each in choices if each not in groups]:
+        raise BadInput(f"--lane: {unknown('lane', strangers[0], groups)}")
+    lanes = dict.fromkeys(lane for each in choices for lane in groups[each])
+    variants = [variant for variant in sweep.variants if variant.lane in lanes]
+    variants += [Variant(lane) for lane in lanes if lane not in _lanes_of(sweep)]
+    return replace(sweep, variants=tuple(variants))
+
+
+def _lanes_of(sweep: Sweep) -> list[str]:
+    return list(dict.fromkeys(variant.lane for variant in sweep.variants))
+
+
+def _with_shapes(sweep: Sweep, family: Outline, texts: Sequence[str]) -> Sweep:
+    shapes = distinct_shapes(shape for text in texts for shape in _shapes(sweep, family, text))
+    edges = tuple(shape for shape in sweep.exact_shapes if shape in sweep.shapes)
+    return replace(sweep, shapes=shapes, exact_shapes=edges)
+
+
+def _shapes(sweep: Sweep, family: Outline, text: str) -> list[Shape]:
+    """Those of the sweep that have these values. A whole shape need not be among them."""
+    if verbatim := [shape for shape in sweep.shapes if pairs_text(shape) == text]:
+        return verbatim
+    node: Node = Scalar("--shape", 0, text.strip())
+    if "=" in text:
+        node = Pairs("--shape", 0, _pairs("--shape", text))
+    if values.is_null(node) or combinations_in(node) * len(sweep.shapes) > MAX_CELLS:
+        raise node.error("it must name some fields, with a few values each, as in m=8,n=4096")
+    found = []
+    for wanted in partial_shapes(node, family):
+        matches = [s for s in sweep.shapes if wanted.items() <= (family.defaults | s).items()]
+        missing = [n for n, field in family.fields.items() if field.required and n not in wanted]
+        if missing and not matches:
+            advice = f"to run a new one, add {', '.join(missing)}"
+            raise node.error(f"no shape of the sweep has {pairs_text(wanted)}; {advice}")
+        spelt = {name: value for name, value in family.defaults.items() if name in sweep.shapes[0]}
+        whole = spelt | wanted
+        found += matches or [{name: whole[name] for name in family.fields if name in whole}]
+    return found
+
+
+def _pairs(option: str, text: str) -> tuple[tuple[Scalar, Scalar], ...]:
+    pairs = []
+    for part in _NEXT_PAIR.split(text.strip()):
+        name, equals, value = (Scalar(option, 0, each.strip(" ,")) for each in part.partition("="))
+        if not (name.text and equals.text and value.text):
+            raise name.error(f"{part[:60]!r} is not name=value")
+        pairs.append((name, value))
+    return tuple(pairs)
+
+
+def _settings(texts: Sequence[str]) -> dict[str, Scalar]:
+    """A knob that is set twice takes both values."""
+    found: dict[str, Scalar] = {}
+    for name, value in (pair for text in texts for pair in _pairs("--set", text)):
+        before = f"{found[name.text].text}, " if name.text in found else ""
+        found[name.text] = replace(value, text=before + value.text)
+    return found
+
+
+def _with_knob(sweep: Sweep, family: Outline, typed: str, text: Scalar) -> Sweep:
+    """It is for the lanes that the sweep sets it on, or else the served one, or else any."""
+    knobs = dict.fromkeys(name for lane in _lanes_of(sweep) for name in family.lanes[lane].knobs)
+    knob = values.name_of(replace(text, text=typed), "knob", knobs)
+    having = [lane for lane in _lanes_of(sweep) if knob in family.lanes[lane].knobs]
+    swept = {variant.lane for variant in sweep.variants if knob in variant.knobs}
+    lanes = swept or ({sweep.served} if sweep.served in having else set(having))
+    variants: list[Variant] = []
+    for lane in _lanes_of(sweep):
+        own = [variant for variant in sweep.variants if variant.lane == lane]
+        variants += _set(own, family, knob, text) if lane in lanes else own
+    if len(variants) * len(sweep.shapes) * len(sweep.regimes) > MAX_CELLS:
+        raise text.error(f"the sweep is over the limit of {MAX_CELLS:,} cells")
+    return replace(sweep, variants=tuple(dict.fromkeys(variants)))
+
+
+def _set(own: list[Variant], family: Outline, knob: str, text: Scalar) -> list[Variant]:
+    """One lane's variants that have each value, or all of them given it if none has."""
+    lane = own[0].lane
+    fields, default = family.lanes[lane].knobs, knob_defaults(family, lane).get(knob)
+    if verbatim := [v for v in own if knob in v.knobs and value_text(v.knobs[knob]) == text.text]:
+        return verbatim
+
+    def given(knobs: Mapping[str, Value | None]) -> Variant:
+        return Variant(lane, {k: v for k in fields if (v := knobs.get(k)) is not None})
+
+    if text.is_null and (unset := [each for each in own if knob not in each.knobs]):
+        return unset
+    chosen = []
+    for value in values.values_of(text, fields[knob]):
+        having = [each for each in own if each.knobs.get(knob, default) == value]
+        chosen += having or [given({**each.knobs, knob: value}) for each in own]
+    return chosen
