@@ -40,6 +40,7 @@ class Buffer:
         self._front = memory[: self._guard_bytes]
         self._slots = memory[self._guard_bytes :].view(self.copies, self._pitch)
         self.data = self._slots[:, : self.nbytes]  # [copies, bytes]
+        self._start = self._slots.data_ptr()
         self.restore()
 
     def restore(self) -> None:
@@ -50,7 +51,7 @@ class Buffer:
         self._slots[:, self.nbytes :].fill_(byte)
 
     def address(self, copy: int = 0) -> int:
-        return self._slots.data_ptr() + copy % self.copies * self._pitch
+        return self._start + copy % self.copies * self._pitch
 
     def tensor(self, copy: int = 0) -> Tensor:
         elements = self.data[copy % self.copies].view(self.dtype)

@@ -1,5 +1,6 @@
 """The GPU as a device: launches, graphs, and samples between CUDA events."""
 
+import random
 import struct
 import warnings
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from mkbench.judge.health import Reading
 from mkbench.spec.steps import Launch
 
 FLUSH_L2_MULTIPLE = 4
+KEPT_GRAPHS = 16
 MAX_GATE_NS = 200_000_000
 PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
 WATCH_NS, FOREIGN_TURN_NS = (
@@ -43,7 +45,8 @@ class CudaDevice:
         self._flush: tuple[Tensor, Tensor] | None = None
         self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
         self._monitor = Monitor(gpu_uuid())
-        self._latest_graph: torch.cuda.CUDAGraph | None = None
+        self._kept_graphs: dict[int, torch.cuda.CUDAGraph] = {}
+        self._random = random.Random(0)
         self.empty_kernel = self._own(_TIMER, "empty", 1, 1)
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
@@ -57,9 +60,9 @@ class CudaDevice:
 
     def batch(self, actions: Sequence[Action]) -> Action:
         """Graphs share one pool of temporaries, or each sample would leave its own behind."""
-        graph, latest = torch.cuda.CUDAGraph(), self._latest_graph
+        graph, kept = torch.cuda.CUDAGraph(), next(iter(self._kept_graphs.values()), None)
         try:
-            graph.capture_begin(pool=latest.pool() if latest else None)
+            graph.capture_begin(pool=kept.pool() if kept else None)
             try:
                 in_order(actions)()
             finally:
@@ -68,7 +71,8 @@ class CudaDevice:
         except Exception as error:
             cause = str(error.__context__ or error).strip().partition("\n")[0]
             raise CaptureFailed(cause, escaped="unjoined" in str(error)) from error
-        self._latest_graph = graph
+        # A graph's own place in memory moves its time too. The next one lands where this frees one.
+        self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
         return graph.replay
 
     def sample_us(self, work: Work) -> float:

@@ -6,7 +6,9 @@ oversized cooperative grid with only a warning.
 
 import ctypes
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import cupy
 import torch
@@ -50,12 +52,16 @@ class Modules:
 
     def __init__(self, gpu: Gpu, stream: torch.cuda.Stream) -> None:
         self._gpu, self._stream = gpu, cu.CUstream(stream.cuda_stream)
-        self._kernels: dict[Cubin, Any] = {}
+        self._kernels: dict[tuple[str, str], Any] = {}
+        self._configs: WeakKeyDictionary[Launch, Any] = WeakKeyDictionary()
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
-        function, config = self._function(cubin), self._config(launch)
-        values = [ctypes.create_string_buffer(each, len(each)) for each in arguments]
-        pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+        if (config := self._configs.get(launch)) is None:
+            config = self._configs[launch] = self._config(launch)
+        function = self._function(cubin)
+        values = ctypes.create_string_buffer(b"".join(arguments))
+        starts = accumulate(map(len, arguments), initial=ctypes.addressof(values))
+        pointers = (ctypes.c_void_p * (len(arguments) + 1))(*starts)
 
         def run(_keep_alive: object = values) -> None:
             address = ctypes.addressof(pointers) if arguments else 0
@@ -72,12 +78,12 @@ class Modules:
         )
 
     def _function(self, cubin: Cubin) -> Any:
-        if cubin not in self._kernels:
+        if (key := (cubin.sha256, cubin.symbol)) not in self._kernels:
             kernel = cupy.RawModule(path=str(cubin.path)).get_function(cubin.symbol)
             room = self._gpu.shared_per_block - cubin.static_shared_bytes
             kernel.max_dynamic_shared_size_bytes = room
-            self._kernels[cubin] = kernel
-        return cu.CUfunction(self._kernels[cubin].kernel.ptr)
+            self._kernels[key] = kernel
+        return cu.CUfunction(self._kernels[key].kernel.ptr)
 
     def _config(self, launch: Launch) -> Any:
         config = cu.CUlaunchConfig()

@@ -25,7 +25,8 @@ class Calibration:
     resolution: float | None  # the least slowdown whose interval would exclude 1 in 95% of races
     kernel_us: float
     rounds: float  # the mean
-    seconds_per_cell: float
+    seconds_per_cell: float  # the mean
+    most_seconds: float
 
     @property
     def shortfalls(self) -> Iterator[str]:
@@ -67,6 +68,7 @@ def calibration_of(record: Record) -> Calibration | None:
         kernel_us=statistics.median(cell.median_us or 0 for cell in firsts),
         rounds=statistics.fmean(len(cell.samples_us) for cell in firsts),
         seconds_per_cell=statistics.fmean(cell.took_s or 0 for cell in firsts),
+        most_seconds=max(cell.took_s or 0 for cell in firsts),
     )
 
 

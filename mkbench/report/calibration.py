@@ -21,6 +21,5 @@ def show_calibration(out: Page, found: Calibration) -> None:
     out.table(("", "pairs", "rate", "wanted"), rows)
     least = "unknown" if found.resolution is None else f"{found.resolution:.2%}"
     out.note(f"The smallest difference that this machine resolves is {least}.")
-    out.note(
-        f"A cell took {found.seconds_per_cell:.3f} s and {found.rounds:.0f} rounds on average."
-    )
+    mean = f"{found.seconds_per_cell:.3f} s and {found.rounds:.0f} rounds on average"
+    out.note(f"A cell took {mean}, and {found.most_seconds:.3f} s at most.")

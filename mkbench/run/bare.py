@@ -31,7 +31,8 @@ def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:
         try:
             plan = make_plan(case, variant, stage.loaded.folder, stage.device.gpu)
             memory = Memory(stage.device, case, guard_bytes=0)
-            Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch).action()()
+            instance = Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
+            instance.action()()
             stage.device.synchronize()
         except Exception as error:
             raise ContextLost(classify(error, stage.loaded)[1]) from error

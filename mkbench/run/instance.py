@@ -18,9 +18,10 @@ from mkbench.device.compiler import Compiler
 from mkbench.run.case import Case
 from mkbench.run.plan import Plan, Wrong, map_args, stamps_of
 from mkbench.spec.checks import as_bytes
-from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps
+from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps, Step
 
 Outputs = dict[str, Tensor]
+_NULL = bytes(8)
 
 
 @dataclass
@@ -72,6 +73,7 @@ class Instance:
             for launch in self._kernels
             if stamped_launches and (stamps := stamps_of(launch))
         }
+        self._arguments = {launch: self._bound_arguments(launch) for launch in self._kernels}
 
     @property
     def hot(self) -> list[InputBuffer]:
@@ -139,27 +141,30 @@ class Instance:
         if damage:
             raise Wrong(damage[0])
 
-    def _buffer(self, arg: Any) -> Buffer | None:
+    def _buffer(self, arg: Any, step: Step) -> Buffer | None:
         if isinstance(arg, Tensor):
             return self.inputs[id(arg)]
+        if isinstance(arg, Stamps) and isinstance(step, Launch):
+            return self.stamps.get(step)
         return self.writable[arg.name] if isinstance(arg, Out | Scratch) else None
 
     def _call(self, call: Call, turn: int) -> Action:
         def bound(arg: Any) -> Any:
-            buffer = self._buffer(arg)
+            buffer = self._buffer(arg, call)
             return buffer.tensor(turn) if buffer else arg
 
         return partial(call.function, *map_args(bound, call.args))
 
-    def _launch(self, launch: Launch, turn: int) -> Action:
-        def address(arg: Any) -> bytes:
-            buffer = self.stamps.get(launch) if isinstance(arg, Stamps) else self._buffer(arg)
-            return struct.pack("<Q", buffer.address(turn) if buffer else 0)
+    def _bound_arguments(self, launch: Launch) -> list[bytes | Buffer]:
+        cast = zip(launch.args, self._kernels[launch].arguments, strict=True)
+        return [value or self._buffer(arg, launch) or _NULL for arg, value in cast]
 
-        kernel = self._kernels[launch]
-        cast = zip(launch.args, kernel.arguments, strict=True)
-        arguments = [address(arg) if value is None else value for arg, value in cast]
-        return self.device.launcher(launch, kernel.cubin, arguments)
+    def _launch(self, launch: Launch, turn: int) -> Action:
+        arguments = [
+            each if isinstance(each, bytes) else struct.pack("<Q", each.address(turn))
+            for each in self._arguments[launch]
+        ]
+        return self.device.launcher(launch, self._kernels[launch].cubin, arguments)
 
 
 def digest(outputs: Outputs) -> str:

@@ -1,8 +1,8 @@
-"""Takes one cell's samples, each on buffers in new places and with a new graph.
+"""Takes one cell's samples, each with its buffers in new places, and with a new graph.
 
-Where a buffer lies decides which cache slices and memory channels serve it, and so moves a time by
-a percent or more. Kept for all rounds, that would be a bias which no interval covers. Drawn anew
-for each sample, it is noise like any other.
+An address decides which cache slices and memory channels serve it, and so moves a time. Kept for
+all rounds, that would be a bias which no interval covers. Drawn anew for each sample, it is noise
+like any other.
 """
 
 from dataclasses import dataclass, field

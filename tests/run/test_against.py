@@ -69,8 +69,8 @@ def test_two_pins_race(cli, tmp_path):
     sweep.write_text(SWEEP.replace("./paced", json.dumps(dict(pin="new.config", path="k/paced"))))
     for other in ("old.config", fast):
         found = cli("sweep", sweep, "--against", other, *CPU, **cache).json
-        pins = dict(pin="new.config", against_pin="old.config")
-    assert found["run"]["git"] == dict(commit=slow, dirty=False, against=fast, **pins)
+        pins = dict(pin="new.config") | ({} if other == fast else dict(against_pin=other))
+        assert found["run"]["git"] == dict(commit=slow, dirty=False, against=fast, **pins)
         assert [row["comparison"]["word"] for row in found["served"]] == ["SLOWER"] * 2
     upstream.pin(tmp_path / "new.config", "1" * 40)
     absent = cli("sweep", sweep, *CPU, **cache)

@@ -1,11 +1,12 @@
 // The kernel that calibration races: a checksum with the outline of a split-k decode layer.
 //
-// It reads cold weights before the PDL wait, and a hot activation after it. Each block publishes
-// a partial sum and takes a ticket, and the last one adds them up. So, like a real layer, its time
-// hangs on where every one of its buffers lies.
+// It reads cold weights before the PDL wait, and a hot activation after it. Each slice of a tile
+// publishes a partial sum and takes a ticket, and the last one adds them up. So, like a real
+// layer's, its time hangs on where every one of its buffers lies.
 
 constexpr int kThreads = 256;
-constexpr int kLoads = 8;  // of 16 bytes, for each thread
+constexpr int kLoads = 8;   // of 16 bytes, for each thread
+constexpr int kSlices = 4;  // so that a tile's partial sums are one uint4
 
 __device__ __forceinline__ unsigned block_sum(unsigned value) {
   __shared__ unsigned of_warp[kThreads / 32];
@@ -27,14 +28,24 @@ __device__ __forceinline__ unsigned dawdle(unsigned value, unsigned one) {
   return value;
 }
 
+// Publishes this thread's writes, and sees those of earlier takers. It wraps, which re-arms it.
+__device__ __forceinline__ bool takes_last_ticket(unsigned* tickets) {
+  unsigned ticket;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(ticket)
+               : "l"(tickets), "n"(kSlices - 1)
+               : "memory");
+  return ticket == kSlices - 1;
+}
+
 // kLane only gives each lane a kernel of its own.
 template <int kLane, int kExtraSteps>
 __global__ void __launch_bounds__(kThreads)
     layer(const uint4* weights,  // [blocks, kLoads, kThreads]
-          const unsigned* x,     // [kThreads]
-          unsigned* partials,    // [blocks]
-          unsigned* tickets,     // [1]
-          unsigned* y,           // [1]
+          const unsigned* x,     // [kSlices]
+          unsigned* partials,    // [tiles, kSlices]
+          unsigned* tickets,     // [tiles]
+          unsigned* y,           // [tiles]
           unsigned one) {
   unsigned sum = 0;
 #pragma unroll
@@ -42,19 +53,14 @@ __global__ void __launch_bounds__(kThreads)
     const uint4 w = __ldg(weights + (blockIdx.x * kLoads + load) * kThreads + threadIdx.x);
     sum += w.x + w.y + w.z + w.w;
   }
+  sum = block_sum(sum);
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" : "+r"(sum)::"memory");
 #endif
-  sum = block_sum(sum + __ldcg(x + threadIdx.x));
-
-  bool last = false;
-  if (threadIdx.x == 0) {
-    partials[blockIdx.x] = sum;
-    __threadfence();
-    last = atomicInc(tickets, gridDim.x - 1) == gridDim.x - 1;  // which re-arms it too
-    __threadfence();
-  }
-  if (!__syncthreads_or(last)) return;
-  sum = block_sum(threadIdx.x < gridDim.x ? __ldcg(partials + threadIdx.x) : 0);
-  if (threadIdx.x == 0) *y = dawdle<kExtraSteps>(sum, one);
+  if (threadIdx.x != 0) return;
+  const int tile = blockIdx.x / kSlices;
+  partials[blockIdx.x] = sum + __ldcg(x + blockIdx.x % kSlices);
+  if (!takes_last_ticket(tickets + tile)) return;
+  const uint4 parts = __ldcg(reinterpret_cast<const uint4*>(partials) + tile);
+  y[tile] = dawdle<kExtraSteps>(parts.x + parts.y + parts.z + parts.w, one);
 }
