@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -64,3 +65,12 @@ def wait_for_text(path, process, text=""):
         assert time.monotonic() < deadline and process.poll() is None
         time.sleep(0.05)
     return path.read_text()
+
+
+def follow_the_tutorial(folder):
+    """Writes the files that it shows, and returns the arguments of its commands."""
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+    for text, name in re.findall(r"```\w+\n((?://|#) (\S+)\n.*?)```", page, re.DOTALL):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return [line.split() for line in re.findall(r"^mkbench ([^#\n]+)", page, re.MULTILINE)]

@@ -113,7 +113,7 @@ def summarise(log: str) -> str | None:
         return None
     first = " ".join(_LOCATION.sub(_place, line) for line in found[0][:3])
     places = {_place(at) for report in found for line in report for at in _LOCATION.finditer(line)}
-    others = [place for place in sorted(places) if place not in first]
+    others = [place for place in sorted(places) if f"{place} " not in f"{first} "]
     return first.removeprefix("Error: ") + (f"; also {', '.join(others[:5])}" if others else "")
 
 

@@ -1,7 +1,7 @@
 """The part of a sweep that --shape, --lane, --set and --regime ask for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mkbench.errors import BadInput, unknown
@@ -36,7 +36,8 @@ def narrowed(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         sweep = with_lanes(sweep, choice.lanes, family)
     races = sweep.baseline in sweep.variants and (not choice.lanes or len(_lanes_of(sweep)) > 1)
     races |= bool({"both", "all"} & {*choice.lanes} - {*family.lanes})
-    for knob, text in _settings(choice.settings).items():
+    knobs = dict.fromkeys(name for lane in _lanes_of(sweep) for name in family.lanes[lane].knobs)
+    for knob, text in _settings(choice.settings, knobs).items():
         sweep = _with_knob(sweep, family, knob, text)
     if races and sweep.baseline and sweep.baseline not in sweep.variants:
         sweep = replace(sweep, variants=(*sweep.variants, sweep.baseline))
@@ -109,19 +110,18 @@ def _pairs(option: str, text: str) -> tuple[tuple[Scalar, Scalar], ...]:
     return tuple(pairs)
 
 
-def _settings(texts: Sequence[str]) -> dict[str, Scalar]:
+def _settings(texts: Sequence[str], knobs: Collection[str]) -> dict[str, Scalar]:
     """A knob that is set twice takes both values."""
     found: dict[str, Scalar] = {}
     for name, value in (pair for text in texts for pair in _pairs("--set", text)):
-        before = f"{found[name.text].text}, " if name.text in found else ""
-        found[name.text] = replace(value, text=before + value.text)
+        knob = values.name_of(name, "knob", knobs)
+        before = f"{found[knob].text}, " if knob in found else ""
+        found[knob] = replace(value, text=before + value.text)
     return found
 
 
-def _with_knob(sweep: Sweep, family: Outline, typed: str, text: Scalar) -> Sweep:
+def _with_knob(sweep: Sweep, family: Outline, knob: str, text: Scalar) -> Sweep:
     """It is for the lanes that the sweep sets it on, or else the served one, or else any."""
-    knobs = dict.fromkeys(name for lane in _lanes_of(sweep) for name in family.lanes[lane].knobs)
-    knob = values.name_of(replace(text, text=typed), "knob", knobs)
     having = [lane for lane in _lanes_of(sweep) if knob in family.lanes[lane].knobs]
     swept = {variant.lane for variant in sweep.variants if knob in variant.knobs}
     lanes = swept or ({sweep.served} if sweep.served in having else set(having))

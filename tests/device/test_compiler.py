@@ -102,7 +102,14 @@ def test_errors_name_the_place(build, source, message):
 
 @pytest.mark.parametrize("arch", ["sm_80", *NOMINAL])
 def test_the_harness_kernels_compile_without_a_spill(arch):
-    jobs = [Job(PACKAGE / "device" / "timer.cu", name, arch) for name in ("gate", "touch", "tick")]
+    jobs = [
+        Job(PACKAGE / "device" / "timer.cu", name, arch)
+        for name in ("gate", "touch", "tick", "longest_gap")
+    ]
+    jobs += [
+        Job(PACKAGE / "device" / "hazards.cu", k, arch) for k in ("fill_shared", "late_producer")
+    ]
+    jobs += [Job(PACKAGE / "run" / "calibration_family" / "layer.cu", "layer<1, 30>", arch)]
     case = Case(FAMILY, "", Fixture(FAMILY.inputs), dict(nbytes=64), 0, torch.device("cpu"))
     for plan in floor_plans(case, replace(NOMINAL["sm_90a"], arch=arch)):
         jobs += plan.jobs.values()

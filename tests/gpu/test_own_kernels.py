@@ -1,11 +1,13 @@
 """The ways in which a user brings a kernel, or data."""
 
+import shlex
+
 import pytest
 import torch
 from safetensors.torch import save_file
 
 from mkbench.device.nvcc import nvcc_version
-from tests.support import FAMILIES, write_sweep
+from tests.support import FAMILIES, follow_the_tutorial, write_sweep
 
 
 def timed_lanes(result):
@@ -50,3 +52,17 @@ def test_w4a8_is_right_on_weights_from_a_file(cli, tmp_path):
     result = cli("exact", sweep, "--lane", "both", "--json")
     assert result.code == 0, result.json["problems"]
     assert all("the sweep's own data" in cell["checks"] for cell in result.json["cells"])
+
+
+def test_the_tutorial_works_as_written(cli, tmp_path):
+    if not nvcc_version():
+        pytest.skip("needs nvcc")
+    _, exact, sweep = follow_the_tutorial(tmp_path)
+    assert cli(*exact).code == 0
+    assert "(2 faster)" in cli(*sweep).last_line
+    source = tmp_path / "rmsnorm" / "rmsnorm.cu"
+    source.write_text(source.read_text().replace("__syncthreads();", ""))
+    broken = cli(*exact, "--json").json["problems"][0]
+    assert "a race" in broken["reason"] or "lacks a barrier" in broken["reason"]
+    located = cli(*shlex.split(broken["rerun"])[1:], "--sanitize", "racecheck")
+    assert "Race reported between Write access at rmsnorm.cu:14" in located.out

@@ -8,29 +8,31 @@ from torch import Tensor
 from mkbench import Call, Family, Gpu, Launch, Out, Scratch, Step, same_bits
 from mkbench.spec.family import Named
 
-BLOCKS, THREADS, WORDS_PER_THREAD = 128, 256, 32  # 4 MiB of weights, which layer.cu reads whole
+TILES, SLICES, THREADS = 32, 4, 256
+TILE_WORDS = SLICES * THREADS * 32  # 4 MiB of weights in all
 CPU_STEPS = 2000  # of a loop in Python
 
 
 def inputs(pair: int, extra: int = 0, device: str = "cuda") -> Named:
     """`pair` only makes each race a shape of its own, with its own data and its own set-up."""
-    words = BLOCKS * THREADS * WORDS_PER_THREAD if device == "cuda" else THREADS
-    weights, x = (torch.randint(-(2**31), 2**31, (n,), dtype=torch.int32) for n in (words, THREADS))
+    sizes = (TILES, TILE_WORDS if device == "cuda" else 1), (SLICES,)
+    weights, x = (torch.randint(-(2**31), 2**31, each, dtype=torch.int32) for each in sizes)
     return dict(weights=weights, x=x, extra=extra, device=device)
 
 
 def reference(weights: Tensor, x: Tensor) -> Named:
-    return dict(y=(weights.sum() + BLOCKS * x.sum()).reshape(1))
+    return dict(y=weights.sum(dim=1) + x.sum())
 
 
 def lane(index: int, gpu: Gpu, weights: Tensor, x: Tensor, extra: int, device: str) -> list[Step]:
-    steps, y = extra * index, Out("y", (1,), torch.int32)
+    steps, y = extra * index, Out("y", (TILES,), torch.int32)
     weights = weights.clone()  # as if repacked, so that the lanes share no copies
     if device == "cpu":
         return [Call(partial(_on_cpu, steps), args=(weights, x, y))]
-    scratch = Scratch("partials", (BLOCKS,), torch.int32), Scratch("tickets", (1,), torch.int32)
-    kernel, args = f"layer<{index}, {steps}>", (weights, x, *scratch, y, 1)
-    return [Launch("layer.cu", kernel, BLOCKS, THREADS, args, pdl=gpu.capability >= 90)]
+    partials = Scratch("partials", (TILES, SLICES), torch.int32)
+    args = (weights, x, partials, Scratch("tickets", (TILES,), torch.int32), y, 1)
+    kernel = f"layer<{index}, {steps}>"
+    return [Launch("layer.cu", kernel, TILES * SLICES, THREADS, args, pdl=gpu.capability >= 90)]
 
 
 def _on_cpu(steps: int, weights: Tensor, x: Tensor, y: Tensor) -> None:

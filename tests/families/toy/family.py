@@ -1,5 +1,6 @@
 """y = 2x from `Call` lanes, most of them faulty on purpose."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -82,6 +83,10 @@ def goes_wrong_when_timed(x, y, count):
     y.copy_(2 * x + (count > 15))
 
 
+def slips_once(x, y, launches=itertools.count(1)):  # noqa: B008
+    y.copy_(2 * x + 1e-5 * (next(launches) == 50))
+
+
 def raises(x, y):
     Path("/no/such/folder/data.bin").read_bytes()
 
@@ -105,7 +110,7 @@ def starts_a_child_and_hangs(x, y):
 
 PLAIN = (
     *(skips_the_last, one_nan, maximum_with_old_output, writes_past_the_end, changes_its_input),
-    *(jitters, raises, crashes, hangs_beyond_8, starts_a_child_and_hangs),
+    *(jitters, slips_once, raises, crashes, hangs_beyond_8, starts_a_child_and_hangs),
 )
 FAMILY = Family(
     shapes=[dict(n=8)],

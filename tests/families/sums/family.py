@@ -1,0 +1,66 @@
+"""Row sums from `Call` lanes, with checks that are too loose and faults that these let through."""
+
+import torch
+
+from mkbench import Call, Family, Lane, Out, close
+
+
+def inputs(rows=32, k=16384, magnitude=1.0):
+    return dict(x=torch.rand(rows, k) * magnitude, scale=1.0)
+
+
+def lane_of(summed):
+    def lane(gpu, x, scale):
+        y = Out("y", len(x), torch.float32)
+        return [Call(lambda x, y: y.copy_(summed(x) * scale), args=(x, y))]
+
+    return lane
+
+
+def right(x):
+    return x.sum(1)
+
+
+def in_bf16(x):
+    return torch.stack([part.sum(1).bfloat16() for part in x.chunk(64, 1)]).float().sum(0)
+
+
+def padding_times_zero(x):
+    return right(x) + 0 * x.as_strided((1,), (1,), x.storage_offset() + x.numel())
+
+
+def checked(**tolerance):
+    return lambda got, want, inputs: close(got["y"], want["y"], **tolerance)
+
+
+def blind_to_nan(got, want, inputs):
+    return "too far" if (got["y"] - want["y"]).abs().max() > 1e-3 * want["y"].max() else None
+
+
+def spoils_what_it_checks(got, want, inputs):
+    return close(got["y"].sub_(want["y"]), 0 * want["y"], atol=1e-3 * float(want["y"].max()))
+
+
+FAMILY = Family(
+    shapes=[dict(rows=32)],
+    inputs=inputs,
+    reference=lambda x, scale: dict(y=x.double().sum(1) * scale),
+    check=checked(rtol=1e-2),
+    adapters=dict(halves=lambda stored: dict(x=stored / 2)),
+    lanes=dict(
+        torch=lane_of(right),
+        drops_a_tail=lane_of(lambda x: right(x[:, :-32])),
+        jitters_and_drops_a_tail=Lane(
+            lane_of(lambda x: right(x[:, :-32]) * (1 + 1e-5 * torch.rand(()))), deterministic=False
+        ),
+        short_sums=lane_of(in_bf16),
+        short_sums_checked=Lane(lane_of(in_bf16), check=checked(rtol=1e-5)),
+        f16_staging=lane_of(lambda x: right(x.half().float())),
+        padding_times_zero=lane_of(padding_times_zero),
+        wide_tolerance=Lane(lane_of(right), check=checked(atol=1e-2)),
+        zeros=Lane(lane_of(lambda x: torch.zeros(len(x))), check=checked(atol=1e-2)),
+        blind_to_nan=Lane(lane_of(right), check=blind_to_nan),
+        never_complains=Lane(lane_of(right), check=lambda got, want, inputs: None),
+        spoils_what_it_checks=Lane(lane_of(right), check=spoils_what_it_checks),
+    ),
+)

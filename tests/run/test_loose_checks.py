@@ -1,0 +1,77 @@
+"""What the harness finds although the family's check does not."""
+
+import pytest
+import torch
+
+from mkbench import Family, Fixture, close
+from mkbench.run.case import Case
+from mkbench.run.vacuity import require_a_real_check
+from tests.support import mkbench, write_sweep
+
+TINY, HUGE = 5e-10, 91000
+
+
+@pytest.fixture(scope="module")
+def cells(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("loose")
+    sweep = write_sweep(folder, "sums", shapes=[dict(magnitude=[1, TINY, HUGE])])
+    found = mkbench(folder, "exact", sweep, "--lane", "all", "--device", "cpu", "--json").json
+    return {(cell["lane"], cell["shape"]["magnitude"]): cell for cell in found["cells"]}
+
+
+@pytest.mark.parametrize(
+    ("lane", "magnitude", "status", "detail"),
+    [
+        (
+            "drops_a_tail",
+            1,
+            "wrong",
+            "it drops a tail: the right answer depends on 'x' at index 16383",
+        ),
+        ("jitters_and_drops_a_tail", 1, "wrong", "it drops a tail"),
+        (
+            "short_sums_checked",
+            1,
+            "wrong",
+            "bits of 'y' are right, as if partial sums were in 16 bits",
+        ),
+        ("f16_staging", HUGE, "wrong", "overflow, as in f16 staging: input 'x' reaches 9"),
+        ("padding_times_zero", 1, "wrong", "it reads padding beyond input 'x'"),
+        ("wide_tolerance", TINY, "error", "it accepts zeros for 'y', whose true values reach 4.1"),
+        ("zeros", TINY, "error", "the check is vacuous"),
+        ("blind_to_nan", 1, "error", "the check is vacuous on other random data: it accepts a NaN"),
+        ("never_complains", 1, "error", "the check is vacuous"),
+    ],
+)
+def test_it_is_caught_and_named(cells, lane, magnitude, status, detail):
+    assert cells[lane, magnitude]["status"] == status
+    assert detail in cells[lane, magnitude]["detail"]
+
+
+def test_right_lanes_pass_even_where_a_loud_tail_overflows(cells):
+    right = [("torch", each) for each in (1, TINY, HUGE)]
+    right += [(lane, 1) for lane in ("f16_staging", "wide_tolerance", "spoils_what_it_checks")]
+    assert [cells[each]["detail"] for each in right] == [None] * len(right)
+    assert "warnings" not in cells["torch", 1]
+
+
+def test_short_sums_that_the_check_allows_get_a_warning(cells):
+    assert cells["short_sums", 1]["status"] == "ok"
+    assert "as after 16-bit sums" in cells["short_sums", 1]["warnings"][0]
+
+
+def test_one_small_output_that_lies_near_zero_by_chance_is_not_vacuous():
+    family = Family(
+        shapes=[{}],
+        inputs=lambda: dict(x=torch.randn(1)),
+        reference=lambda x: dict(y=x),
+        check=lambda got, want, _: close(got["y"], want["y"], atol=0.05),
+        lanes=dict(any=lambda gpu: []),
+    )
+    cases = [
+        Case(family, "", Fixture(family.inputs), {}, s, torch.device("cpu")) for s in range(200)
+    ]
+    unlucky = [case for case in cases if case.inputs["x"].abs() < 0.05]
+    for case in unlucky:
+        require_a_real_check(case, family.lane("any"), dict(y=case.inputs["x"]))
+    assert unlucky and all(case.tested_checks for case in unlucky)

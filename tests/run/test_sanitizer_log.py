@@ -1,0 +1,57 @@
+import pytest
+
+from mkbench.errors import CannotJudge
+from mkbench.run.sanitizer import summarise
+
+
+def log(*lines):
+    return "".join(f"========= {line}\n" for line in ("COMPUTE-SANITIZER", *lines))
+
+
+def write_at(line, thread):
+    return (
+        "Invalid __global__ write of size 4 bytes",
+        f"    at ns::k<4>(const float *, int)+0x1a0 in /a folder/k.cu:{line}",
+        f"    by thread ({thread},0,0) in block (1,0,0)",
+        "    Access to 0x7f00 is out of bounds",
+        "",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        ("", None),
+        (log("ERROR SUMMARY: 0 errors"), None),
+        (log("RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"), None),
+        (
+            log(*write_at(19, 0), *write_at(19, 1), *write_at(1, 0), "ERROR SUMMARY: 3 errors"),
+            "Invalid __global__ write of size 4 bytes at k.cu:19 by thread (0,0,0) in block (1,0,0)"
+            "; also at k.cu:1",
+        ),
+        (
+            log(
+                "Error: Race reported between Write access at racy(float *)+0x90",
+                "    and Read access at racy(float *)+0xb0 [256 hazards]",
+            ),
+            "Race reported between Write access at racy and Read access at racy [256 hazards]",
+        ),
+    ],
+)
+def test_a_log_becomes_one_line(text, summary):
+    assert summarise(text) == summary
+
+
+def test_a_tool_that_cannot_work_is_no_pass():
+    with pytest.raises(CannotJudge, match="Device not supported"):
+        summarise(log("Error: Device not supported.", "", "ERROR SUMMARY: 1 error"))
+
+
+@pytest.mark.parametrize("words", [["--sanitize", "ksr"], ["ksr", "--sanitize", "racecheck"]])
+def test_the_option_may_stand_alone_and_needs_a_gpu(cli, words):
+    refused = cli("exact", *words, "--device", "cpu")
+    assert refused.code == 2 and "does not go with --device cpu" in refused.err
+
+
+def test_a_misspelt_tool_is_not_taken_for_a_target(cli):
+    assert "is not one of 'memcheck'" in cli("exact", "--sanitize", "racechek").err
