@@ -32,7 +32,6 @@ class Work:
     cold: bool  # whether L2 is flushed first
     hot: Sequence[Buffer] = ()  # read into L2 again after the flush
     gate_ns: int = 200_000  # grows until it covers the time that `run` takes to queue
-    warmed: bool = False  # a graph's first replay also uploads it
 
 
 class Device(Protocol):

@@ -57,6 +57,11 @@ class Buffer:
         elements = self.data[copy % self.copies].view(self.dtype)
         return elements.as_strided(self.shape, self.strides)
 
+    def damage_flags(self) -> list[Tensor]:
+        """A few bools on the device, of which any means damage. Nothing waits for them."""
+        guards = (self._front, self._slots[:, self.nbytes :])
+        return [guard.min() != _GUARD for guard in guards if guard.numel()]
+
     def broken_guard(self) -> str | None:
         """Which end was written, if any. The guards are mended, for the next lane's sake."""
         for end, guard in (("before", self._front), ("past", self._slots[:, self.nbytes :])):
@@ -69,14 +74,16 @@ class Buffer:
 class InputBuffer(Buffer):
     def __init__(self, source: Tensor, device: torch.device, copies: int, guard_bytes: int) -> None:
         self.source = source  # kept alive, since buffers are shared by its identity
-        span = source.detach().as_strided((span_bytes(source) // source.element_size(),), (1,))
-        self.values = span.view(torch.uint8).to(device)
+        self.values = _span(source).view(torch.uint8).to(device)
         super().__init__(source, device, copies, guard_bytes)
 
     def restore(self) -> None:
         super().restore()
         data, values = self._widest()
         data.copy_(values)
+
+    def damage_flags(self) -> list[Tensor]:
+        return [*super().damage_flags(), torch.ne(*self._widest()).any()]
 
     def was_changed(self) -> bool:
         """The values are put back, for the next lane's sake."""
@@ -99,6 +106,15 @@ def span_bytes(tensor: Tensor) -> int:
         return 0
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
     return (last + 1) * tensor.element_size()
+
+
+def _span(tensor: Tensor) -> Tensor:
+    return tensor.detach().as_strided((span_bytes(tensor) // tensor.element_size(),), (1,))
+
+
+def clone_with_gaps(tensor: Tensor) -> Tensor:
+    """Unlike Tensor.clone, it keeps any strides."""
+    return _span(tensor).clone().as_strided(tensor.shape, tensor.stride())
 
 
 def layout(shape: Sequence[int], dtype: torch.dtype) -> Tensor:

@@ -75,11 +75,12 @@ class CudaDevice:
         self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
         return graph.replay
 
+    def release_graphs(self) -> None:
+        """With them goes their pool, which nothing else can allocate from."""
+        self._kept_graphs.clear()
+
     def sample_us(self, work: Work) -> float:
         start, end = self._events
-        if not work.warmed:
-            work.run()
-            work.warmed = True
         while work.gate_ns <= MAX_GATE_NS:
             self._prepare_cache(work)
             if self._behind_gate(work.run, work.gate_ns):

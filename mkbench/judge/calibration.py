@@ -37,6 +37,15 @@ class Calibration:
         if self.detected < LEAST_DETECTED * self.planted:
             yield f"only {self.detected} of {self.planted} planted slowdowns were found"
 
+    @property
+    def flaw(self) -> str | None:
+        """Why these rates would prove too little, however good they are."""
+        if self.identical * MOST_FALSE_ALARMS < 1:
+            return f"{self.identical} pairs are too few to show a rate of {MOST_FALSE_ALARMS:.0%}"
+        if not 1.5 * self.threshold <= self.slowdown <= 2.5 * self.threshold:
+            return f"the planted slowdown came out at {self.slowdown:.1%}, not twice the threshold"
+        return None
+
 
 def calibration_of(record: Record) -> Calibration | None:
     """None until there is a pair of each kind. Each pair is judged as a sweep of its own."""

@@ -99,6 +99,8 @@ def _judge_calibration(record: Record) -> Verdict:
         return Verdict(*worst_of(problems), problems=tuple(problems))
     if record.run.device == "cpu":
         return Verdict(CPU_ONLY, "these rates are the wall clock's, and say nothing of a GPU")
+    if found.flaw:
+        return Verdict(NOT_JUDGED, found.flaw)
     at = f"at a threshold of {found.threshold:.1%}"
     if shortfalls := [*found.shortfalls]:
         return Verdict(NOT_JUDGED, f"{at}, {first_of(shortfalls)}; use a larger one here")

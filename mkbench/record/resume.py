@@ -37,6 +37,8 @@ def what_stays(path: Path, old: Record, new: Run) -> Record:
         for key in map(shape_key, new.sweep.own_shapes)
         if all((key, v, regime) in present for v in new.variants for regime in new.regimes)
     }
+    if new.sweep.sanitize and not old.complete and len(whole) == len(new.sweep.own_shapes):
+        whole = set()  # only a finding that came too late for its cell leaves a record so
     failed = {
         cell.key[:2]
         for cell in old.cells

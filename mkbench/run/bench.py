@@ -124,6 +124,8 @@ class Bench:
     def measure(self, command: str, sweep: Sweep, shape: Shape, variants: list[Variant]) -> None:
         """Tells the parent each cell as soon as it is final."""
         stage = self._stage(sweep, shape, sweep.regimes if command == "sweep" else (None,))
+        if self._cuda:
+            self._cuda.release_graphs()
         trials = [Trial(v, self._loaded.family.lane(v.lane)) for v in variants if v.lane != FLOOR]
         floors = [Trial(v, floor.FAMILY.lane(FLOOR)) for v in variants if v.lane == FLOOR]
         case = check_shape(stage, trials, sweep.repeat or CHECKED_LAUNCHES[command])

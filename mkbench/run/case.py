@@ -17,6 +17,10 @@ from mkbench.spec.family import Check, Family, Fixture, Lane, Named, call_with
 from mkbench.spec.sweep import DataFile, Shape
 
 
+class InputsChanged(Exception):
+    """All lanes share them, so the others need a fresh start."""
+
+
 class Case:
     def __init__(
         self, family: Family, name: str, fixture: Fixture, shape: Shape, seed: int, on: torch.device
@@ -91,7 +95,7 @@ class Case:
     def require_unchanged(self, by: str) -> None:
         versions, self._versions = self._versions, self._current_versions()
         if changed := [name for name in versions if versions[name] != self._versions[name]]:
-            raise ValueError(f"{by} changed input {changed[0]!r} in place")
+            raise InputsChanged(f"{by} changed input {changed[0]!r} in place")
 
     def _take(self, inputs: Named) -> None:
         self.inputs = inputs

@@ -30,10 +30,7 @@ def diagnose(instance: Instance, lane: Lane, run: Action, got: Outputs, used: Po
         *(suspect.stale_scratch, suspect.race, suspect.shared_memory, suspect.old_outputs),
         *(suspect.padding, suspect.overflow, suspect.tail, suspect.not_a_number, suspect.rounding),
     )
-    cause = next(filter(None, (experiment() for experiment in experiments)), None)
-    for buffer in instance.inputs.values():  # other lanes share them
-        buffer.restore()
-    return cause
+    return next(filter(None, (experiment() for experiment in experiments)), None)
 
 
 def precision_warning(got: Outputs, want: Named) -> str | None:

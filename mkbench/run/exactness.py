@@ -48,7 +48,11 @@ def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last
 
     with stage.attempt(doing, trial):
         instance = Instance(trial.plan, stage.compiler, memory, trial.scratch)
-        got = verify(instance, lane, instance.action(), launches, announce)
+        instance.restore_inputs()  # which a lane that failed may have left in any state
+        try:
+            got = verify(instance, lane, instance.action(), launches, announce)
+        finally:
+            case.require_unchanged(by="the lane or the check")
         stage.tell(Working(f"testing the check on {case.name}", trial.variant, patient=True))
         vacuity.require_a_real_check(case, lane, got)
         trial.checks.append(case.name)
@@ -63,7 +67,7 @@ def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last
             raise Wrong(tail)
     if stage.cuda and not trial.settled:
         with stage.attempt("checking it among other launches", trial):
-            trial.checks += hazards.check_all(stage.cuda, instance, lane, got)
+            hazards.check_all(stage.cuda, trial, instance, got)
 
 
 def compile_all(stage: Stage, jobs: Iterable[Job]) -> None:

@@ -1,6 +1,6 @@
 """Checks a lane that is right by itself for faults that show only among other launches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -10,6 +10,7 @@ from mkbench.device.base import Action, in_order
 from mkbench.device.buffers import Buffer
 from mkbench.run.instance import Instance, Outputs
 from mkbench.run.plan import Wrong
+from mkbench.run.trial import Trial
 from mkbench.spec.family import Lane
 from mkbench.spec.steps import Call, Launch
 
@@ -19,18 +20,21 @@ if TYPE_CHECKING:
 GATES_NS = (500_000, 5_000_000, 50_000_000)  # the host must queue two launches in one of these
 
 
-def check_all(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) -> Iterator[str]:
-    """Raises Wrong, or yields the names of the checks that applied. `right` has passed."""
-    steps = instance.plan.steps
+def check_all(cuda: "CudaDevice", trial: Trial, instance: Instance, right: Outputs) -> None:
+    """Raises Wrong, or notes the checks that applied. `right` has passed."""
+    steps, lane = instance.plan.steps, trial.lane
     if any(isinstance(step, Call) for step in steps):
         _replay(cuda, instance, lane, right)
-        yield "a graph's replay"
+        trial.checks.append("a graph's replay")
+    if cuda.gpu.capability < 90:
+        return
     # A Call may launch with PDL as well, and does not say.
     early = [i for i, step in enumerate(steps) if not isinstance(step, Launch) or step.pdl]
-    if cuda.gpu.capability >= 90:
-        tested = [_behind_late_producer(cuda, instance, lane, right, index) for index in early]
-        if tested and all(tested):
-            yield "a late producer"
+    tested = [_behind_late_producer(cuda, instance, lane, right, index) for index in early]
+    if isinstance(steps[0], Launch) and steps[0].pdl and not instance.hot:
+        trial.warnings.append("it takes no `hot` input, so no read before its PDL wait was tested")
+    if tested and all(tested):
+        trial.checks.append("a late producer")
 
 
 def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) -> None:
@@ -38,12 +42,9 @@ def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) 
     for buffer in instance.inputs.values():
         buffer.data.zero_()
     cuda.synchronize()
-    try:
-        replay = cuda.batch([instance.action()])
-        cuda.synchronize()
-    finally:
-        for buffer in instance.inputs.values():
-            buffer.restore()
+    replay = cuda.batch([instance.action()])
+    cuda.synchronize()
+    instance.restore_inputs()
     if fault := instance.case.fault_after(lane, instance.launch(replay), right):
         cause = "its work escapes to another stream or to the host, where no graph or timer sees it"
         raise Wrong(f"{cause}; in a graph's replay, {fault}")
@@ -54,7 +55,7 @@ def _behind_late_producer(
 ) -> bool:
     """What step `index` may take from the launch before it arrives only after a long delay.
 
-    Returns whether the host was quick enough for that to be a test.
+    Returns whether that was a test: there is such a thing, and the host was quick enough.
     """
     steps = instance.steps()
     for gate_ns in GATES_NS:
@@ -77,7 +78,7 @@ def _behind_late_producer(
         if names := [name for name in before if not torch.equal(before[name], during[name])]:
             raise Wrong(f"{step} writes {names[0]!r} before its PDL wait")
         if in_time:
-            return True
+            return bool(late)
     return False
 
 
@@ -90,6 +91,8 @@ def _blanked(instance: Instance) -> list[tuple[Tensor, Tensor]]:
 
 def _written_by(instance: Instance, steps: Sequence[Action]) -> list[tuple[Tensor, Tensor]]:
     """Runs the steps, and takes back what the last one wrote."""
+    for buffer in instance.scratch.values():  # or it would hold the right values already
+        buffer.data.zero_()
     in_order(steps[:-1])()
     before: dict[Buffer, Tensor] = {b: b.data[0].clone() for b in instance.writable.values()}
     steps[-1]()

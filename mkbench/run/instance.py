@@ -98,6 +98,10 @@ class Instance:
         for buffer in self.outs.values():
             poison(buffer, kind)
 
+    def restore_inputs(self) -> None:
+        for buffer in self.inputs.values():
+            buffer.restore()
+
     def outputs(self) -> Outputs:
         return {
             name: each.tensor().to(self.case.home, copy=True) for name, each in self.outs.items()
@@ -131,6 +135,10 @@ class Instance:
 
     def require_no_damage(self) -> None:
         """Looks at every buffer before it raises, since looking also mends what lanes share."""
+        buffers = (*self.inputs.values(), *self.writable.values(), *self.stamps.values())
+        flags = [flag for buffer in buffers for flag in buffer.damage_flags()]
+        if not (flags and torch.stack(flags).any()):
+            return
         inputs = [(self.case.name_of(each.source), each) for each in self.inputs.values()]
         others = [(repr(name), buffer) for name, buffer in self.writable.items()]
         others += [("the stamps", buffer) for buffer in self.stamps.values()]
@@ -138,8 +146,7 @@ class Instance:
         for name, buffer in (*inputs, *others):
             if where := buffer.broken_guard():
                 damage.append(f"it wrote {where} of {name}")
-        if damage:
-            raise Wrong(damage[0])
+        raise Wrong(damage[0])
 
     def _buffer(self, arg: Any, step: Step) -> Buffer | None:
         if isinstance(arg, Tensor):

@@ -10,14 +10,14 @@ from mkbench.judge.verdict import count, once_each
 from mkbench.pins.git import TIMEOUT_S
 from mkbench.record.reader import read_record
 from mkbench.record.resume import what_stays
-from mkbench.record.types import Cell, Record, Run, StampReading
+from mkbench.record.types import Cell, Record
 from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.run.client import Deadlines
 from mkbench.run.host import Host
 from mkbench.run.lock import GpuLock
 from mkbench.run.messages import Card
 from mkbench.run.runner import Progress, build_first, listener, measure_shape, open_run
-from mkbench.run.sanitizer import Sanitizer
+from mkbench.run.sanitizer import Sanitizer, sanitized
 from mkbench.run.source import fetched, require_unchanged
 from mkbench.spec.narrow import with_lanes
 from mkbench.spec.outline import Outline
@@ -107,27 +107,15 @@ def _refuse_if_broken(writer: RecordWriter, broken: list[Cell]) -> None:
 
 def _measure_shapes(host: Host, writer: RecordWriter, progress: Progress) -> None:
     """All cells that the writer does not have yet."""
-    run: Run = writer.run
+    run = writer.run
     written = {item.key[:2] for item in writer.items}
     with ExitStack() as stack:
         sanitizers = [stack.enter_context(Sanitizer(host, run, t)) for t in run.sweep.sanitize]
-        held: list[Cell] = []
-
-        def keep(item: Cell | StampReading) -> None:
-            if sanitizers and isinstance(item, Cell):
-                held.append(item)
-            else:
-                writer.add(item)
-
         for done, shape in enumerate(run.sweep.own_shapes):
             show = listener(progress, run.sweep, done)
             left = [each for each in run.variants if (shape_key(shape), each) not in written]
-            measure_shape(host, run, shape, left, keep, show)
-            while held:
-                cell = held.pop(0)
-                for sanitizer in sanitizers:
-                    cell = sanitizer.examine(cell, show)
-                writer.add(cell)
+            with sanitized(sanitizers, writer.add, show) as keep:
+                measure_shape(host, run, shape, left, keep, show)
         for sanitizer in sanitizers:
             sanitizer.finish()
 

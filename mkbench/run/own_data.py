@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mkbench.device.buffers import clone_with_gaps
 from mkbench.errors import unknown
 from mkbench.formats.tensor_files import read_tensor
 from mkbench.spec.checks import as_bytes
@@ -73,7 +74,7 @@ def _fitted(given: Any, drawn: Any, name: str, *, crop: bool) -> Any:
         hint = "; try `transpose: on`" if fits_across else ""
         hint = hint or ("; try `crop: on`" if covers and given.shape != drawn.shape else "")
         raise ValueError(f"{name} is {_kind_of(drawn)}, and the data is {_kind_of(given)}{hint}")
-    fitted = torch.empty_like(drawn).copy_(given)
+    fitted = clone_with_gaps(drawn).copy_(given)
     if given.dtype != drawn.dtype and _is_mangled(given, fitted):
         raise ValueError(f"{name} is {drawn.dtype}, which cannot hold the data's values")
     return fitted

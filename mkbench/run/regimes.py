@@ -29,6 +29,7 @@ def launches_for(device: Device, regime: str, copies: int, action: Action) -> in
         return 1 if regime == "single" else 2
     if device.kind == "cpu":
         return CPU_CHAIN_LAUNCHES
+    action()  # a first launch may load or compile
     once_us = device.sample_us(Work(action, 1, cold=False))
     if once_us > SLOW_US:
         return max(2, math.ceil(SLOW_CHAIN_US / once_us))

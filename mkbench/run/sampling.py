@@ -30,11 +30,13 @@ class Sampler:
     _right: Outputs = field(default_factory=dict)  # on the device, where comparing is quick
 
     def sample_us(self, *, thorough: bool = False) -> float:
-        """A deterministic lane's output is checked every time; all else only when `thorough`."""
+        """All is checked every time, but a non-deterministic output only when `thorough`."""
         instance, lane = self.instance, self.trial.lane
         with instance.scattered(self.arena):
             work = work_of(instance, self.regime, self.launches)
             work.gate_ns = self._gate_ns
+            if self.regime == "chain" and instance.device.kind == "cuda":
+                work.run()  # a graph's first replay also uploads it
             instance.poison()
             sample = instance.device.sample_us(work)
             self._gate_ns = work.gate_ns
@@ -43,6 +45,8 @@ class Sampler:
                 right = {name: each.to(instance.case.home) for name, each in self._right.items()}
                 require_right(instance, lane, work.run, instance.outputs(), right, Poison.NAN)
                 self._right = self._right or {name: each.clone() for name, each in got.items()}
+            else:
+                instance.require_no_damage()
         return sample
 
 

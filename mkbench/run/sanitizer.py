@@ -6,16 +6,17 @@ After any finding that worker is replaced, so whatever the log holds is of the c
 import os
 import re
 import shutil
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mkbench.errors import CannotJudge
-from mkbench.record.types import Cell, Run
+from mkbench.record.types import FAILURES, Cell, Run
 from mkbench.run.client import WorkerLost
 from mkbench.run.host import Host
-from mkbench.run.runner import Listen
+from mkbench.run.runner import Keep, Listen
 
 MAX_REPORTS = 20  # one bad line of a kernel is reported once for each thread
 _LOG_BYTES = 1 << 20
@@ -99,6 +100,24 @@ class Sanitizer:
             return None
         with self._log.open(errors="replace") as log:
             return summarise(log.read(_LOG_BYTES))
+
+
+@contextmanager
+def sanitized(sanitizers: Sequence[Sanitizer], keep: Keep, show: Listen) -> Iterator[Keep]:
+    """Holds cells back until the tools have seen them. If that is cut short, failures are kept."""
+    held: list[Cell] = []
+    try:
+        yield (
+            lambda item: held.append(item) if sanitizers and isinstance(item, Cell) else keep(item)
+        )
+        while held:
+            for sanitizer in sanitizers:
+                held[0] = sanitizer.examine(held[0], show)
+            keep(held.pop(0))
+    finally:
+        for cell in held:
+            if cell.status in FAILURES:
+                keep(cell)
 
 
 def summarise(log: str) -> str | None:

@@ -1,8 +1,9 @@
 """Finds a dropped tail, which a tolerance hides: 32 terms of 16384 are 0.2% of their sum.
 
-The last slice of an input, along one axis, is made as loud as the whole axis. A lane fails only if
-its output stays as it was, and its own check refuses that for the changed inputs. So overflow or
-lost precision on such odd data is never held against it.
+The last slice of an input, along one axis, is made as loud as the whole axis, and for contrast the
+first. A lane answers only for elements that do not move at all when its own check says that they
+must. So overflow or lost precision on such odd data is never held against it, and nor is an input
+that it does not read.
 """
 
 from collections.abc import Iterator
@@ -10,10 +11,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from mkbench.device.buffers import clone_with_gaps
 from mkbench.run.case import Case
 from mkbench.run.instance import Instance, Memory, Outputs
 from mkbench.run.plan import make_plan
-from mkbench.spec.checks import differing
+from mkbench.spec.checks import other_bits
 from mkbench.spec.family import Lane
 
 MAX_PROBES = 16
@@ -41,17 +43,37 @@ def _axes(case: Case) -> Iterator[tuple[str, int]]:
 
 
 def _is_deaf(instance: Instance, lane: Lane, got: Outputs, name: str, axis: int) -> bool:
-    case, old = instance.case, instance.plan
-    loud = case.with_input(name, _with_loud_tail(case.inputs[name], axis))
+    def moved(outputs: Outputs) -> dict[str, Tensor]:
+        if lane.deterministic:
+            return {key: other_bits(got[key], outputs[key]) for key in got}
+        refused = instance.case.fault(lane, outputs) is not None
+        return {key: torch.full_like(got[key], refused, dtype=torch.bool) for key in got}
+
+    loud, heard = _launch_loud(instance, name, axis, -1)
+    by_tail = moved(heard)
+    twice = 2 * _count(by_tail)
+    if twice >= sum(each.numel() for each in got.values()):
+        return False
+    if twice >= _count(moved(_launch_loud(instance, name, axis, 0)[1])):
+        return False
+    # Only now is a reference worth its cost. What did move is taken to be right.
+    if twice:
+        right = {key: loud.want(lane)[key].to(each.dtype) for key, each in heard.items()}
+        if loud.fault(lane, right):
+            return False
+        heard = {key: right[key].where(by_tail[key], each) for key, each in heard.items()}
+    return loud.fault(lane, heard) is not None
+
+
+def _count(masks: dict[str, Tensor]) -> int:
+    return sum(int(mask.sum()) for mask in masks.values())
+
+
+def _launch_loud(instance: Instance, name: str, axis: int, index: int) -> tuple[Case, Outputs]:
+    tensor, old = clone_with_gaps(instance.case.inputs[name]), instance.plan
+    peak = float(tensor.abs().nan_to_num(0, 0).max()) or 1.0
+    tensor.select(axis, index).fill_(min(peak * tensor.shape[axis], torch.finfo(tensor.dtype).max))
+    loud = instance.case.with_input(name, tensor)
     plan = make_plan(loud, old.variant, old.folder, old.gpu)
     probe = Instance(plan, instance.compiler, Memory(instance.device, loud), {})
-    heard = probe.launch(probe.action())
-    unmoved = not differing(got, heard) if lane.deterministic else not case.fault(lane, heard)
-    return unmoved and loud.fault(lane, heard) is not None
-
-
-def _with_loud_tail(tensor: Tensor, axis: int) -> Tensor:
-    loud = tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor.detach())
-    peak = float(loud.abs().nan_to_num(0, 0).max()) or 1.0
-    loud.select(axis, -1).fill_(min(peak * tensor.shape[axis], torch.finfo(tensor.dtype).max))
-    return loud
+    return loud, probe.launch(probe.action())

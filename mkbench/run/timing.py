@@ -39,6 +39,7 @@ def time_shape(stage: Stage, trials: list[Trial], case: Case) -> None:
                 cells += samplers_for(stage, trial, trial.plan, memory, arena)
     watch = _run_rounds(stage, cells)
     health = watch.health()
+    _round(stage, [cell for cell in cells if not cell.trial.lane.deterministic], thorough=True)
     for result in _results(stage, cells):
         stage.tell(replace(result, health=health, disturbed=watch.disturbed))
 
@@ -72,10 +73,10 @@ def _run_rounds(stage: Stage, cells: list[Sampler]) -> Watch:
     least = least_rounds(comparisons_in(stage.sweep)) if not alone else LONE_CPU_ROUNDS
     orders, watch = balanced_orders(cells, stage.sweep.seed), Watch(stage.device, deadline)
     for rounds in range(1, LOOKS[-1] + 1):
-        order, thorough = next(orders), rounds == least or rounds in LOOKS
-        samples = _round(stage, order, thorough)
+        order = next(orders)
+        samples = _round(stage, order)
         while watch.asks_for_a_repeat():
-            samples = _round(stage, order, thorough)
+            samples = _round(stage, order)
         for cell, sample in samples.items():
             cell.samples.append(round(sample, 4))
         if rounds in LOOKS and is_clear(stage.sweep, _results(stage, cells)):
@@ -85,7 +86,7 @@ def _run_rounds(stage: Stage, cells: list[Sampler]) -> Watch:
     return watch
 
 
-def _round(stage: Stage, order: list[Sampler], thorough: bool) -> dict[Sampler, float]:
+def _round(stage: Stage, order: list[Sampler], *, thorough: bool = False) -> dict[Sampler, float]:
     samples = {}
     for cell in order:
         if not cell.trial.settled:

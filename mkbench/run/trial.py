@@ -11,6 +11,7 @@ from mkbench.device.compiler import CompileError, Compiler
 from mkbench.device.signature import ArgumentError
 from mkbench.errors import MkbenchError
 from mkbench.record.types import Cell
+from mkbench.run.case import InputsChanged
 from mkbench.run.messages import Working
 from mkbench.run.plan import BadLane, Plan, Wrong
 from mkbench.run.vacuity import Vacuous
@@ -26,7 +27,7 @@ UNBUILDABLE = (BadLane, CompileError, ArgumentError)
 
 
 class ContextLost(BaseException):
-    """CUDA's error is sticky, so only a new process can go on."""
+    """CUDA's error is sticky, or what lanes share is spoilt, so only a new process can go on."""
 
 
 @dataclass(eq=False)
@@ -92,7 +93,7 @@ class Stage:
                 raise ContextLost(str(sticky).partition("\n")[0]) from error
             for trial in trials:
                 self.settle(trial, status, detail if status != "wrong" else f"{doing}: {detail}")
-            if isinstance(error, CaptureFailed):
+            if isinstance(error, CaptureFailed | InputsChanged):
                 raise ContextLost(detail) from error
 
 
@@ -106,7 +107,7 @@ def classify(error: BaseException, loaded: Loaded) -> tuple[str, str]:
         if error.escaped:
             return "wrong", "its work escapes to another stream, which it never joins again"
         return "error", f"it cannot be captured in a CUDA graph: {error}"
-    if isinstance(error, (*UNBUILDABLE, Vacuous)):
+    if isinstance(error, (*UNBUILDABLE, Vacuous, InputsChanged)):
         return "error", str(error)
     return "error", explain(error, loaded.folder)
 

@@ -82,3 +82,11 @@ def test_the_command_races_real_lanes_and_its_record_shows_again(cli):
     assert 0.15 < found["slowdown"] < 0.8
     shown = cli("show", "r.jsonl").out
     assert "false alarms" in shown and "The smallest difference that this machine resolves" in shown
+
+
+def test_too_few_pairs_or_too_large_a_slowdown_prove_nothing():
+    record = simulate()
+    few = replace(record.run, sweep=replace(SWEEP, shapes=SWEEP.shapes[:40]))
+    assert "30 pairs are too few" in judge(Record(few, record.cells[:80])).reason
+    strict = replace(record.run, sweep=replace(SWEEP, threshold=0.005))
+    assert "not twice the threshold" in judge(replace(record, run=strict)).reason

@@ -19,6 +19,7 @@ EXPECTED = {
     "keeps_its_first_answer": ("wrong", "checking random data: scratch 'kept' is not re-armed"),
     "jitters": ("wrong", "a race: 10 launches on the same inputs gave 10 hashes"),
     "goes_wrong_when_timed": ("wrong", "timing in chain: scratch 'count' is not re-armed"),
+    "strays_once_when_timed": ("wrong", "timing in chain: it wrote past the end"),
     "clamps": ("wrong", "ksr=8 was asked for, and the lane planned ksr=4"),
     "raises": ("error", "FileNotFoundError"),
     "admits_jitter": ("ok", None),

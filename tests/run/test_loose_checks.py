@@ -28,6 +28,9 @@ def cells(tmp_path_factory):
             "wrong",
             "it drops a tail: the right answer depends on 'x' at index 16383",
         ),
+        ("shares_drop_a_tail", 1, "wrong", "it drops a tail"),
+        ("spoils_and_raises", 1, "error", "too late"),
+        ("changes_the_original", 1, "error", "the lane or the check changed input 'x' in place"),
         ("jitters_and_drops_a_tail", 1, "wrong", "it drops a tail"),
         (
             "short_sums_checked",
@@ -51,6 +54,7 @@ def test_it_is_caught_and_named(cells, lane, magnitude, status, detail):
 def test_right_lanes_pass_even_where_a_loud_tail_overflows(cells):
     right = [("torch", each) for each in (1, TINY, HUGE)]
     right += [(lane, 1) for lane in ("f16_staging", "wide_tolerance", "spoils_what_it_checks")]
+    right += [("shares", 1), ("needs_no_twin", 1)]
     assert [cells[each]["detail"] for each in right] == [None] * len(right)
     assert "warnings" not in cells["torch", 1]
 

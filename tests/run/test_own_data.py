@@ -1,6 +1,7 @@
 """Inputs from .safetensors and .npy files."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -128,3 +129,9 @@ def test_a_run_checks_and_times_on_the_data_and_records_which(cli, tmp_path):
     np.save(tmp_path / "x.npy", X[:2].numpy())
     refused = cli("sweep", sweep)  # before the lack of a GPU is noticed
     assert refused.code == 2 and "at shape 3:4, x is float32 [3, 4]" in refused.err
+
+
+def test_the_data_takes_the_strides_that_the_lanes_expect(read):
+    padded = replace(SUMS, inputs=lambda rows, k: dict(x=torch.rand(rows, k + 8)[:, :k]))
+    x = read("x: x.npy", padded)["x"]
+    assert torch.equal(x, X) and x.stride() == (12, 1)

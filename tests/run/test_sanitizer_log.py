@@ -1,7 +1,13 @@
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 from mkbench.errors import CannotJudge
-from mkbench.run.sanitizer import summarise
+from mkbench.record.resume import what_stays
+from mkbench.record.types import Cell, Record, Run
+from mkbench.run.sanitizer import sanitized, summarise
+from mkbench.spec.sweep import Sweep, Variant
 
 
 def log(*lines):
@@ -55,3 +61,25 @@ def test_the_option_may_stand_alone_and_needs_a_gpu(cli, words):
 
 def test_a_misspelt_tool_is_not_taken_for_a_target(cli):
     assert "is not one of 'memcheck'" in cli("exact", "--sanitize", "racechek").err
+
+
+def test_failures_outlast_a_run_that_is_cut_short_and_unexamined_cells_do_not():
+    class Broken:
+        def examine(self, cell, show):
+            raise CannotJudge("it cannot work here")
+
+    cells = [
+        Cell(family="f", shape={}, lane=each, status=each) for each in ("wrong", "ok", "fault")
+    ]
+    kept = []
+    with pytest.raises(CannotJudge), sanitized([Broken()], kept.append, print) as keep:
+        for cell in cells:
+            keep(cell)
+    assert kept == cells[::2]
+
+
+def test_a_resume_does_not_wash_out_a_finding_that_came_late():
+    sweep = Sweep(name="f", family="f", shapes=({},), variants=(Variant("a"),), served="a")
+    run = Run(command="exact", sweep=replace(sweep, sanitize=("memcheck",)), code="same")
+    old = Record(run, (Cell(family="f", shape={}, lane="a", status="ok"),), complete=False)
+    assert what_stays(Path(), old, run).cells == ()

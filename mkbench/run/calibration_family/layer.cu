@@ -5,7 +5,7 @@
 // layer's, its time hangs on where every one of its buffers lies.
 
 constexpr int kThreads = 256;
-constexpr int kLoads = 8;   // of 16 bytes, for each thread
+constexpr int kLoads = 12;  // of 16 bytes, for each thread
 constexpr int kSlices = 4;  // so that a tile's partial sums are one uint4
 
 __device__ __forceinline__ unsigned block_sum(unsigned value) {

@@ -6,7 +6,8 @@ from mkbench import Call, Family, Lane, Out, close
 
 
 def inputs(rows=32, k=16384, magnitude=1.0):
-    return dict(x=torch.rand(rows, k) * magnitude, scale=1.0)
+    x = torch.rand(rows, k) * magnitude
+    return dict(x=x, scale=1.0, twin=x.clone())
 
 
 def lane_of(summed):
@@ -15,6 +16,19 @@ def lane_of(summed):
         return [Call(lambda x, y: y.copy_(summed(x) * scale), args=(x, y))]
 
     return lane
+
+
+def shares(end):
+    """The tail reaches its own outputs even where the sum drops it."""
+
+    def run(x, y):
+        torch.div(x, x[:, :end].sum(1, keepdim=True), out=y)
+
+    return lambda gpu, x: [Call(run, args=(x, Out("y", x.shape, x.dtype)))]
+
+
+def true_shares(x):
+    return dict(y=x.double() / x.double().sum(1, keepdim=True))
 
 
 def right(x):
@@ -27,6 +41,15 @@ def in_bf16(x):
 
 def padding_times_zero(x):
     return right(x) + 0 * x.as_strided((1,), (1,), x.storage_offset() + x.numel())
+
+
+def spoils_and_raises(x):
+    x.mul_(2)
+    raise RuntimeError("too late")
+
+
+def changes_the_original(gpu, x, scale):
+    return lane_of(lambda copy: right(copy) + 0 * x.mul_(2).sum())(gpu, x, scale)
 
 
 def checked(**tolerance):
@@ -48,7 +71,12 @@ FAMILY = Family(
     check=checked(rtol=1e-2),
     adapters=dict(halves=lambda stored: dict(x=stored / 2)),
     lanes=dict(
+        spoils_and_raises=lane_of(spoils_and_raises),
         torch=lane_of(right),
+        changes_the_original=changes_the_original,
+        shares=Lane(shares(None), reference=true_shares),
+        shares_drop_a_tail=Lane(shares(-32), reference=true_shares),
+        needs_no_twin=Lane(lane_of(right), reference=lambda twin: dict(y=right(twin))),
         drops_a_tail=lane_of(lambda x: right(x[:, :-32])),
         jitters_and_drops_a_tail=Lane(
             lane_of(lambda x: right(x[:, :-32]) * (1 + 1e-5 * torch.rand(()))), deterministic=False

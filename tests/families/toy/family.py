@@ -87,6 +87,11 @@ def slips_once(x, y, launches=itertools.count(1)):  # noqa: B008
     y.copy_(2 * x + 1e-5 * (next(launches) == 50))
 
 
+def strays_once_when_timed(x, y, count):
+    count += 1
+    (writes_past_the_end if count == 30 else double)(x, y)
+
+
 def raises(x, y):
     Path("/no/such/folder/data.bin").read_bytes()
 
@@ -127,6 +132,7 @@ FAMILY = Family(
         ),
         keeps_its_first_answer=lane_of(keeps_its_first_answer, Scratch("kept", 64, torch.float32)),
         goes_wrong_when_timed=lane_of(goes_wrong_when_timed, Scratch("count", 1, torch.int32)),
+        strays_once_when_timed=lane_of(strays_once_when_timed, Scratch("count", 1, torch.int32)),
         admits_jitter=Lane(lane_of(jitters), deterministic=False),
         triples=Lane(lane_of(lambda x, y: y.copy_(3 * x)), reference=lambda x: dict(y=3 * x)),
         **{function.__name__: lane_of(function) for function in PLAIN},
