@@ -46,7 +46,7 @@ def measure(
 
     found, earlier = find_target(target), Path(resume) if resume else None
     if resume == LATEST:
-        earlier = latest_interrupted(out, found.name, command)
+        earlier = latest_interrupted(out, found.name, command, shard)
     with setting_for(device, wait, timeout) as setting:
         measured = run.measure(command, found, own_part, setting, out, against, earlier)
     if measured.stopped:

@@ -37,7 +37,7 @@ def command(folder: Path, as_json: bool) -> int:
         text = (PACKAGE / "starter" / starter).read_text(encoding="utf-8")
         write_whole(folder / file, Template(text).substitute(name=name))
     written = [str(folder / file) for file in starters]
-    sweep = shlex.quote(written[-1])
+    sweep = shlex.quote(str(folder) if folder.parts[1:] else f"./{folder}")
     steps = [f"mkbench {step} {sweep}" for step in ("build", "exact", "sweep")]
     if as_json:
         print_json({"files": written, "next": steps})

@@ -67,7 +67,9 @@ class Compiler:
         asked = (job.kernel, job.arch, job.defines, job.lineinfo, texts)
         nvrtc_key = cubin_cache.key_of("nvrtc", asked, nvrtc.program_name(job, sources))
         # nvcc's entry lists the files that it read, so it holds for this folder only.
-        nvcc_key = cubin_cache.key_of("nvcc", asked, str(job.source), nvrtc.toolchain())
+        nvcc_key = cubin_cache.key_of(
+            "nvcc", asked, [*map(str, (job.source, *job.includes))], nvrtc.toolchain()
+        )
         cached = cubin_cache.load(nvrtc_key, nvrtc.toolchain)
         if cached := cached or cubin_cache.load(nvcc_key, nvcc_build.toolchain):
             return cached
@@ -112,7 +114,8 @@ class Compiler:
 
 
 def _sources(job: Job) -> Sources:
-    return scan(job.source, (job.source.parent, shared_headers(job.source)), job.define_lines)
+    folders = (job.source.parent, *job.includes, shared_headers(job.source))
+    return scan(job.source, folders, job.define_lines)
 
 
 def _cause(problems: list[Problem]) -> Problem:

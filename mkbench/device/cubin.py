@@ -35,6 +35,7 @@ class Job:
     arch: str
     defines: tuple[str, ...] = ()
     lineinfo: bool = False
+    includes: tuple[Path, ...] = ()
 
     @staticmethod
     def of(

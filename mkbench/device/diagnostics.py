@@ -69,6 +69,8 @@ class Diagnosis:
                 message += f" (reached from {own[-1]})"
         elif problem.places and Path(problem.places[0].file).name == DEFINES_FILE:
             message = f"in its defines: {message}"
+        if _MISSING.search(problem.message) or "No such file" in problem.message:
+            message += "; name its folder in `includes`, or leave it out with #ifndef and `defines`"
         return self._error(f"{source} does not compile: {message}")
 
     def same_place(self, one: Problem, other: Problem) -> bool:

@@ -91,6 +91,7 @@ def _inputs(job: Job) -> dict[str, str]:
     # The runtime comes before the defines, so that a knob named T or size does not break it. The
     # source's folder is searched last, so that a math.h in it does not either.
     paths = ["-include", "cuda_runtime.h", "-include", DEFINES_FILE, "-include", str(job.source)]
+    paths += [f"-I{folder}" for folder in job.includes]
     paths += [f"-I{shared_headers(job.source)}", "-idirafter", str(own)]
     paths += [f"-fmacro-prefix-map={own}/="]  # for the same __FILE__ in any folder
     # Qualified, so that `using namespace std` does not make a kernel named reduce ambiguous.

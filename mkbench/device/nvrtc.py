@@ -57,7 +57,7 @@ def program_name(job: Job, sources: Sources) -> str:
 
 
 def build(job: Job, sources: Sources) -> tuple[Cubin, bytes]:
-    folders = [job.source.parent, shared_headers(job.source), *toolkit_headers()]
+    folders = [job.source.parent, *job.includes, shared_headers(job.source), *toolkit_headers()]
     options = [f"-arch={job.arch}", *_OPTIONS, *job.defines, *(f"-I{each}" for each in folders)]
     options += ["-lineinfo"] * job.lineinfo
     text = next(iter(sources.texts.values())).removeprefix(codecs.BOM_UTF8)

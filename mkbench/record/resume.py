@@ -9,12 +9,12 @@ from mkbench.errors import BadInput
 from mkbench.record.reader import read_record
 from mkbench.record.types import FAILURES, Record, Run
 from mkbench.record.writer import dated_stem
-from mkbench.spec.sweep import shape_key
+from mkbench.spec.sweep import Shard, shape_key
 
 MAX_CANDIDATES = 20
 
 
-def latest_interrupted(out: Path | None, name: str, command: str) -> Path:
+def latest_interrupted(out: Path | None, name: str, command: str, shard: Shard | None) -> Path:
     """Among the files that a run with this --out, or with none, would have written."""
     folder, stem = dated_stem(out, name, command)
     found = [*folder.glob(f"{glob.escape(stem)}-????????T??????Z*.jsonl")]
@@ -22,7 +22,8 @@ def latest_interrupted(out: Path | None, name: str, command: str) -> Path:
     found.sort(key=lambda path: path.stat().st_mtime, reverse=True)
     for path in found[:MAX_CANDIDATES]:
         with suppress(BadInput):
-            if not read_record(path).complete or path == out:
+            record = read_record(path)
+            if path == out or (not record.complete and record.run.sweep.shard == shard):
                 return path
     raise BadInput(f"--resume: there is no interrupted record of {name} in {folder}; name one")
 
@@ -53,7 +54,7 @@ def what_stays(path: Path, old: Record, new: Run) -> Record:
 def _why_not(old: Run, new: Run) -> str | None:
     if old.command != new.command:
         return f"`mkbench {old.command}` wrote it"
-    if old.code is None or old.missing_shards:
+    if not old.code or old.missing_shards:
         return "it was merged, or does not say which code it measured"
     if (old.card, old.gpu) != (new.card, new.gpu):
         same = " (another card)" if old.model == new.model else ""
@@ -66,6 +67,10 @@ def _why_not(old: Run, new: Run) -> str | None:
             return f"{name} changed from {old.versions.get(name)} to {version}"
     if old.data != new.data:
         return "the data of its inputs changed"
-    if old.code != new.code or old.git.get("against") != new.git.get("against"):
-        return "the code changed: a kernel, a header, the family's Python, or mkbench's own"
+    if changed := [
+        name for name in old.code | new.code if old.code.get(name) != new.code.get(name)
+    ]:
+        return f"the code changed ({', '.join(changed[:5])})"
+    if old.git.get("against") != new.git.get("against"):
+        return "the commit that it is raced against changed"
     return None

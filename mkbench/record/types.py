@@ -1,5 +1,7 @@
 """The lines of a record. docs/records.md describes every field."""
 
+import hashlib
+import json
 import statistics
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,7 +42,7 @@ class Run:
     missing_shards: list[int] = field(default_factory=list)  # of a merged record
     target: str = ""  # as typed
     timeout_s: float | None = None  # if not the default
-    code: str | None = None  # a hash of all the code that the run depends on
+    code: dict[str, str] = field(default_factory=dict)  # hashes of all that the run depends on
     card: str | None = None  # a hash that tells this card from others of its model
     data: dict[str, dict[str, Any]] = field(default_factory=dict)  # inputs from files, by name
     health: Health | None = None  # as the run began
@@ -128,3 +130,7 @@ class Record:
     cells: tuple[Cell, ...]
     stamps: tuple[StampReading, ...] = ()
     complete: bool = True
+
+
+def short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

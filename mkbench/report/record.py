@@ -75,7 +75,8 @@ def show_rerun(out: Page, run: Run, problem: Problem) -> None:
 
 def _show_header(out: Page, record: Record) -> None:
     run = record.run
-    out.line((f"{run.command} {run.sweep.name}", "bold"), f" on {describe_run(run)}")
+    title = "calibration" if run.calibration else f"{run.command} {run.sweep.name}"
+    out.line((title, "bold"), f" on {describe_run(run)}")
     if run.empty_kernel_us:
         times = ", ".join(f"{us:.2f} us in {name}" for name, us in run.empty_kernel_us.items())
         out.note(f"An empty kernel takes {times}. It is not subtracted.")

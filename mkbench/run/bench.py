@@ -19,7 +19,7 @@ from mkbench.run import floor, own_data
 from mkbench.run.bare import bare_cases, launch_bare
 from mkbench.run.build import NoInputs, build_shape, case_to_plan
 from mkbench.run.case import Case
-from mkbench.run.code_hash import python_hash
+from mkbench.run.code_hash import Dependencies
 from mkbench.run.exactness import check_shape
 from mkbench.run.messages import Card, Finding, Machine, Working
 from mkbench.run.old_family import with_old_lanes
@@ -49,8 +49,9 @@ class Bench:
         self._bare: tuple[Shape | None, list[Case]] = None, []  # one shape's cells share them
 
     def load(self, folder: Path) -> Outline:
+        self._dependencies = Dependencies(folder)
         self._loaded = load_family(folder)
-        self._python_hash = python_hash(folder)  # now, before libraries generate modules of theirs
+        self._dependencies.note_imports()
         return self._loaded.outline
 
     def add_rival(self, folder: Path, commit: str) -> Outline:
@@ -74,8 +75,8 @@ class Bench:
             case_to_plan(self._loaded, sweep, shape)
         return described
 
-    def python_hash(self) -> str:
-        return self._python_hash
+    def code_hashes(self) -> dict[str, str]:
+        return self._dependencies.hashes()
 
     def find_card(self, device: str) -> Card:
         """Puts no work on it, since another run may hold its lock."""

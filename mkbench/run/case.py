@@ -33,7 +33,9 @@ class Case:
         for seed_with in (torch.manual_seed, np.random.seed, random.seed):
             seed_with(own_seed)
         self._take(self._named(fixture.inputs, shape, "inputs"))
-        for field, names in (("hot", family.hot), ("bounded", family.bounded)):
+        if sparse := [key for key, each in self.tensors.items() if each.layout != torch.strided]:
+            raise TypeError(f"input {sparse[0]!r} is sparse; give its parts as dense tensors")
+        for field, names in (("hot", family.hot), ("constrained", family.constrained)):
             if absent := [name for name in names if name not in self.inputs]:
                 raise ValueError(f"`{field}` names {absent[0]!r}, which is not an input")
 
@@ -104,14 +106,18 @@ class Case:
         self._wanted: dict[Callable[..., Named], Named] = {}
 
     def _current_versions(self) -> dict[str, int]:
-        return {name: tensor._version for name, tensor in self.tensors.items()}
+        counted = {name: each for name, each in self.tensors.items() if not each.is_inference()}
+        return {name: tensor._version for name, tensor in counted.items()}
 
     def _named(self, function: Callable[..., Any], arguments: Named, what: str) -> Named:
         with self.home:
             made = call_with(function, arguments)
         if not isinstance(made, dict):
             raise TypeError(f"{what} must be a dict by name, not {type(made).__name__}")
-        return {k: v.to(self.home) if isinstance(v, Tensor) else v for k, v in made.items()}
+        return {
+            k: v.to(self.home).resolve_conj() if isinstance(v, Tensor) else v
+            for k, v in made.items()
+        }
 
 
 def fixtures_of(family: Family, data: Sequence[DataFile] = ()) -> dict[str, Fixture]:

@@ -1,39 +1,62 @@
-"""A hash of the Python that a run depends on. Kernels have hashes of their own."""
+"""Hashes of the Python and the files that a run depends on. Kernels have hashes of their own."""
 
 import hashlib
+import os
 import site
 import sys
 import sysconfig
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from mkbench.paths import PACKAGE
+from mkbench.paths import PACKAGE, cache_folder
+from mkbench.record.types import short_hash
 
+MAX_HASHED_BYTES = 256 << 20  # of one file; a larger one counts by its size and its date
 _OWN_SUFFIXES = (".py", ".cu", ".cuh")
 
 
-def python_hash(folder: Path) -> str:
-    """mkbench's worker, the family's folder, and every module imported that is not installed.
+class Dependencies:
+    """Made before the family is loaded, since it watches which files in its folder are read."""
 
-    Of installed modules the version counts. Paths do not, so a tree may be moved.
-    """
-    paths = sysconfig.get_paths()
-    installed = [paths["stdlib"], *site.getsitepackages(), site.getusersitepackages(), str(PACKAGE)]
-    modules = {name: vars(each) for name, each in [*sys.modules.items()] if _is_module(each)}
-    files = (each.get("__file__") for each in modules.values())
-    versions = (
-        f"{n} {v}" for n, each in modules.items() if isinstance(v := each.get("__version__"), str)
-    )
-    imported = {Path(file) for file in files if isinstance(file, str) and Path(file).is_absolute()}
-    own = {path for path in imported if not _is_installed(path, installed)}
-    own |= {*folder.glob("*.py"), *folder.glob("*/*.py")}  # which a lane may import as it runs
-    own |= {path for path in PACKAGE.rglob("*") if path.suffix in _OWN_SUFFIXES}
-    hashes = {hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file()}
-    return hashlib.sha256(b"".join(sorted(hashes | {*map(str.encode, versions)}))).hexdigest()
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._files = {*folder.glob("*.py")}  # which a lane may import only as it runs
+        self._opened: set[str] = set()
+        self._versions: list[str] = []
+        sys.addaudithook(self._notice)
+
+    def note_imports(self) -> None:
+        """Call it right after loading, before libraries generate modules of their own."""
+        modules = {k: vars(v) for k, v in [*sys.modules.items()] if isinstance(v, type(sys))}
+        files = (each.get("__file__") for each in modules.values())
+        self._files |= {Path(each) for each in files if isinstance(each, str) and each[:1] == "/"}
+        versions = ((name, each.get("__version__")) for name, each in modules.items())
+        self._versions = [f"{name} {each}" for name, each in versions if isinstance(each, str)]
+
+    def hashes(self) -> dict[str, str]:
+        """By what to call each if it changes. No folder is named, so a tree may be moved."""
+        opened = {Path(each).absolute() for each in [*self._opened]}
+        files = self._files | {path for path in opened if path.is_relative_to(self._folder)}
+        by_name = defaultdict(list)
+        for path in filter(_is_the_users, files):
+            by_name[path.name].append(_digest(path))
+        own = (path for path in PACKAGE.rglob("*") if path.suffix in _OWN_SUFFIXES)
+        parts = {**by_name, "mkbench": map(_digest, own), "a library's version": self._versions}
+        return {name: short_hash(sorted(each)) for name, each in sorted(parts.items())}
+
+    def _notice(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(args[0], str | Path) and not args[2] & os.O_ACCMODE:
+            self._opened.add(str(args[0]))
 
 
-def _is_module(module: object) -> bool:
-    return isinstance(module, type(sys))
+def _is_the_users(path: Path) -> bool:
+    others = [sysconfig.get_paths()["stdlib"], *site.getsitepackages(), PACKAGE, cache_folder()]
+    generated = {"site-packages", "__pycache__", ".cache", ".triton"} & {*path.parts}
+    return not generated and not any(map(path.is_relative_to, others)) and path.is_file()
 
 
-def _is_installed(path: Path, folders: list[str]) -> bool:
-    return "site-packages" in path.parts or any(map(path.is_relative_to, folders))
+def _digest(path: Path) -> str:
+    if (status := path.stat()).st_size > MAX_HASHED_BYTES:
+        return f"{status.st_size} {status.st_mtime_ns}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()

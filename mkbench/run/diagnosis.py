@@ -28,7 +28,7 @@ def diagnose(instance: Instance, lane: Lane, run: Action, got: Outputs, used: Po
     suspect = _Suspect(instance, lane, run, got, used)
     experiments = (
         *(suspect.stale_scratch, suspect.race, suspect.shared_memory, suspect.old_outputs),
-        *(suspect.padding, suspect.overflow, suspect.tail, suspect.not_a_number, suspect.rounding),
+        *(suspect.padding, suspect.overflow, suspect.not_a_number, suspect.tail, suspect.rounding),
     )
     return next(filter(None, (experiment() for experiment in experiments)), None)
 
@@ -120,7 +120,8 @@ class _Suspect:
 
     def rounding(self) -> str | None:
         for name, bits in _short_outputs(self.got, self.instance.case.want(self.lane)):
-            return f"only {bits} bits of {name!r} are right, as if partial sums were in 16 bits"
+            likely = "as after partial sums in 16 bits, or an approximation"
+            return f"only {bits} bits of {name!r} are right, {likely}"
         return None
 
     def _again(self) -> Outputs:
@@ -159,10 +160,10 @@ def _short_outputs(got: Outputs, want: Named) -> Iterator[tuple[str, int]]:
 def _wanted(want: Named, name: str, like: Tensor) -> Tensor | None:
     wanted = want.get(name)
     if isinstance(wanted, Tensor) and wanted.shape == like.shape and not wanted.is_complex():
-        return wanted.double()
+        return wanted.detach().double()
     return None
 
 
 def _peak(tensor: Tensor) -> float:
     """The largest finite magnitude."""
-    return float(tensor.double().abs().nan_to_num(0, 0).max()) if tensor.numel() else 0.0
+    return float(tensor.detach().double().abs().nan_to_num(0, 0).max()) if tensor.numel() else 0.0

@@ -66,14 +66,12 @@ class Plan:
 
     @property
     def jobs(self) -> dict[Launch, Job]:
-        return {
-            step: replace(
-                Job.of(self.folder / step.source, step.kernel, self.gpu.arch, step.defines),
-                lineinfo=self.lineinfo,
-            )
-            for step in self.steps
-            if isinstance(step, Launch)
-        }
+        return {step: self._job(step) for step in self.steps if isinstance(step, Launch)}
+
+    def _job(self, launch: Launch) -> Job:
+        job = Job.of(self.folder / launch.source, launch.kernel, self.gpu.arch, launch.defines)
+        includes = tuple(self.folder / each for each in launch.includes)
+        return replace(job, lineinfo=self.lineinfo, includes=includes)
 
     def cold_bytes(self, case: Case) -> int:
         return sum(span_bytes(tensor) for tensor in self.tensors if not case.is_hot(tensor))

@@ -1,7 +1,5 @@
 """The parent's side of a run: shape after shape, with a new worker after each fault."""
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mkbench.judge.build import Built
-from mkbench.record.types import Cell, Run, StampReading
+from mkbench.record.types import Cell, Run, StampReading, short_hash
 from mkbench.run.client import DEFAULT_TIMEOUT_S, WorkerLost
 from mkbench.run.host import Host
 from mkbench.run.messages import Card, Working
@@ -42,7 +40,7 @@ def open_run(host: Host, command: str, sweep: Sweep, card: Card, alone: bool = F
         lane_notes=_lane_notes(host.outline, sweep),
         target=host.source.target.typed,
         timeout_s=None if step_s == DEFAULT_TIMEOUT_S else step_s,
-        card=_short_hash(card.name),
+        card=short_hash(card.name),
         health=machine.health,
     )
 
@@ -57,9 +55,9 @@ def build(host: Host, sweep: Sweep, archs: Sequence[str], progress: Progress) ->
 def build_first(host: Host, run: Run, progress: Progress) -> tuple[Run, list[Cell]]:
     """Plans and compiles every cell before any runs.
 
-    Returns the run with the hash of its code, and the cells that cannot be built.
+    Returns the run with the hashes of its code, and the cells that cannot be built.
     """
-    code, broken, sweep = [host.call("python_hash")], [], run.sweep
+    cubins, broken, sweep = [], [], run.sweep
     for done, shape in enumerate(sweep.own_shapes):
 
         def show(message: Any, done: int = done) -> None:
@@ -67,11 +65,12 @@ def build_first(host: Host, run: Run, progress: Progress) -> tuple[Run, list[Cel
 
         with suppress(WorkerLost):  # the run itself finds out which cell is to blame
             for built in host.call("build_here", sweep, shape, listen=show):
-                code += [launch.get("cubin") for launch in built.launches]
+                cubins += [launch.get("cubin") for launch in built.launches]
                 if built.unbuildable:
                     variant = Variant(built.lane, built.knobs)
                     broken += _failed(run, shape, variant, built.status, built.detail)
-    return replace(run, code=_short_hash(code)), broken
+    code = host.call("code_hashes") | {"a compiled kernel": short_hash(cubins)}
+    return replace(run, code=code), broken
 
 
 def measure_shape(
@@ -130,10 +129,6 @@ def _failed(
         detail=detail,
     )
     return [replace(cell, regime=regime) for regime in run.regimes]
-
-
-def _short_hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 def _lane_notes(outline: Outline, sweep: Sweep) -> dict[str, str]:

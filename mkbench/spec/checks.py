@@ -16,14 +16,15 @@ def close(
     got: Tensor, want: Tensor, *, atol: float = 0.0, rtol: float = 0.0, tile: Tile = None
 ) -> str | None:
     """Every element is within atol + rtol * |want|."""
+    want = _as_tensor(want, got)
     return within(got, want, atol + rtol * _widened(want).abs(), tile=tile)
 
 
 def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = None) -> str | None:
     """Every element is within its own bound. NaN and infinity pass only where they are wanted."""
+    want = _as_tensor(want, got)
     if got.shape != want.shape:
         return _wrong_shape(got, want)
-    want = want.to(got.device)
     wide_got, wide_want = _widened(got), _widened(want)
     error = (wide_got - wide_want).abs()
     equal = wide_got == wide_want
@@ -36,9 +37,10 @@ def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = Non
 
 def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
     """`got` is `want` rounded to got's type, bit for bit."""
+    want = _as_tensor(want, got)
     if got.shape != want.shape:
         return _wrong_shape(got, want)
-    rounded = want.to(got.device, got.dtype)
+    rounded = want.to(got.dtype)
     return _describe(other_bits(got, rounded), got, rounded, "have other bits", tile)
 
 
@@ -58,6 +60,15 @@ def as_bytes(tensor: Tensor) -> Tensor:
 
     flat = tensor.contiguous().as_strided((tensor.numel(),), (1,))
     return flat.view(torch.uint8)
+
+
+def _as_tensor(want: object, beside: Tensor) -> Tensor:
+    """A reference may give a numpy array or a number."""
+    import numpy as np
+    import torch
+
+    tensor = want if isinstance(want, torch.Tensor) else torch.from_numpy(np.array(want))
+    return tensor.detach().to(beside.device)
 
 
 def _widened(tensor: Tensor) -> Tensor:

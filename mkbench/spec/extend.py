@@ -27,11 +27,13 @@ def extend(name: str, /, **lanes: LaneFunction | Lane) -> Family:
 def anchored(lane: Lane, folder: Path) -> Lane:
     """Its sources are those in `folder`, whichever family it is put in."""
 
+    def rooted(launch: Launch) -> Launch:
+        includes = [folder / each for each in launch.includes]
+        return replace(launch, source=str(folder / launch.source), includes=includes)
+
     @functools.wraps(lane.steps)
     def steps(*args: Any, **kwargs: Any) -> Any:
-        return [
-            replace(step, source=str(folder / step.source)) if isinstance(step, Launch) else step
-            for step in lane.steps(*args, **kwargs)
-        ]
+        planned = lane.steps(*args, **kwargs)
+        return [rooted(step) if isinstance(step, Launch) else step for step in planned]
 
     return replace(lane, steps=steps)

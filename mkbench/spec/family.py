@@ -51,7 +51,10 @@ class Family:
     fixtures: Mapping[str, Fixture] = field(default_factory=dict)
     validate: Callable[..., None] | None = None  # raises ValueError for a shape that means nothing
     on_device: bool = False  # make inputs and references on the GPU when there is one
-    bounded: Sequence[str] = ()  # float inputs that must stay in their range, such as coordinates
+    constrained: Sequence[str] = ()  # float inputs whose range or structure must not be broken
+    near_zero: Sequence[
+        str
+    ] = ()  # outputs that are meant to be, so that their check may pass zeros
     # What else a sweep's `inputs:` may name: each turns a stored tensor into some of the inputs.
     adapters: Mapping[str, Callable[[Tensor], Named]] = field(default_factory=dict)
 

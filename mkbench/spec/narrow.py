@@ -32,6 +32,8 @@ def narrowed(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         raise BadInput(f"--shape and --set are over the limit of {MAX_TEXT:,} characters")
     if choice.shapes:
         sweep = _with_shapes(sweep, family, choice.shapes)
+    listed = ([each] if each in family.lanes else each.split(",") for each in choice.lanes)
+    choice = replace(choice, lanes=[lane.strip() for each in listed for lane in each])
     if choice.lanes:
         sweep = with_lanes(sweep, choice.lanes, family)
     races = sweep.baseline in sweep.variants and (not choice.lanes or len(_lanes_of(sweep)) > 1)

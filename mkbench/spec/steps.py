@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 Value = bool | int | float | str  # of a shape field or a knob
 Extent = int | tuple[int, ...]
+MAX_GRID_YZ = 65535
 
 
 class Unsupported(Exception):
@@ -84,6 +86,7 @@ class Launch:
     pdl: bool = False
     cooperative: bool = False
     defines: Mapping[str, Value] = field(default_factory=dict)
+    includes: Sequence[str | Path] = ()  # more folders of headers, relative to the family's
     carveout: int | None = None  # percent of L1 to prefer as shared memory
     knobs: Mapping[str, Value] = field(default_factory=dict)  # as resolved, for the record
     units: int | None = None  # pieces of work, where they are not the blocks
@@ -91,7 +94,11 @@ class Launch:
 
     def __post_init__(self) -> None:
         _normalise(self, "defines", "knobs")
+        if isinstance(self.includes, str | Path):
+            object.__setattr__(self, "includes", (self.includes,))
         dimensions(self.block)
+        if max(dimensions(self.grid)[1:]) > MAX_GRID_YZ:
+            raise ValueError(f"a grid is at most {MAX_GRID_YZ} in y and z, not {self.grid}")
         sizes = zip(dimensions(self.grid), dimensions(self.cluster), strict=True)
         if any(blocks % cluster for blocks, cluster in sizes):
             raise ValueError(f"grid {self.grid} is not a multiple of cluster {self.cluster}")

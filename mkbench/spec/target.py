@@ -34,8 +34,11 @@ def find_target(name: str) -> Target:
 def _find(name: str) -> Target:
     path, sweeps, families = Path(name), builtin_sweeps(), builtin_families()
     if os.path.isfile(path / "family.py"):  # noqa: PTH113 (Path.is_file raises for a long name)
-        return Target(path.resolve(), None)
+        return _from_folder(path)
     if os.path.isfile(path):  # noqa: PTH113
+        if path.suffix in (".cu", ".cuh"):
+            advice = "docs/tutorial.md shows one, and `mkbench new NAME` writes one"
+            raise BadInput(f"{name}: a kernel needs a family.py to say how it is run; {advice}")
         if path.suffix == PIN_SUFFIX:
             return Target(Path(), None, path)
         return Target(path.resolve().parent, None) if path.name == "family.py" else _from_file(path)
@@ -48,6 +51,12 @@ def _find(name: str) -> Target:
     if os.sep in name or path.suffix:
         raise BadInput(f"{name[:200]}: no such sweep file or family folder")
     raise BadInput(unknown("sweep or family", name, [*sweeps, *families]))
+
+
+def _from_folder(path: Path) -> Target:
+    """With the sweep file that is named after it, if there is one."""
+    own = path / f"{path.resolve().name}.yaml"
+    return _from_file(own) if os.path.isfile(own) else Target(path.resolve(), None)  # noqa: PTH113
 
 
 def _from_file(path: Path) -> Target:

@@ -7,6 +7,7 @@ import torch
 
 from mkbench import Fixture, Stamps
 from mkbench.device.compiler import CompileError, Compiler, Job, nvrtc_version
+from mkbench.device.nvcc import nvcc_version
 from mkbench.device.signature import ArgumentError, cast_arguments
 from mkbench.paths import PACKAGE
 from mkbench.run.case import Case
@@ -178,3 +179,17 @@ def test_a_wrong_count_or_kind_is_refused(build):
     for position, value in wrong:
         with pytest.raises(ArgumentError, match=f"argument {position + 1} of k"):
             cast_arguments("k", parameters, [*ARGS[:position], value, *ARGS[position + 1 :]])
+
+
+@pytest.mark.parametrize("first", ["", "#include <cstdint>\n"])
+def test_headers_in_another_folder_are_found_and_watched(build, tmp_path, first):
+    if first and not nvcc_version():
+        pytest.skip("needs nvcc")
+    with pytest.raises(CompileError, match="name its folder in `includes`"):
+        build(first + "#include <lib/value.h>\n__global__ void k(int* y) { *y = kValue; }")
+    (tmp_path / "my libs" / "lib").mkdir(parents=True)
+    job, hashes = Job(tmp_path / "k.cu", "k", "sm_90a", includes=(tmp_path / "my libs",)), set()
+    for value in (1, 2):
+        (tmp_path / "my libs" / "lib" / "value.h").write_text(f"constexpr int kValue = {value};")
+        hashes.add(Compiler().cubin(job).sha256)
+    assert len(hashes) == 2

@@ -171,7 +171,7 @@ def test_a_sweep_asks_nvcc_about_a_typo_once(folder, monkeypatch):
         ("\n" + STANDARD, r"^k.cu\(2\) needs nvcc for <cstdint>, but .*pip install"),
         (KERNEL + "int main() {}", r"^k.cu\(2\) needs nvcc for host code"),
         ('#include "marked.h"', r"^marked.h\(1\) needs nvcc for a byte order mark"),
-        ('#include "absent.h"', r'k.cu\(1\): error: .* "absent.h"$'),
+        ('#include "absent.h"', r'k.cu\(1\): error: .* "absent.h"; name its folder'),
     ],
 )
 def test_without_nvcc_a_need_for_it_is_told_from_a_mistake(

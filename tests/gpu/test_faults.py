@@ -19,7 +19,7 @@ CAUGHT = {
     "writes_past_the_end": ("wrong", "it wrote past the end of 'y'"),
     "padding_times_zero": ("wrong", "it reads padding beyond input 'x'"),
     "dropped_tail": ("wrong", "it drops a tail"),
-    "short_partial_sums": ("wrong", "as if partial sums were in 16 bits"),
+    "short_partial_sums": ("wrong", "as after partial sums in 16 bits"),
     "illegal_address": ("fault", "illegal memory access"),
     "empty_slice": ("timeout", "it hangs"),
     "changes_its_input": ("wrong", "it changed input 'x'"),

@@ -16,7 +16,7 @@ def timed_lanes(result):
 
 def test_a_new_family_is_right_and_gets_a_verdict(cli):
     assert cli("new", "mine").code == 0
-    assert cli("exact", "mine/mine.yaml", "--lane", "all").code == 0
+    assert cli("exact", "mine", "--lane", "all").code == 0
     swept = cli("sweep", "mine/mine.yaml", "--json")
     assert swept.code == 0, swept.json["reason"]
     assert [row["comparison"]["word"] for row in swept.json["served"]] == ["FASTER"] * 2

@@ -31,12 +31,15 @@ def cells(tmp_path_factory):
         ("shares_drop_a_tail", 1, "wrong", "it drops a tail"),
         ("spoils_and_raises", 1, "error", "too late"),
         ("changes_the_original", 1, "error", "the lane or the check changed input 'x' in place"),
+        ("drops_a_head", 1, "wrong", "it drops a head"),
+        ("all_nan", 1, "error", "it accepts a NaN"),
+        ("nan_reference", 1, "error", "the reference for 'y' is all NaN"),
         ("jitters_and_drops_a_tail", 1, "wrong", "it drops a tail"),
         (
             "short_sums_checked",
             1,
             "wrong",
-            "bits of 'y' are right, as if partial sums were in 16 bits",
+            "bits of 'y' are right, as after partial sums in 16 bits",
         ),
         ("f16_staging", HUGE, "wrong", "overflow, as in f16 staging: input 'x' reaches 9"),
         ("padding_times_zero", 1, "wrong", "it reads padding beyond input 'x'"),
@@ -54,7 +57,7 @@ def test_it_is_caught_and_named(cells, lane, magnitude, status, detail):
 def test_right_lanes_pass_even_where_a_loud_tail_overflows(cells):
     right = [("torch", each) for each in (1, TINY, HUGE)]
     right += [(lane, 1) for lane in ("f16_staging", "wide_tolerance", "spoils_what_it_checks")]
-    right += [("shares", 1), ("needs_no_twin", 1)]
+    right += [("shares", 1), ("needs_no_twin", 1), ("numpy_reference", 1)]
     assert [cells[each]["detail"] for each in right] == [None] * len(right)
     assert "warnings" not in cells["torch", 1]
 
@@ -79,3 +82,35 @@ def test_one_small_output_that_lies_near_zero_by_chance_is_not_vacuous():
     for case in unlucky:
         require_a_real_check(case, family.lane("any"), dict(y=case.inputs["x"]))
     assert unlucky and all(case.tested_checks for case in unlucky)
+
+
+STRUCTURED = """
+import torch
+from mkbench import Call, Family, Out, close
+
+def inputs(kind):
+    a = torch.randn(64, 64)
+    kinds = dict(lower=a.tril(), symmetric=a + a.T, padded=a * (torch.arange(64) < 50))
+    return dict(a=kinds[kind], x=torch.randn(64), kind=kind)
+
+def reads_a_part(gpu, a, x, kind):
+    def run(a, x, y, residual):
+        parts = dict(lower=a.tril(), symmetric=a.tril() + a.tril(-1).T, padded=a[:, :50])
+        y.copy_(parts[kind] @ x[: parts[kind].shape[1]])
+        residual.zero_()
+    return [Call(run, (a, x, Out("y", 64, a.dtype), Out("residual", 1, a.dtype)))]
+
+FAMILY = Family(
+    shapes=[dict(kind=each) for each in ("lower", "symmetric", "padded")],
+    inputs=inputs,
+    reference=lambda a, x: dict(y=a.double() @ x.double(), residual=torch.tensor([1e-12])),
+    check=lambda got, want, _: close(*(torch.cat([*e.values()]) for e in (got, want)), atol=1e-4),
+    lanes=dict(torch=reads_a_part),
+    near_zero=["residual"],
+)
+"""
+
+
+def test_a_lane_may_rely_on_its_inputs_structure_and_an_output_may_be_near_zero(cli, tmp_path):
+    (tmp_path / "family.py").write_text(STRUCTURED)
+    assert cli("exact", ".", "--device", "cpu", "--json").json["problems"] == []

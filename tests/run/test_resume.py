@@ -16,6 +16,9 @@ def killed(tmp_path_factory):
     """A run that was killed in its second shape."""
     folder = tmp_path_factory.mktemp("killed")
     shutil.copytree(FAMILIES / "paced", folder / "paced")
+    (folder / "paced" / "table.json").write_text("1")
+    with (folder / "paced" / "family.py").open("a") as family:
+        family.write('Path(__file__).with_name("table.json").read_text()\n')
     (folder / "s.yaml").write_text(SWEEP)
     (folder / "stall").touch()
     run = start(folder, "sweep", "s.yaml", *CPU)
@@ -70,7 +73,8 @@ def edit(path, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("paced/pace.py", "FACTOR", "SPARE = 1\nFACTOR", "the code changed"),
+        ("paced/pace.py", "FACTOR", "SPARE = 1\nFACTOR", "the code changed (pace.py)"),
+        ("paced/table.json", "1", "2", "the code changed (table.json)"),
         ("s.yaml", "16", "32", "the sweep's shapes changed"),
         (None, '"card":"', '"card":"0', "the GPU has changed"),
         (None, '"torch":"', '"torch":"0', "torch changed from 0"),

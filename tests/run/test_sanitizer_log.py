@@ -80,6 +80,6 @@ def test_failures_outlast_a_run_that_is_cut_short_and_unexamined_cells_do_not():
 
 def test_a_resume_does_not_wash_out_a_finding_that_came_late():
     sweep = Sweep(name="f", family="f", shapes=({},), variants=(Variant("a"),), served="a")
-    run = Run(command="exact", sweep=replace(sweep, sanitize=("memcheck",)), code="same")
+    run = Run(command="exact", sweep=replace(sweep, sanitize=("memcheck",)), code=dict(all="same"))
     old = Record(run, (Cell(family="f", shape={}, lane="a", status="ok"),), complete=False)
     assert what_stays(Path(), old, run).cells == ()

@@ -81,6 +81,12 @@ FAMILY = Family(
         jitters_and_drops_a_tail=Lane(
             lane_of(lambda x: right(x[:, :-32]) * (1 + 1e-5 * torch.rand(()))), deterministic=False
         ),
+        drops_a_head=lane_of(lambda x: right(x[:, 32:])),
+        all_nan=Lane(lane_of(lambda x: right(x) * torch.nan), check=blind_to_nan),
+        nan_reference=Lane(
+            lane_of(right), reference=lambda x: dict(y=right(x) * torch.nan), check=blind_to_nan
+        ),
+        numpy_reference=Lane(lane_of(right), reference=lambda x: dict(y=x.double().numpy().sum(1))),
         short_sums=lane_of(in_bf16),
         short_sums_checked=Lane(lane_of(in_bf16), check=checked(rtol=1e-5)),
         f16_staging=lane_of(lambda x: right(x.half().float())),
