@@ -51,7 +51,8 @@ class Dependencies:
 
 
 def _is_the_users(path: Path) -> bool:
-    others = [sysconfig.get_paths()["stdlib"], *site.getsitepackages(), PACKAGE, cache_folder()]
+    installed = map(Path, (sysconfig.get_paths()["stdlib"], *site.getsitepackages()))
+    others = [*installed, PACKAGE, cache_folder()]
     generated = {"site-packages", "__pycache__", ".cache", ".triton"} & {*path.parts}
     return not generated and not any(map(path.is_relative_to, others)) and path.is_file()
 
