@@ -10,9 +10,11 @@ install: $(VENV)/installed
 run: $(VENV)/installed
 	$(BIN)/mkbench sweep ksr --device auto
 
-# One process where there is a GPU, since timings need the card to themselves.
+# One process where there is a GPU, since timings need the card to themselves. The test of a large
+# trace's cost runs alone, since a busy sibling thread adds to its CPU time.
 test: lint
-	$(BIN)/pytest $(if $(shell command -v nvidia-smi),,-n 2)
+	$(BIN)/pytest $(if $(shell command -v nvidia-smi),,-n 2) --ignore tests/trace/test_scale.py
+	$(BIN)/pytest tests/trace/test_scale.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
