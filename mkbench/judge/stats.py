@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 FALSE_ALARMS = 0.01  # the chance allowed, over a whole sweep, that an interval misses its median
-LOOKS = (20, 50, 90)  # the numbers of rounds at which a run may stop because the answer is clear
+LOOKS = (20, 40, 80)  # the numbers of rounds at which a run may stop because the answer is clear
 MAX_UNPAIRED = 200  # samples of each side; more are thinned evenly, since the work is quadratic
 
 FASTER, SLOWER, SAME, UNDECIDED = "FASTER", "SLOWER", "SAME", "UNDECIDED"

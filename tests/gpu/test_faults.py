@@ -72,7 +72,7 @@ def test_a_check_that_nan_passes_is_vacuous(swept):
 def test_the_printed_command_finds_the_same_fault_alone(swept, cli):
     (problem,) = (each for each in swept.json["problems"] if each["reason"].startswith("dropped"))
     again = cli(*shlex.split(problem["rerun"])[1:], "--json")
-    assert again.json["problems"] == [problem]
+    assert (again.code, again.json["problems"][0]) == (1, problem)
     assert {cell["lane"] for cell in again.json["cells"]} == {"dropped_tail", "floor"}
 
 

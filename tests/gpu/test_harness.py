@@ -1,4 +1,5 @@
 import json
+import statistics
 import subprocess
 import sys
 from subprocess import PIPE
@@ -30,7 +31,8 @@ def test_every_regime_finds_a_planted_5_us(cli, tmp_path):
     assert report["verdict"] == "PASS"
     for regime, empty_us in report["run"]["empty_kernel_us"].items():
         cells = [cell for cell in report["cells"] if cell["regime"] == regime]
-        us = {cell["knobs"].get("us"): cell["median_us"] for cell in cells}
+        # Samples in `pair` fall into two clusters, between which a median jumps.
+        us = {cell["knobs"].get("us"): statistics.fmean(cell["samples_us"]) for cell in cells}
         assert us[10] - us[5] == pytest.approx(5, abs=0.3)
         assert 0 < empty_us < us[5] - 3
 

@@ -9,7 +9,7 @@ from mkbench import Call, Family, Gpu, Launch, Out, Scratch, Step, same_bits
 from mkbench.spec.family import Named
 
 TILES, SLICES, THREADS = 33, 4, 256
-TILE_WORDS = SLICES * THREADS * 48  # 6.2 MiB of weights in all
+TILE_WORDS = SLICES * THREADS * 24  # 3.1 MiB of weights in all
 CPU_STEPS = 2000  # of a loop in Python
 
 

@@ -5,7 +5,7 @@
 // layer's, its time hangs on where every one of its buffers lies.
 
 constexpr int kThreads = 256;
-constexpr int kLoads = 12;  // of 16 bytes, for each thread
+constexpr int kLoads = 6;   // of 16 bytes, for each thread
 constexpr int kSlices = 4;  // so that a tile's partial sums are one uint4
 
 __device__ __forceinline__ unsigned block_sum(unsigned value) {
@@ -55,12 +55,18 @@ __global__ void __launch_bounds__(kThreads)
   }
   sum = block_sum(sum);
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" : "+r"(sum)::"memory");
+  asm volatile("griddepcontrol.wait;" : "+r"(sum)::"memory");
+#endif
+  // Only here does it delay both the fold and the next launch's reads, whichever sets the pace.
+  sum = dawdle<kExtraSteps>(sum, one);
+#if __CUDA_ARCH__ >= 900
+  // The test keeps the trigger behind the delay. A thread that skips it triggers as it ends.
+  if (sum != 0) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
   if (threadIdx.x != 0) return;
   const int tile = blockIdx.x / kSlices;
   partials[blockIdx.x] = sum + __ldcg(x + blockIdx.x % kSlices);
   if (!takes_last_ticket(tickets + tile)) return;
   const uint4 parts = __ldcg(reinterpret_cast<const uint4*>(partials) + tile);
-  y[tile] = dawdle<kExtraSteps>(parts.x + parts.y + parts.z + parts.w, one);
+  y[tile] = parts.x + parts.y + parts.z + parts.w;
 }
