@@ -38,9 +38,9 @@ class Buffer:
     def move(self, memory: Tensor) -> None:
         """Lives in these `size` bytes from now on. Only an input takes its values along."""
         self._front = memory[: self._guard_bytes]
-        self._slots = memory[self._guard_bytes :].view(self.copies, self._pitch)
-        self.data = self._slots[:, : self.nbytes]  # [copies, bytes]
-        self._start = self._slots.data_ptr()
+        slots = memory[self._guard_bytes :].view(self.copies, self._pitch)
+        self.data, self._backs = slots[:, : self.nbytes], slots[:, self.nbytes :]  # [copies, bytes]
+        self._start = slots.data_ptr()
         self.restore()
 
     def restore(self) -> None:
@@ -48,7 +48,7 @@ class Buffer:
 
     def fill_guards(self, byte: int) -> None:
         self._front.fill_(byte)
-        self._slots[:, self.nbytes :].fill_(byte)
+        self._backs.fill_(byte)
 
     def address(self, copy: int = 0) -> int:
         return self._start + copy % self.copies * self._pitch
@@ -59,12 +59,12 @@ class Buffer:
 
     def damage_flags(self) -> list[Tensor]:
         """A few bools on the device, of which any means damage. Nothing waits for them."""
-        guards = (self._front, self._slots[:, self.nbytes :])
+        guards = (self._front, self._backs)
         return [guard.min() != _GUARD for guard in guards if guard.numel()]
 
     def broken_guard(self) -> str | None:
         """Which end was written, if any. The guards are mended, for the next lane's sake."""
-        for end, guard in (("before", self._front), ("past", self._slots[:, self.nbytes :])):
+        for end, guard in (("before", self._front), ("past", self._backs)):
             if (guard != _GUARD).any():
                 self.fill_guards(_GUARD)
                 return f"{end} the {'start' if end == 'before' else 'end'}"

@@ -4,7 +4,8 @@ CuPy's own launch has no attributes, so it offers neither PDL nor clusters, and 
 oversized cooperative grid with only a warning.
 """
 
-import ctypes
+import struct
+from array import array
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -52,19 +53,22 @@ class Modules:
 
     def __init__(self, gpu: Gpu, stream: torch.cuda.Stream) -> None:
         self._gpu, self._stream = gpu, cu.CUstream(stream.cuda_stream)
-        self._kernels: dict[tuple[str, str], Any] = {}
+        self._kernels: dict[tuple[str, str], tuple[Any, Any]] = {}  # CuPy's, and the driver's
         self._configs: WeakKeyDictionary[Launch, Any] = WeakKeyDictionary()
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
         if (config := self._configs.get(launch)) is None:
             config = self._configs[launch] = self._config(launch)
         function = self._function(cubin)
-        values = ctypes.create_string_buffer(b"".join(arguments))
-        starts = accumulate(map(len, arguments), initial=ctypes.addressof(values))
-        pointers = (ctypes.c_void_p * (len(arguments) + 1))(*starts)
+        # One buffer holds the arguments' addresses and then the arguments, which is quick to build.
+        table_bytes, values = 8 * len(arguments), b"".join(arguments)
+        buffer = array("B", bytes(table_bytes) + values)
+        address = buffer.buffer_info()[0]
+        starts = accumulate(map(len, arguments[:-1]), initial=address + table_bytes)
+        if arguments:
+            struct.pack_into(f"{len(arguments)}Q", buffer, 0, *starts)
 
-        def run(_keep_alive: object = values) -> None:
-            address = ctypes.addressof(pointers) if arguments else 0
+        def run(_keep_alive: object = buffer) -> None:
             checked(cu.cuLaunchKernelEx(config, function, address, 0))
 
         return run
@@ -82,8 +86,8 @@ class Modules:
             kernel = cupy.RawModule(path=str(cubin.path)).get_function(cubin.symbol)
             room = self._gpu.shared_per_block - cubin.static_shared_bytes
             kernel.max_dynamic_shared_size_bytes = room
-            self._kernels[key] = kernel
-        return cu.CUfunction(self._kernels[key].kernel.ptr)
+            self._kernels[key] = kernel, cu.CUfunction(kernel.kernel.ptr)
+        return self._kernels[key][1]
 
     def _config(self, launch: Launch) -> Any:
         config = cu.CUlaunchConfig()

@@ -5,8 +5,9 @@
 // layer's, its time hangs on where every one of its buffers lies.
 
 constexpr int kThreads = 256;
-constexpr int kLoads = 6;   // of 16 bytes, for each thread
-constexpr int kSlices = 4;  // so that a tile's partial sums are one uint4
+constexpr int kLoads = 6;        // of 16 bytes, for each thread
+constexpr int kSlices = 4;       // so that a tile's partial sums are one uint4
+constexpr int kMathSteps = 256;  // half a microsecond, which brings an H100's launch to about three
 
 __device__ __forceinline__ unsigned block_sum(unsigned value) {
   __shared__ unsigned of_warp[kThreads / 32];
@@ -19,7 +20,7 @@ __device__ __forceinline__ unsigned block_sum(unsigned value) {
   return value;
 }
 
-// The planted slowdown: multiplications by one, each of which waits for the one before.
+// Stands for the layer's maths: multiplications by one, each of which waits for the one before.
 template <int kSteps>
 __device__ __forceinline__ unsigned dawdle(unsigned value, unsigned one) {
 #pragma unroll
@@ -38,7 +39,7 @@ __device__ __forceinline__ bool takes_last_ticket(unsigned* tickets) {
   return ticket == kSlices - 1;
 }
 
-// kLane only gives each lane a kernel of its own.
+// kLane only gives each lane a kernel of its own. kExtraSteps is the planted slowdown.
 template <int kLane, int kExtraSteps>
 __global__ void __launch_bounds__(kThreads)
     layer(const uint4* weights,  // [blocks, kLoads, kThreads]
@@ -58,7 +59,7 @@ __global__ void __launch_bounds__(kThreads)
   asm volatile("griddepcontrol.wait;" : "+r"(sum)::"memory");
 #endif
   // Only here does it delay both the fold and the next launch's reads, whichever sets the pace.
-  sum = dawdle<kExtraSteps>(sum, one);
+  sum = dawdle<kMathSteps + kExtraSteps>(sum, one);
 #if __CUDA_ARCH__ >= 900
   // The test keeps the trigger behind the delay. A thread that skips it triggers as it ends.
   if (sum != 0) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
