@@ -58,13 +58,14 @@ __global__ void __launch_bounds__(kThreads)
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" : "+r"(sum)::"memory");
 #endif
+  // One thread is enough. With all, a launch's time would hang on which blocks share an SM.
+  if (threadIdx.x != 0) return;
   // Only here does it delay both the fold and the next launch's reads, whichever sets the pace.
   sum = dawdle<kMathSteps + kExtraSteps>(sum, one);
 #if __CUDA_ARCH__ >= 900
   // The test keeps the trigger behind the delay. A thread that skips it triggers as it ends.
   if (sum != 0) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
-  if (threadIdx.x != 0) return;
   const int tile = blockIdx.x / kSlices;
   partials[blockIdx.x] = sum + __ldcg(x + blockIdx.x % kSlices);
   if (!takes_last_ticket(tickets + tile)) return;
