@@ -1,8 +1,8 @@
 """Compares two cells: by their per-round ratios, or by all their samples if they share no rounds.
 
-The estimate is a median of ratios, and its interval comes from order statistics. That assumes
-nothing about the noise's distribution, so outliers and timer ticks do no harm. Within a run, drift
-that both cells share cancels in each round.
+Both are rank tests with Hodges-Lehmann estimates. They assume no particular distribution, so
+outliers and timer ticks do little harm. Within a run, drift that both cells share cancels in each
+round, and the ratios of like lanes are symmetric, which is all that the signed-rank test asks.
 """
 
 import itertools
@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 FALSE_ALARMS = 0.01  # the chance allowed, over a whole sweep, that an interval misses its median
-LOOKS = (20, 40, 80)  # the numbers of rounds at which a run may stop because the answer is clear
-MAX_UNPAIRED = 200  # samples of each side; more are thinned evenly, since the work is quadratic
+LOOKS = (20, 48, 80)  # the numbers of rounds at which a run may stop because the answer is clear
+MAX_SAMPLES = 200  # samples of each side; more are thinned evenly, since the work is quadratic
 
 FASTER, SLOWER, SAME, UNDECIDED = "FASTER", "SLOWER", "SAME", "UNDECIDED"
 
@@ -46,9 +46,13 @@ class Comparison:
 def compare(
     samples: Sequence[float], baseline: Sequence[float], threshold: float, comparisons: int
 ) -> Comparison:
-    """`comparisons` is how many such questions the sweep asks; they share the false alarms."""
-    logs = sorted(math.log(a / b) for a, b in zip(samples, baseline, strict=False))
-    return _decide(logs, _interval_rank(len(logs), comparisons), threshold, len(logs))
+    """The median of every two rounds' mean ratio, with Wilcoxon's signed-rank interval.
+
+    `comparisons` is how many such questions the sweep asks; they share the false alarms.
+    """
+    logs = _thinned([math.log(a / b) for a, b in zip(samples, baseline, strict=False)])
+    means = sorted((a + b) / 2 for a, b in itertools.combinations_with_replacement(logs, 2))
+    return _decide(means, _signed_rank(len(logs), comparisons), threshold, len(logs))
 
 
 def compare_unpaired(
@@ -57,17 +61,14 @@ def compare_unpaired(
     """The median ratio of every sample to every other's, with its Mann-Whitney interval."""
     new, old = (_thinned([*map(math.log, each)]) for each in (samples, baseline))
     logs = sorted(a - b for a in new for b in old)
-    # The statistic's own tails are lighter than the normal curve's, so this errs on the wide side.
-    z = -statistics.NormalDist().inv_cdf(FALSE_ALARMS / max(comparisons, 1) / 2)
-    deviation = math.sqrt(len(logs) * (len(new) + len(old) + 1) / 12)
-    rank = max(0, math.floor(len(logs) / 2 - z * deviation))
-    if 2 / math.comb(len(new) + len(old), len(new)) <= FALSE_ALARMS / max(comparisons, 1):
-        rank = max(rank, 1)  # the exact chance that all of one run lies beyond all of the other
+    variance = len(logs) * (len(new) + len(old) + 1) / 12
+    orders = math.comb(len(new) + len(old), len(new))
+    rank = _interval_rank(len(logs), variance, orders, FALSE_ALARMS / max(comparisons, 1))
     return _decide(logs, rank, threshold, min(len(new), len(old)))
 
 
 def _thinned(values: list[float]) -> list[float]:
-    return values[:: math.ceil(len(values) / MAX_UNPAIRED)]
+    return values[:: math.ceil(len(values) / MAX_SAMPLES)]
 
 
 def _decide(logs: Sequence[float], rank: int, threshold: float, rounds: int) -> Comparison:
@@ -87,18 +88,25 @@ def _decide(logs: Sequence[float], rank: int, threshold: float, rounds: int) -> 
 
 def least_rounds(comparisons: int) -> int:
     """With fewer there is no interval, however clear the difference."""
-    return next(rounds for rounds in itertools.count(1) if _interval_rank(rounds, comparisons))
+    return next(rounds for rounds in itertools.count(1) if _signed_rank(rounds, comparisons))
 
 
-def _interval_rank(count: int, comparisons: int) -> int:
-    """The largest r for which the r-th smallest and r-th largest rarely miss the median."""
+def _signed_rank(rounds: int, comparisons: int) -> int:
+    count = rounds * (rounds + 1) // 2
     miss = FALSE_ALARMS / (max(comparisons, 1) * len(LOOKS))
-    rank, tail, ways = 0, 0, 1
-    while 2 * (tail + ways) / 2**count <= miss:
-        tail += ways
-        ways = ways * (count - rank) // (rank + 1)
-        rank += 1
-    return rank
+    return _interval_rank(count, count * (2 * rounds + 1) / 12, 2**rounds, miss)
+
+
+def _interval_rank(count: int, variance: float, outcomes: int, miss: float) -> int:
+    """An r for which the r-th smallest and r-th largest of `count` values rarely miss the truth.
+
+    `variance` is that of how many lie below the truth, over `outcomes` that are equally likely.
+    """
+    if 2 / outcomes > miss:  # the exact chance that all lie on one side
+        return 0
+    # The statistic's own tails are lighter than the normal curve's, so this errs on the wide side.
+    z = -statistics.NormalDist().inv_cdf(miss / 2)
+    return max(1, math.floor(count / 2 - z * math.sqrt(variance)))
 
 
 def spread(samples: Sequence[float]) -> float:

@@ -46,7 +46,7 @@ def race(rng, shape, placement, redrawn):
     return cells.values()
 
 
-def simulate(placement=0.008, redrawn=True):
+def simulate(placement=0.01, redrawn=True):
     rng = random.Random(0)
     cells = (cell for shape in SWEEP.shapes for cell in race(rng, shape, placement, redrawn))
     return Record(Run(sweep=SWEEP, calibration=True), tuple(cells))

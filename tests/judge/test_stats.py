@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mkbench.judge.stats import FASTER, SAME, SLOWER, UNDECIDED, compare, spread
+from mkbench.judge.stats import FASTER, LOOKS, SAME, SLOWER, UNDECIDED, compare, spread
 from mkbench.run.timing import balanced_orders
 
 
@@ -36,10 +36,23 @@ def test_noise_alone_is_called_a_difference_in_at_most_1_percent_of_sweeps():
     assert sum(any(each.word != UNDECIDED for each in sweep) for sweep in sweeps) <= 3
 
 
-def test_the_interval_is_the_sign_tests():
-    """Of 20 ratios, the 4th from each end miss with chance 0.0026, and the 5th with 0.012."""
-    found = compare([1 + i / 100 for i in range(20)], [1] * 20, 0.03, 1)
-    assert (found.low, found.high) == pytest.approx((1.03, 1.16))
+@pytest.mark.parametrize("comparisons", [1, 11, 1000])
+@pytest.mark.parametrize("rounds", [9, 14, *LOOKS])
+def test_the_interval_misses_no_more_often_than_its_share(rounds, comparisons):
+    """By the exact distribution: ways[s] sets of the ranks 1 to `rounds` add up to s."""
+    ways = [1] + [0] * (rounds * (rounds + 1) // 2)
+    for rank in range(1, rounds + 1):
+        ways = [each + (ways[s - rank] if s >= rank else 0) for s, each in enumerate(ways)]
+    rng = random.Random(0)
+    logs = [rng.random() for _ in range(rounds)]
+    found = compare([*map(math.exp, logs)], [1] * rounds, 0.03, comparisons)
+    allowed = 0.01 / comparisons / len(LOOKS)
+    if found.low is None:
+        assert 2 / 2**rounds > allowed
+    else:
+        means = [(a + b) / 2 for i, a in enumerate(logs) for b in logs[i:]]
+        outside = sum(each < math.log(found.low) + 1e-12 for each in means)
+        assert 2 * sum(ways[:outside]) / 2**rounds <= allowed
 
 
 def test_too_few_rounds_decide_nothing():

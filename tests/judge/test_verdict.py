@@ -55,7 +55,14 @@ def test_exit_codes(served, baseline, other, code):
 
 
 @pytest.mark.parametrize(
-    ("m", "us", "code"), [(32, 11, 0), (32, 12.5, 1), (8, 11, 1), (32, [11] * 12 + [20] * 8, 3)]
+    ("m", "us", "code"),
+    [
+        (32, 11, 0),
+        (32, 12.5, 1),
+        (8, 11, 1),
+        (32, [11] * 15 + [20] * 5, 3),
+        (32, [11] * 12 + [20] * 8, 1),
+    ],
 )
 def test_a_known_loss_covers_its_own_shapes_up_to_its_bound(m, us, code):
     known = (KnownSlower(dict(m=m), 1.2, "understood"),)
