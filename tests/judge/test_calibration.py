@@ -10,9 +10,11 @@ from mkbench.judge.calibration import calibration_of
 from mkbench.judge.served import is_clear
 from mkbench.judge.stats import LOOKS
 from mkbench.judge.verdict import judge
+from mkbench.record.reader import read_record
 from mkbench.record.types import Cell, Record, Run
 from mkbench.run.timing import balanced_orders
 from mkbench.spec.sweep import Sweep, Variant
+from tests.support import ROOT
 
 LANES = ("first", "second")
 SWEEP = Sweep(
@@ -90,3 +92,9 @@ def test_too_few_pairs_or_too_large_a_slowdown_prove_nothing():
     assert "30 pairs are too few" in judge(Record(few, record.cells[:80])).reason
     strict = replace(record.run, sweep=replace(SWEEP, threshold=0.005))
     assert "not twice the threshold" in judge(replace(record, run=strict)).reason
+
+
+def test_the_shipped_record_still_meets_its_bars():
+    record = read_record(ROOT / "results" / "calibration-h100.jsonl")
+    found = calibration_of(record)
+    assert (judge(record).word, found.identical, found.planted) == ("PASS", 300, 100)
