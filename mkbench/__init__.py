@@ -5,6 +5,7 @@ from mkbench.spec.extend import extend
 from mkbench.spec.family import Family, Fixture, Lane, once_per_input
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, Unsupported
+from mkbench.spec.table import tuned
 
 __version__ = "0.1.0"
 
@@ -24,5 +25,6 @@ __all__ = [
     "extend",
     "once_per_input",
     "same_bits",
+    "tuned",
     "within",
 ]

@@ -34,7 +34,7 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def refuse_to_overwrite(
-    output: Path | None, others: Iterable[Path], option: str, kind: str
+    output: Path | None, others: Iterable[Path], option: str, kind: str | None = None
 ) -> None:
     """A slip on the command line must not cost a file. `kind` is the output's usual suffix."""
     if output is None:
@@ -42,10 +42,19 @@ def refuse_to_overwrite(
     if any(os.path.realpath(output) == os.path.realpath(each) for each in others):
         raise BadInput(f"{option}: {output} is an input or another output, so it is not replaced")
     with suppress(OSError):  # writing it will say what is wrong
-        if output.is_file() and output.stat().st_size and output.suffix.lower() != kind:
+        if kind and output.is_file() and output.stat().st_size and output.suffix.lower() != kind:
             raise BadInput(
                 f"{option}: {output} exists and is no {kind} file, so it is not replaced"
             )
+
+
+def starts_otherwise(path: Path, start: str) -> bool:
+    """Whether there is a file with something else in it."""
+    with suppress(OSError):  # writing it will say what is wrong
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(start.encode())) not in (b"", start.encode())
+    return False
 
 
 def shareable(typed: str) -> str:

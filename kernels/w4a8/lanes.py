@@ -1,12 +1,13 @@
 """The launches of the two CUDA lanes."""
 
 from dataclasses import replace
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 
-from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input
+from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
 from mkbench.formats.records import STRIP_COLUMNS, pack_records
 
 from .plan import (
@@ -22,6 +23,7 @@ from .plan import (
 from .rule import wave_rule
 
 Auto = Literal["auto"]
+Fold = Literal["auto", "cluster", "global"]
 
 WIDE_TILE, NARROW_TILE = 128, 64  # the columns that the wave rule counts as a tile
 FEW_WEIGHTS_PER_SM = 32768  # with no more, a fold's latency outweighs an idle SM
@@ -39,11 +41,15 @@ def v2(
     *,
     ksr: int | Auto = "auto",
     tile: int | Auto = "auto",
-    fold: Literal["auto", "cluster", "global"] = "auto",
+    fold: Fold = "auto",
     pdl: bool = True,
+    table: str | None = None,
 ) -> list[Step]:
     """Tiles x ksr independent blocks."""
     problem = Problem(len(x), len(codes), x.shape[1])
+    if table is not None and ksr == tile == fold == "auto":  # its three won together
+        won = _winner(table, gpu, problem)
+        ksr, tile, fold = (won.get(knob, "auto") for knob in ("ksr", "tile", "fold"))
     ksr, columns = _resolve(gpu, problem, ksr, tile)
     if fold == "auto":
         fold = "cluster" if _cluster_pays(gpu, problem, ksr) else "global"
@@ -75,6 +81,15 @@ def v1(
     launch = _launch("v1", gpu, problem, plan, (x, records(codes, scales)), scratch, alpha, pdl)
     # Cooperative, because the grid barrier needs every block to be resident.
     return [replace(launch, grid=min(plan.units, gpu.sms), cooperative=True)]
+
+
+def _winner(table: str, gpu: Gpu, problem: Problem) -> dict[str, Any]:
+    if not Path(table).is_file():
+        raise ValueError(f"there is no table {table}; `mkbench tune --table` writes one")
+    won = tuned(table, gpu, m=problem.m, n=problem.n, k=problem.k)
+    if won.get("fold", "auto") not in get_args(Fold):
+        raise ValueError(f"{table} has the unknown fold {won['fold']!r}")
+    return won
 
 
 def _resolve(

@@ -18,6 +18,7 @@ from mkbench.cli import (
     stamps,
     sweep,
     trace,
+    tune,
 )
 
 
@@ -33,7 +34,7 @@ def main() -> None:
 
 
 for _module in (
-    *(sweep, exact, stamps, build, listing, doctor, new),
+    *(sweep, exact, stamps, tune, build, listing, doctor, new),
     *(show, compare, merge, report, trace, pins, nightly),
 ):
     main.add_command(_module.command)

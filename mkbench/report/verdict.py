@@ -1,5 +1,7 @@
 """The verdict table: each served cell beside its baseline and its floor."""
 
+from typing import Any
+
 from mkbench.judge.runs import same_code
 from mkbench.judge.served import Served
 from mkbench.judge.stats import SLOWER, UNDECIDED, spread
@@ -16,9 +18,12 @@ def gigabytes_per_second(cell: Cell) -> float | None:
     return cell.cold_bytes / cell.median_us / 1000
 
 
+def largest_launch(cell: Cell) -> dict[str, Any]:
+    return max(cell.launches, key=lambda launch: launch.get("units") or 0, default={})
+
+
 def units_and_waves(cell: Cell) -> tuple[int | None, float | None]:
-    """Of the cell's largest launch."""
-    largest = max(cell.launches, key=lambda launch: launch.get("units") or 0, default={})
+    largest = largest_launch(cell)
     units, slots = largest.get("units"), largest.get("slots")
     return units, units / slots if units and slots else None
 

@@ -11,6 +11,7 @@ from mkbench import Unsupported
 from mkbench.device.compiler import Compiler, Job
 from mkbench.paths import KERNELS
 from mkbench.spec.gpu import NOMINAL
+from mkbench.spec.table import Row, Table
 
 H100 = NOMINAL["sm_90a"]
 
@@ -97,3 +98,15 @@ def test_shapes_that_nobody_swept_compile_without_a_spill():
         jobs.append(Job.of(source, planned.kernel, gpu.arch, planned.defines))
     compiler.compile_all(jobs, lambda done, of: None)
     assert [job for job in jobs if compiler.cubin(job).stack_bytes] == []
+
+
+def test_v2_takes_its_knobs_from_a_table_only_when_all_are_auto(tmp_path):
+    path, won = tmp_path / "table.json", dict(ksr=3, tile=48, fold="cluster")
+    with pytest.raises(ValueError, match="no table"):
+        launch(lanes.v2, H100, 8, 2048, 4096, table=str(path))
+    row = Row(H100.name, H100.sms, dict(m=8, n=2048, k=4096), won)
+    path.write_text(Table("w4a8", "v2", (row,)).text())
+    assert launch(lanes.v2, H100, 8, 2048, 4096, table=str(path)).knobs == won | dict(pdl=True)
+    for n, knobs in ((1024, {}), (2048, dict(ksr=1))):
+        ruled = launch(lanes.v2, H100, 8, n, 4096, **knobs)
+        assert launch(lanes.v2, H100, 8, n, 4096, table=str(path), **knobs).knobs == ruled.knobs

@@ -1,0 +1,93 @@
+"""The table of winners that `mkbench tune` writes and a lane loads. docs/tuning.md shows one."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from mkbench.errors import BadInput, unknown
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.steps import Value
+from mkbench.spec.sweep import Shape, shape_key
+
+SCHEMA = 1
+MAX_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Row:
+    gpu: str
+    sms: int | None
+    shape: Shape
+    knobs: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Table:
+    family: str
+    lane: str
+    rows: tuple[Row, ...]
+
+    def updated(self, newer: "Table") -> "Table":
+        """Other GPUs and other shapes keep their rows."""
+        rows = {(r.gpu, r.sms, shape_key(r.shape)): r for r in (*self.rows, *newer.rows)}
+        return replace(self, rows=tuple(rows.values()))
+
+    def text(self) -> str:
+        """A row to a line, so that a diff shows which winners changed."""
+        head = json.dumps({"schema": SCHEMA, "family": self.family, "lane": self.lane})
+        rows = ",\n".join(f"  {json.dumps(asdict(row))}" for row in self.rows)
+        return f'{head[:-1]}, "rows": [\n{rows}\n]}}\n'
+
+
+def tuned(path: str | Path, gpu: Gpu, /, **shape: Value) -> dict[str, Value]:
+    """The knobs that won on this model of GPU, on the first shape that has these values.
+
+    With no such row, or no file yet, there are none, and the lane's own rule must decide.
+    """
+    table = read_table(Path(path))
+    rows = [r for r in table.rows if (r.gpu, r.sms) == (gpu.name, gpu.sms)] if table else []
+    fields = dict.fromkeys(name for row in rows for name in row.shape)
+    if rows and (strangers := [name for name in shape if name not in fields]):
+        raise BadInput(f"{path}: {unknown('shape field', strangers[0], fields)}")
+    return next((dict(row.knobs) for row in rows if shape.items() <= row.shape.items()), {})
+
+
+def read_table(path: Path) -> Table | None:
+    """None if there is no file, or an empty one."""
+    try:
+        if not path.exists():
+            return None
+        if not path.is_file():
+            raise BadInput(f"{path}: a table must be a file")
+        if path.stat().st_size > MAX_BYTES:
+            raise BadInput(f"{path}: over the limit of 64 MiB for a table")
+        return _parse(content) if (content := path.read_bytes()) else None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from error
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        cause = f"no field {error}" if isinstance(error, KeyError) else error
+        raise BadInput(f"{path}: not a table from `mkbench tune`: {cause}") from error
+
+
+@lru_cache(maxsize=4)  # a lane loads its table each time that it plans
+def _parse(content: bytes) -> Table:
+    stored = json.loads(content)
+    if not isinstance(stored, dict):
+        raise ValueError("it is no JSON object")
+    if stored["schema"] != SCHEMA:
+        raise ValueError(f"it has schema {stored['schema']!r}, and this mkbench reads {SCHEMA}")
+    rows = tuple(_row(number, each) for number, each in enumerate(stored["rows"], 1))
+    return Table(str(stored["family"]), str(stored["lane"]), rows)
+
+
+def _row(number: int, stored: Any) -> Row:
+    row = Row(stored["gpu"], stored["sms"], stored["shape"], stored["knobs"])
+    plain = all(
+        isinstance(part, dict) and all(isinstance(value, Value) for value in part.values())
+        for part in (row.shape, row.knobs)
+    )
+    if not (plain and isinstance(row.gpu, str) and isinstance(row.sms, int | None)):
+        raise ValueError(f"row {number} has a value of the wrong type")
+    return row
