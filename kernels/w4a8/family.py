@@ -2,7 +2,8 @@
 
 from mkbench import Family, Fixture, Lane
 
-from . import fixtures, lanes, peers, reference
+from . import fixtures, lanes, reference
+from .peers import fp8, humming, int4, stock
 
 FAMILY = Family(
     shapes=[dict(m=8, n=4096, k=4096)],
@@ -17,8 +18,11 @@ FAMILY = Family(
     lanes=dict(
         v2=lanes.v2,
         v1=lanes.v1,
-        torch=peers.stock_torch,
-        cublas=Lane(peers.cublas, reference=peers.cublas_product, check=reference.within_bound),
+        torch=stock.stock_torch,
+        cublas=Lane(stock.cublas, reference=stock.cublas_product),
+        cublas_fp8=Lane(fp8.cublas_fp8, reference=fp8.product),
+        int4=Lane(int4.int4, reference=int4.product),
+        humming=Lane(humming.humming, reference=humming.product, deterministic=False),
     ),
     hot=("x",),
     adapters=dict(weights=fixtures.quantised),

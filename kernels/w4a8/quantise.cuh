@@ -6,6 +6,7 @@
 #pragma once
 
 #include "layout.cuh"
+#include "scale.cuh"
 
 namespace w4a8 {
 
@@ -36,21 +37,13 @@ __device__ __forceinline__ Piece load_piece(const uint4* from) {
   return {{__ldcg(from), __ldcg(from + 8)}};
 }
 
-__device__ __forceinline__ u32 largest_in(uint4 run) {
-  return max_magnitude2(max_magnitude2(run.x, run.y), max_magnitude2(run.z, run.w));
-}
-
-// The smallest power of two s with amax / s <= 448, at least 2^-126, in both halves.
+// s, in both halves.
 __device__ __forceinline__ u32 block_scale(const Piece& piece) {
   u32 amax = max_magnitude2(largest_in(piece.runs[0]), largest_in(piece.runs[1]));
 #pragma unroll
   for (int distance = 4; distance > 0; distance /= 2)
     amax = max_magnitude2(amax, __shfl_xor_sync(kAllLanes, amax, distance));
-  amax = max_magnitude2(repeat_half(amax, false), repeat_half(amax, true));
-  // 448 is 1.75 * 2^8: a mantissa above 0x60 must carry into the exponent.
-  constexpr u32 kCarry = both_halves(0x7f - 0x60), kOctave = both_halves(0x0080);
-  const u32 power = ((amax & both_halves(0x7fff)) + kCarry) & both_halves(0x7f80);
-  return max(power, 9 * kOctave) - 8 * kOctave;
+  return scale_for(max_magnitude2(repeat_half(amax, false), repeat_half(amax, true)));
 }
 
 // e4m3(pair / s) * s. Adding 24 times a value's own power of two pushes all but three of its
@@ -58,7 +51,7 @@ __device__ __forceinline__ u32 block_scale(const Piece& piece) {
 __device__ __forceinline__ u32 round_pair(u32 pair, u32 scale) {
   constexpr u32 kPlus24 = both_halves(0x41c0), kMinus24 = both_halves(0xc1c0);
   constexpr u32 kSmallestNormal = both_halves(0x3c80);  // 2^-6; below it e4m3's steps are fixed
-  const u32 value = mul2(pair, both_halves(0x7f00) - scale);  // negating the exponent gives 1 / s
+  const u32 value = mul2(pair, reciprocal_of(scale));
   const u32 power = max2(value & both_halves(0x7f80), kSmallestNormal);
   return mul2(fma2(power, kMinus24, fma2(power, kPlus24, value)), scale);
 }

@@ -13,12 +13,17 @@ FRAGMENT = (8, STRIP_COLUMNS)  # rows and columns of y from one tensor-core prod
 BF16_ROUNDING = 2.0**-8  # half a step, relative, at its worst
 
 
-def quantise_activations(x: Tensor) -> Tensor:
-    """e4m3(x / s) * s in fp32, with the smallest power of two s for which amax / s <= 448."""
-    blocks: Tensor = x.float().unflatten(1, (-1, BLOCK_K))
-    mantissa, exponent = torch.frexp(blocks.abs().amax(2, keepdim=True))  # 448 is 0.875 * 2^9
+def power_of_two_scale(amax: Tensor) -> Tensor:
+    """The smallest power of two s for which amax / s <= 448."""
+    mantissa, exponent = torch.frexp(amax)  # 448 is 0.875 * 2^9
     exponent = (exponent - 9 + (mantissa > E4M3_MAX / 512).int()).clamp(min=-126)
-    scale = ((exponent + 127) << 23).view(torch.float32)
+    return ((exponent + 127) << 23).view(torch.float32)
+
+
+def quantise_activations(x: Tensor) -> Tensor:
+    """e4m3(x / s) * s in fp32, with an s for each row and k-block."""
+    blocks: Tensor = x.float().unflatten(1, (-1, BLOCK_K))
+    scale = power_of_two_scale(blocks.abs().amax(2, keepdim=True))
     return ((blocks / scale).to(torch.float8_e4m3fn).float() * scale).flatten(1)
 
 

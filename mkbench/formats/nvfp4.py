@@ -47,6 +47,13 @@ def quantise(weights: Tensor) -> Nvfp4:
     return Nvfp4(pack_codes(codes.flatten(1)), scales.squeeze(2), alpha)
 
 
+def with_positive_scales(codes: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
+    """The same values, with each scale's sign moved to its codes."""
+    bits = scales.view(torch.uint8)
+    groups = codes.unflatten(-1, (-1, GROUP // 2)) ^ ((bits >> 7) * 0x88).unsqueeze(-1)
+    return groups.flatten(-2), (bits & 0x7F).view(scales.dtype)
+
+
 def dequantise(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Tensor:
     """Code times scale, without alpha. Exact in bf16, f16 and anything wider."""
     values = [*E2M1, *(-value for value in E2M1)]

@@ -6,6 +6,7 @@ from typing import Any
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.ranking import rank
 from mkbench.judge.rerun import rerun_command
+from mkbench.judge.rivals import rivals_of
 from mkbench.judge.served import Served, by_shape
 from mkbench.judge.stats import spread
 from mkbench.judge.verdict import Problem, Verdict
@@ -35,6 +36,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
         "over_baseline": verdict.over_baseline and asdict(verdict.over_baseline),
         "over_floor": verdict.over_floor and asdict(verdict.over_floor),
         "served": [_served(row) for row in verdict.rows],
+        "rivals": [*map(asdict, rivals_of(record))],
         "run": run_line(record.run),
         "cells": cells,
         "stamps": [line_of(reading) for reading in record.stamps],

@@ -12,7 +12,7 @@ from mkbench.report import grid
 from mkbench.report.calibration import show_calibration
 from mkbench.report.page import Blocks, Page, styled, verdict_line
 from mkbench.report.stamps import show_stamps
-from mkbench.report.verdict import show_served
+from mkbench.report.verdict import show_rivals, show_served
 from mkbench.spec.sweep import shape_key, shape_text
 
 _NAMED_SHAPES = 3
@@ -42,6 +42,7 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
             out.note(f"Checked: {', '.join(checks)}.")
     _show_reasons(out, record)
     if run.command == "sweep":
+        show_rivals(out, record)
         show_served(out, record, verdict)
         for problem in (each for each in verdict.problems if each.of_time):
             out.line(styled(problem.word), f": {problem.text}")

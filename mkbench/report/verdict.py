@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mkbench.judge.rivals import rivals_of
 from mkbench.judge.runs import same_code
 from mkbench.judge.served import Served
 from mkbench.judge.stats import SLOWER, UNDECIDED, spread
@@ -78,3 +79,21 @@ def show_summary(out: Page, name: str, summary: Summary | None) -> None:
             f"{name}: geomean {summary.geomean:.3f}, best {summary.best:.3f} at "
             f"{summary.best_shape}, worst {summary.worst:.3f} at {summary.worst_shape}"
         )
+
+
+def show_rivals(out: Page, record: Record) -> None:
+    """Only where there is more to say than the verdict table does."""
+    sweep, rivals = record.run.sweep, rivals_of(record)
+    if all(sweep.baseline and rival.lane == sweep.baseline.lane for rival in rivals):
+        return
+    out.heading(f"How many times as fast {sweep.served} is as each lane at its best")
+    rows = [
+        [
+            *(rival.lane, rival.regime),
+            *(figure(each) for each in (rival.speedup.geomean, rival.speedup.worst)),
+            *(figure(rival.speedup.best), rival.speedup.best_shape),
+            f"{rival.wins} of {rival.shapes}",
+        ]
+        for rival in rivals
+    ]
+    out.table(["lane", "regime", "geomean", "most", "least", "at", "FASTER on"], rows, left=2)

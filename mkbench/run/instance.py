@@ -17,6 +17,7 @@ from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, Poison, lay
 from mkbench.device.compiler import Compiler
 from mkbench.run.case import Case
 from mkbench.run.plan import Plan, Wrong, map_args, stamps_of
+from mkbench.run.returned import Returned
 from mkbench.spec.checks import as_bytes
 from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps, Step
 
@@ -60,7 +61,7 @@ class Instance:
         self.inputs = {id(tensor): memory.input(tensor, copies) for tensor in plan.tensors}
         self.outs: dict[str, Buffer] = {}
         self.scratch: dict[str, Buffer] = {}
-        for arg in plan.args:
+        for arg in (*plan.args, *plan.returned):
             if isinstance(arg, Out) and arg.name not in self.outs:
                 self.outs[arg.name] = memory.new(arg.shape, arg.dtype)
             elif isinstance(arg, Scratch):
@@ -68,6 +69,7 @@ class Instance:
                     scratch[arg] = memory.new(arg.shape, arg.dtype)
                     scratch[arg].data.zero_()
                 self.scratch[arg.name] = scratch[arg]
+        self._returned = Returned(self.outs, [*self.inputs.values(), *self.writable.values()])
         self.stamps = {
             launch: memory.new((stamps.units, STAMP_COLUMNS), torch.int64, stamped_launches)
             for launch in self._kernels
@@ -97,15 +99,18 @@ class Instance:
     def poison(self, kind: Poison = Poison.NAN) -> None:
         for buffer in self.outs.values():
             poison(buffer, kind)
+        self._returned.poison()
 
     def restore_inputs(self) -> None:
         for buffer in self.inputs.values():
             buffer.restore()
 
+    def outputs_in_place(self) -> Outputs:
+        self._returned.collect()
+        return {name: buffer.tensor() for name, buffer in self.outs.items()}
+
     def outputs(self) -> Outputs:
-        return {
-            name: each.tensor().to(self.case.home, copy=True) for name, each in self.outs.items()
-        }
+        return {k: v.to(self.case.home, copy=True) for k, v in self.outputs_in_place().items()}
 
     def launch(
         self, run: Action, outs: Poison = Poison.NAN, shared: Poison | None = None
@@ -160,7 +165,8 @@ class Instance:
             buffer = self._buffer(arg, call)
             return buffer.tensor(turn) if buffer else arg
 
-        return partial(call.function, *map_args(bound, call.args))
+        run = partial(call.function, *map_args(bound, call.args))
+        return partial(self._returned.keep, call, run) if call.returned else run
 
     def _bound_arguments(self, launch: Launch) -> list[bytes | Buffer]:
         cast = zip(launch.args, self._kernels[launch].arguments, strict=True)

@@ -61,6 +61,10 @@ class Plan:
         return found
 
     @property
+    def returned(self) -> list[Out]:
+        return [out for step in self.steps if isinstance(step, Call) for out in step.returned]
+
+    @property
     def tensors(self) -> list[Tensor]:
         return list({id(arg): arg for arg in self.args if isinstance(arg, Tensor)}.values())
 
@@ -126,12 +130,16 @@ def make_plan(case: Case, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
     if not steps:
         raise BadLane("the lane has no launch: its list of steps is empty")
     plan = Plan(tuple(steps), folder, gpu, variant)
-    if not any(isinstance(arg, Out) for arg in plan.args):
-        raise BadLane("no step of the lane has an Out among its args")
+    if not plan.returned and not any(isinstance(arg, Out) for arg in plan.args):
+        raise BadLane("no step of the lane has an Out among its args, or returns one")
     buffers: dict[str, Out | Scratch] = {}
     for arg in plan.args:
         if isinstance(arg, Out | Scratch) and buffers.setdefault(arg.name, arg) != arg:
             raise BadLane(f"two different buffers are named {arg.name!r}")
+    for out in plan.returned:
+        if out.name in buffers:
+            raise BadLane(f"{out.name!r} is returned, so no other step or argument may have it")
+        buffers[out.name] = out
     for step in steps:
         for knob, used in step.knobs.items():
             if (asked := variant.knobs.get(knob, AUTO)) not in (AUTO, used):

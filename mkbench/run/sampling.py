@@ -40,7 +40,7 @@ class Sampler:
             instance.poison()
             sample = instance.device.sample_us(work)
             self._gate_ns = work.gate_ns
-            got = {name: buffer.tensor() for name, buffer in instance.outs.items()}
+            got = instance.outputs_in_place()
             if thorough or (lane.deterministic and differing(self._right, got)):
                 right = {name: each.to(instance.case.home) for name, each in self._right.items()}
                 require_right(instance, lane, work.run, instance.outputs(), right, Poison.NAN)

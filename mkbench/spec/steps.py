@@ -121,9 +121,17 @@ class Call:
     _: KW_ONLY
     needs_gpu: bool = False  # mark it "not run" under --device cpu
     knobs: Mapping[str, Value] = field(default_factory=dict)
+    # For a function with no `out=`: what it returns is these outputs, and no copy is timed.
+    returns: Out | Sequence[Out] = ()
 
     def __post_init__(self) -> None:
         _normalise(self, "knobs")
+        if not all(isinstance(each, Out) for each in self.returned):
+            raise TypeError("`returns` is an Out, or a tuple of them")
+
+    @property
+    def returned(self) -> tuple[Out, ...]:
+        return tuple(self.returns) if isinstance(self.returns, Sequence) else (self.returns,)
 
 
 def _normalise(step: Launch | Call, *mappings: str) -> None:

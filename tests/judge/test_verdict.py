@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from mkbench.judge.ranking import rank
+from mkbench.judge.rivals import rivals_of
 from mkbench.judge.verdict import judge
 from mkbench.record.types import Cell, Record, Run
 from mkbench.spec.sweep import KnownSlower, Sweep, Variant
@@ -111,3 +112,12 @@ def test_winner_ties_and_the_rules_pick():
     assert ranking.winner.knobs == dict(ksr=2)
     assert [each.knobs for each in ranking.ties] == [dict(ksr=3)]
     assert [each.knobs for each in ranking.picks] == [dict(ksr=4)]
+
+
+def test_each_rival_counts_at_its_best_and_a_tie_is_no_win():
+    cells = cell("v2", 10, "auto"), cell("v2", 5, 8), cell("v1", 10.1), cell("floor", 1)
+    peers = cell("peer", 30, 1), cell("peer", 20, 2), cell("absent", "unsupported")
+    found = [
+        (r.lane, r.speedup.geomean, r.wins, r.shapes) for r in rivals_of(record(*cells, *peers))
+    ]
+    assert found == [("v1", pytest.approx(1.01), 0, 1), ("peer", pytest.approx(2), 1, 1)]

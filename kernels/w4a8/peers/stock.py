@@ -3,10 +3,13 @@
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Out, Step, once_per_input
+from mkbench import Call, Gpu, Step, once_per_input
 from mkbench.formats.nvfp4 import dequantise
 
-from .reference import BF16_ROUNDING, quantise_activations
+from ..reference import quantise_activations
+from .common import float_weights, rounded_product, y_of
+
+CUBLAS_ROUNDINGS = 8  # torch lets cuBLAS round its split-k partial sums to bf16
 
 
 def stock_torch(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> list[Step]:
@@ -15,13 +18,12 @@ def stock_torch(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float
     def multiply(x: Tensor, weights: Tensor, y: Tensor) -> None:
         y.copy_(quantise_activations(x) @ weights.T * alpha + 0.0)
 
-    y = Out("y", (len(x), len(codes)), torch.bfloat16)
-    return [Call(multiply, args=(x, dequantise(codes, scales, torch.float32), y))]
+    return [Call(multiply, args=(x, dequantise(codes, scales, torch.float32), y_of(x, codes)))]
 
 
 @once_per_input
 def _bf16_weights(codes: Tensor, scales: Tensor, alpha: float) -> Tensor:
-    return (dequantise(codes, scales, torch.float32) * alpha).bfloat16()
+    return float_weights(codes, scales, alpha).bfloat16()
 
 
 def cublas(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> list[Step]:
@@ -30,16 +32,9 @@ def cublas(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> 
     def multiply(x: Tensor, weights: Tensor, y: Tensor) -> None:
         torch.mm(x, weights.T, out=y)
 
-    y = Out("y", (len(x), len(codes)), torch.bfloat16)
-    return [Call(multiply, args=(x, _bf16_weights(codes, scales, alpha), y), needs_gpu=True)]
+    args = (x, _bf16_weights(codes, scales, alpha), y_of(x, codes))
+    return [Call(multiply, args=args, needs_gpu=True)]
 
 
 def cublas_product(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> dict[str, Tensor]:
-    """x is not quantised, and torch lets cuBLAS round its split-k partial sums to bf16.
-
-    A partial sum is about as large as the terms' root sum of squares; eight roundings are allowed.
-    """
-    activations, weights = x.double(), _bf16_weights(codes, scales, alpha).double()
-    y = activations @ weights.T
-    typical = (activations.square() @ weights.square_().T).sqrt()
-    return dict(y=y, bound=BF16_ROUNDING * (y.abs() + 8 * typical))
+    return rounded_product(x, _bf16_weights(codes, scales, alpha), CUBLAS_ROUNDINGS)
