@@ -1,6 +1,7 @@
 """Where the shipped kernels and sweeps are, in a checkout or in an installed package."""
 
 import os
+import shutil
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -16,6 +17,12 @@ def builtin_families() -> dict[str, Path]:
 
 def builtin_sweeps() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"))}
+
+
+def toolkit_program(name: str) -> str | None:
+    homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
+    folders = [*os.get_exec_path(), *(f"{home}/bin" for home in homes if home)]
+    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def cache_folder() -> Path:

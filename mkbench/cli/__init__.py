@@ -12,7 +12,9 @@ from mkbench.cli import (
     merge,
     new,
     nightly,
+    overlap,
     pins,
+    profile,
     report,
     show,
     stamps,
@@ -34,7 +36,7 @@ def main() -> None:
 
 
 for _module in (
-    *(sweep, exact, stamps, tune, build, listing, doctor, new),
+    *(sweep, exact, stamps, profile, tune, overlap, build, listing, doctor, new),
     *(show, compare, merge, report, trace, pins, nightly),
 ):
     main.add_command(_module.command)

@@ -89,21 +89,25 @@ out_option = click.option(
 )
 
 
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="8:4096:4096|m=8",
+    help="Run only the shapes that have these values. A whole shape need not be in the sweep.",
+)
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KNOB=VALUE",
+    help="Run only this value of the knob, whether or not the sweep has it.",
+)
+
+
 _MEASURING = (
-    click.option(
-        "--shape",
-        "shapes",
-        multiple=True,
-        metavar="8:4096:4096|m=8",
-        help="Run only the shapes that have these values. A whole shape need not be in the sweep.",
-    ),
-    click.option(
-        "--set",
-        "settings",
-        multiple=True,
-        metavar="KNOB=VALUE",
-        help="Run only this value of the knob, whether or not the sweep has it.",
-    ),
+    shape_option,
+    set_option,
     device_option,
     out_option,
     click.option(

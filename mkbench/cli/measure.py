@@ -1,4 +1,4 @@
-"""What `sweep`, `exact` and `stamps` have in common: read, run, record, judge, report."""
+"""What the commands that measure have in common: read, run, record, judge, report."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -33,11 +33,12 @@ def measure(
     regimes: tuple[str, ...] = (),
     device: str,
     out: Path | None,
-    resume: str | None,
-    shard: Shard | None,
+    resume: str | None = None,
+    shard: Shard | None = None,
     timeout: float,
     wait: float,
     against: str | None = None,
+    task: run.Task | None = None,
 ) -> tuple[Record, Path]:
     choice = Choice(shapes=shapes, lanes=lanes, settings=settings, regimes=regimes)
 
@@ -48,9 +49,10 @@ def measure(
     if resume == LATEST:
         earlier = latest_interrupted(out, found.name, command, shard)
     with setting_for(device, wait, timeout) as setting:
-        measured = run.measure(command, found, own_part, setting, out, against, earlier)
+        measured = run.measure(command, found, own_part, setting, out, against, earlier, task)
     if measured.stopped:
-        advice = " To finish it, add --resume." if measured.stopped == run.INTERRUPTED else ""
+        resumable = measured.stopped == run.INTERRUPTED and not task
+        advice = " To finish it, add --resume." if resumable else ""
         warn(f"Stopped: {measured.stopped}. The finished cells are in the record.{advice}")
     return measured.record, measured.path
 

@@ -31,13 +31,11 @@ def command(
     """
     from mkbench.cli.measure import measure, report
     from mkbench.report.stamps import perfetto_trace
-    from mkbench.spec.narrow import Choice, narrowed
+    from mkbench.spec.narrow import Choice, main_cells
     from mkbench.spec.outline import Outline
-    from mkbench.spec.target import with_main_variants
 
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-        sweep = narrowed(sweep, family, choice)
-        sweep = sweep if choice.settings else with_main_variants(sweep, family)
+        sweep = main_cells(sweep, family, choice)
         return replace(sweep, regimes=(regime or sweep.regimes[0],))
 
     if perfetto and not perfetto.parent.is_dir():

@@ -48,6 +48,9 @@ class Device(Protocol):
     def batch(self, actions: Sequence[Action]) -> Action:
         """The actions as one, with no host work between them where the device allows that."""
 
+    def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
+        """Runs both at once, and ends when both have. `side` builds the second stream's work."""
+
     def sample_us(self, work: Work) -> float:
         """Microseconds for each launch."""
 

@@ -1,7 +1,8 @@
 """The CPU as a device: it runs `Call` lanes, and times them by the wall clock."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
@@ -29,6 +30,18 @@ class CpuDevice:
 
     def batch(self, actions: Sequence[Action]) -> Action:
         return in_order(actions)
+
+    def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
+        """Whichever comes first is started in a thread."""
+        first, second = (side(), main) if side_first else (main, side())
+
+        def run() -> None:
+            with ThreadPoolExecutor(1) as thread:
+                started = thread.submit(first)
+                second()
+            started.result()
+
+        return run
 
     def sample_us(self, work: Work) -> float:
         start = time.perf_counter_ns()

@@ -3,8 +3,9 @@
 import random
 import struct
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 from mkbench.device.base import Action, CaptureFailed, Work, in_order
 from mkbench.device.buffers import Poison
 from mkbench.device.compiler import Compiler, Cubin, Job
-from mkbench.device.driver import Modules, describe_gpu
+from mkbench.device.driver import Modules, describe_gpu, profiled
 from mkbench.device.health import Monitor
 from mkbench.device.machine import gpu_uuid
 from mkbench.judge.health import Reading
@@ -75,6 +76,29 @@ class CudaDevice:
         self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
         return graph.replay
 
+    def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
+        stream = self._second_stream
+        with self._modules.aimed_at(stream):
+            built = side()
+
+        def aside() -> None:
+            with torch.cuda.stream(stream):
+                built()
+
+        def run() -> None:
+            stream.wait_stream(self._stream)
+            in_order([aside, main] if side_first else [main, aside])()
+            self._stream.wait_stream(stream)
+
+        return run
+
+    def profile(self, action: Action) -> None:
+        """A profiler that was told to wait sees this, and nothing else."""
+        self.synchronize()
+        with profiled():
+            action()
+            self.synchronize()
+
     def release_graphs(self) -> None:
         """With them goes their pool, which nothing else can allocate from."""
         self._kept_graphs.clear()
@@ -119,6 +143,10 @@ class CudaDevice:
 
     def stamp_tick_ns(self) -> int:
         return self._word("tick")
+
+    @cached_property
+    def _second_stream(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream()
 
     def _word(self, kernel: str, *words: int) -> int:
         answer = torch.zeros(1, dtype=torch.int64, device=self.memory)

@@ -6,7 +6,8 @@ oversized cooperative grid with only a warning.
 
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -48,13 +49,29 @@ def describe_gpu() -> Gpu:
     )
 
 
+@contextmanager
+def profiled() -> Iterator[None]:
+    checked(cu.cuProfilerStart())
+    yield
+    checked(cu.cuProfilerStop())
+
+
 class Modules:
-    """The loaded kernels. Every launch goes to one stream."""
+    """The loaded kernels. A launcher keeps to the stream that it was made for."""
 
     def __init__(self, gpu: Gpu, stream: torch.cuda.Stream) -> None:
         self._gpu, self._stream = gpu, cu.CUstream(stream.cuda_stream)
         self._kernels: dict[tuple[str, str], tuple[Any, Any]] = {}  # CuPy's, and the driver's
         self._configs: WeakKeyDictionary[Launch, Any] = WeakKeyDictionary()
+
+    @contextmanager
+    def aimed_at(self, stream: torch.cuda.Stream) -> Iterator[None]:
+        usual = self._stream, self._configs
+        self._stream, self._configs = cu.CUstream(stream.cuda_stream), WeakKeyDictionary()
+        try:
+            yield
+        finally:
+            self._stream, self._configs = usual
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
         if (config := self._configs.get(launch)) is None:

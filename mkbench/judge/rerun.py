@@ -8,13 +8,14 @@ from mkbench.spec.sweep import FLOOR, pairs_text, value_text
 
 
 def rerun_command(run: Run, problem: Problem) -> str | None:
-    """A cell that lost a race comes with its baseline."""
+    """A cell that lost a race comes with its baseline, and one of a sequence with the rest."""
     cell, sweep = problem.cell, run.sweep
     if cell is None or run.calibration:
         return None
     target = run.target or sweep.name
     words = ["mkbench", run.command, f"./{target}" if target.startswith("-") else target]
-    words += ["--shape", pairs_text(cell.shape)] if cell.shape else []
+    for shape in sweep.shapes if run.command == "overlap" else [cell.shape]:
+        words += ["--shape", pairs_text(shape)] if shape else []
     if cell.lane != FLOOR:
         words += ["--lane", "both" if problem.of_time else cell.lane]
         siblings = (each.knobs for each in sweep.variants if each.lane == cell.lane)
@@ -27,6 +28,7 @@ def rerun_command(run: Run, problem: Problem) -> str | None:
         words += ["--against", str(against)]
     words += ["--repeat", str(sweep.repeat)] if sweep.repeat else []
     words += [word for tool in sweep.sanitize for word in ("--sanitize", tool)]
+    words += sweep.beside
     words += ["--timeout", f"{run.timeout_s:g}"] if run.timeout_s else []
     words += ["--device", "cpu"] if run.device == "cpu" else []
     return shlex.join(words)

@@ -149,6 +149,8 @@ def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
         unstamped = (cell for cell in record.cells if cell.status != "ok")
         yield from (Problem(NOT_JUDGED, f"{label(c)}: {c.detail}", c) for c in unstamped)
         return
+    for overlap in (each for each in record.overlaps if each.disturbed):
+        yield Problem(NOT_JUDGED, f"{overlap.variant} was disturbed: {overlap.disturbed}")
     yield from (Problem(NOT_JUDGED, text) for text in _lanes_that_never_ran(record))
     timed = run.command == "sweep"
     if timed and sweep.baseline and not rows:
@@ -223,6 +225,10 @@ def _pass_reason(record: Record, rows: Sequence[Served], over_baseline: Summary 
     reason = f"{count(len(_right(record)), 'cell')} right"
     if record.run.command == "stamps":
         return f"{reason} and stamped; stamped times are not judged"
+    if record.run.command == "profile":
+        return f"{reason} and profiled; profiled times are not judged"
+    if record.run.command == "overlap":
+        return f"{reason}, alone and beside the background; exposed times are not judged"
     if record.run.command != "sweep":
         return f"{reason} on {count(len(sweep.own_shapes), 'shape')}"
     if not over_baseline:

@@ -31,8 +31,8 @@ def merge_shards(records: Mapping[Path, Record]) -> Record:
         return places.get(shape_key(line.shape), len(places))
 
     cells = sorted((cell for part in parts.values() for cell in part.cells), key=place)
-    stamps = sorted((each for part in parts.values() for each in part.stamps), key=place)
-    return Record(run, tuple(cells), tuple(stamps), complete=not missing)
+    readings = sorted((each for part in parts.values() for each in part.readings), key=place)
+    return Record(run, tuple(cells), tuple(readings), complete=not missing)
 
 
 def _require_alike(first: Path, a: Run, path: Path, b: Run) -> None:

@@ -11,7 +11,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mkbench.errors import BadInput
-from mkbench.record.types import SCHEMA, STATUSES, Cell, Health, Record, Run, StampReading
+from mkbench.record.types import (
+    READINGS,
+    SCHEMA,
+    STATUSES,
+    Cell,
+    Health,
+    Overlap,
+    Reading,
+    Record,
+    Run,
+)
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import DEFAULT_THRESHOLD, FLOOR, KnownSlower, Shard, Sweep, Variant
 
@@ -35,7 +45,7 @@ def read_records(paths: Sequence[Path]) -> dict[Path, Record]:
 def read_record(path: Path) -> Record:
     header: dict[str, Any] | None = None
     cells: list[Cell] = []
-    stamps: list[StampReading] = []
+    readings: list[Reading] = []
     complete, number = False, 0
     try:
         for number, line in _lines(path):  # noqa: B007 (the handler below names the line)
@@ -47,8 +57,8 @@ def read_record(path: Path) -> Record:
                 header = _header(line)
             elif kind == "cell":
                 cells.append(_cell(line))
-            elif kind == "stamps":
-                stamps.append(_build(StampReading, line))
+            elif kind in READINGS:
+                readings.append(_reading(line))
         if header is None:
             raise BadInput(f"{path}: not a record: it has no `run` line")
         number = 1
@@ -61,7 +71,7 @@ def read_record(path: Path) -> Record:
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else error
         raise BadInput(f"{path}:{number}: not a valid record: {cause}") from error
-    return Record(run, tuple(cells), tuple(stamps), complete)
+    return Record(run, tuple(cells), tuple(readings), complete)
 
 
 def _lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -102,8 +112,7 @@ def _cell(line: dict[str, Any]) -> Cell:
     cell = _build(Cell, _with_health(line))
     if cell.status not in STATUSES:
         raise ValueError(f"unknown status {cell.status!r}")
-    if not all(1e-9 <= sample <= 1e15 for sample in cell.samples_us):
-        raise ValueError("a sample is not a positive number from 1e-9 to 1e15")
+    _check_samples(cell.samples_us)
     if cell.samples_us and cell.status != "ok":
         raise ValueError(f"a cell that is {cell.status} has samples")
     for launch in cell.launches:
@@ -112,6 +121,20 @@ def _cell(line: dict[str, Any]) -> Cell:
         ]:
             raise ValueError(f"a launch's {wrong[0]} has the wrong type")
     return cell
+
+
+def _reading(line: dict[str, Any]) -> Reading:
+    reading: Reading = _build(READINGS[line["kind"]], _with_health(line))
+    if isinstance(reading, Overlap):
+        if not reading.lane_us or len(set(map(len, reading.samples))) > 1:
+            raise ValueError("an overlap needs a sample of each kind for every round")
+        _check_samples([sample for each in reading.samples for sample in each])
+    return reading
+
+
+def _check_samples(samples: Sequence[float]) -> None:
+    if not all(1e-9 <= sample <= 1e15 for sample in samples):
+        raise ValueError("a sample is not a positive number from 1e-9 to 1e15")
 
 
 def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
@@ -138,6 +161,7 @@ def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
         "baseline": baseline,
         "data": (),
         "sanitize": tuple(stored.get("sanitize") or ()),
+        "beside": tuple(stored.get("beside") or ()),
         "shard": _build(Shard, stored["shard"]) if stored.get("shard") else None,
         "regimes": tuple(
             stored.get("regimes") or dict.fromkeys(cell.regime for cell in judged if cell.regime)

@@ -46,9 +46,9 @@ def what_stays(path: Path, old: Record, new: Run) -> Record:
         if cell.status in FAILURES and all((*cell.key[:2], r) in present for r in new.regimes)
     }
     cells = (c for c in old.cells if shape_key(c.shape) in whole or c.key[:2] in failed)
-    stamps = (each for each in old.stamps if shape_key(each.shape) in whole)
+    readings = (each for each in old.readings if shape_key(each.shape) in whole)
     run = replace(old.run, sweep=new.sweep, target=new.target)
-    return Record(run, tuple(cells), tuple(stamps), complete=False)
+    return Record(run, tuple(cells), tuple(readings), complete=False)
 
 
 def _why_not(old: Run, new: Run) -> str | None:

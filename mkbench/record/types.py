@@ -124,12 +124,69 @@ class StampReading(Subject):
     timeline: list[dict[str, int]]  # the launch of median span: each unit's block, SM and marks
 
 
+@dataclass(frozen=True, kw_only=True)
+class KernelProfile(Subject):
+    """What Nsight Compute counted in one kernel of a cell. None: this GPU has no such counter."""
+
+    kernel: str
+    duration_us: float | None = None
+    dram_gb_per_s: float | None = None
+    dram_percent: float | None = None  # of its peak
+    occupancy_percent: float | None = None
+    possible_occupancy_percent: float | None = None
+    block_limits: dict[str, float] = field(default_factory=dict)  # for an SM, by what runs out
+    local_load_bytes: float | None = None
+    local_store_bytes: float | None = None
+    stalls: dict[str, float] = field(default_factory=dict)  # a warp's cycles for each instruction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap(Subject):
+    """One variant on all of the sweep's shapes in turn, beside a background cell. It has no shape.
+
+    Sample i of each list comes from the same round.
+    """
+
+    background: str  # the family, the variant and the shape
+    background_launches: list[dict[str, Any]] = field(default_factory=list)
+    lane_us: list[float]
+    background_us: list[float]
+    background_first_us: list[float]
+    lane_first_us: list[float]
+    health: Health | None = None
+    disturbed: str | None = None
+
+    @property
+    def samples(self) -> tuple[list[float], ...]:
+        return self.lane_us, self.background_us, self.background_first_us, self.lane_first_us
+
+
+Reading = StampReading | KernelProfile | Overlap
+READINGS: dict[str, type[Reading]] = {  # by the kind of their line
+    "stamps": StampReading,
+    "profile": KernelProfile,
+    "overlap": Overlap,
+}
+
+
 @dataclass(frozen=True)
 class Record:
     run: Run
     cells: tuple[Cell, ...]
-    stamps: tuple[StampReading, ...] = ()
+    readings: tuple[Reading, ...] = ()
     complete: bool = True
+
+    @property
+    def stamps(self) -> list[StampReading]:
+        return [each for each in self.readings if isinstance(each, StampReading)]
+
+    @property
+    def profiles(self) -> list[KernelProfile]:
+        return [each for each in self.readings if isinstance(each, KernelProfile)]
+
+    @property
+    def overlaps(self) -> list[Overlap]:
+        return [each for each in self.readings if isinstance(each, Overlap)]
 
 
 def short_hash(value: object) -> str:

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.files import replace_file, shareable
-from mkbench.record.types import SCHEMA, Cell, Record, Run, StampReading
+from mkbench.record.types import READINGS, SCHEMA, Cell, Reading, Record, Run
 
 _OFTEN_EMPTY = ("warnings", "output_hash", "health", "disturbed", "took_s")
 _END = {"kind": "end"}
@@ -25,9 +25,10 @@ def run_line(run: Run) -> dict[str, Any]:
     return {"kind": "run", "schema": SCHEMA, **vars(run), **plain, "target": shareable(run.target)}
 
 
-def line_of(item: Cell | StampReading) -> dict[str, Any]:
-    if isinstance(item, StampReading):
-        return {"kind": "stamps", **asdict(item)}
+def line_of(item: Cell | Reading) -> dict[str, Any]:
+    if not isinstance(item, Cell):
+        kind = next(kind for kind, each in READINGS.items() if isinstance(item, each))
+        return {"kind": kind, **asdict(item)}
     detail = item.detail and _ABSOLUTE_PATH.sub("", item.detail)  # a record names no folders
     line = {"kind": "cell", **asdict(item), "detail": detail}
     return {name: value for name, value in line.items() if value or name not in _OFTEN_EMPTY}
@@ -61,8 +62,8 @@ def record_text(record: Record) -> str:
     return "".join(map(_text, lines + [_END] * record.complete))
 
 
-def _items(record: Record) -> list[Cell | StampReading]:
-    return [*record.cells, *record.stamps]
+def _items(record: Record) -> list[Cell | Reading]:
+    return [*record.cells, *record.readings]
 
 
 def _text(line: dict[str, Any]) -> str:
@@ -85,7 +86,7 @@ class RecordWriter:
     def __init__(self, path: Path | None, run: Run, resumed: tuple[Path, Record] | None = None):
         """`resumed` is a file to go on in, and what is to stay of it."""
         self.run, self._wanted = run, path
-        self.items: list[Cell | StampReading] = _items(resumed[1]) if resumed else []
+        self.items: list[Cell | Reading] = _items(resumed[1]) if resumed else []
         self.complete = False
         try:
             self.path, self._file = _reopen(*resumed) if resumed else _create(path, run)
@@ -95,7 +96,7 @@ class RecordWriter:
         if not resumed:
             self._write(run_line(run))
 
-    def add(self, item: Cell | StampReading) -> None:
+    def add(self, item: Cell | Reading) -> None:
         self._write(line_of(item))
         self.items.append(item)
 
@@ -113,8 +114,8 @@ class RecordWriter:
         with suppress(OSError):  # only a line that has already failed can be left to flush
             self._file.close()
         cells = tuple(item for item in self.items if isinstance(item, Cell))
-        stamps = tuple(item for item in self.items if isinstance(item, StampReading))
-        return Record(self.run, cells, stamps, self.complete)
+        readings = tuple(item for item in self.items if not isinstance(item, Cell))
+        return Record(self.run, cells, readings, self.complete)
 
     def _write(self, line: dict[str, Any]) -> None:
         with self._writing():

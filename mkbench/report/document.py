@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from mkbench.judge.calibration import calibration_of
+from mkbench.judge.overlap import exposure_of
 from mkbench.judge.ranking import rank
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.rivals import rivals_of
@@ -40,6 +41,8 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
         "run": run_line(record.run),
         "cells": cells,
         "stamps": [line_of(reading) for reading in record.stamps],
+        "profiles": [line_of(reading) for reading in record.profiles],
+        "overlaps": [line_of(each) | asdict(exposure_of(each)) for each in record.overlaps],
     }
 
 

@@ -10,7 +10,9 @@ from mkbench.judge.verdict import FAIL, Problem, Verdict, label, once_each
 from mkbench.record.types import FAILURES, Cell, Record, Run
 from mkbench.report import grid
 from mkbench.report.calibration import show_calibration
+from mkbench.report.overlap import show_overlaps
 from mkbench.report.page import Blocks, Page, styled, verdict_line
+from mkbench.report.profile import show_profiles
 from mkbench.report.stamps import show_stamps
 from mkbench.report.verdict import show_rivals, show_served
 from mkbench.spec.sweep import shape_key, shape_text
@@ -35,6 +37,10 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
             out.line(grid.LEGEND)
     elif run.command == "stamps":
         show_stamps(out, record)
+    elif run.command == "profile":
+        show_profiles(out, record)
+    elif run.command == "overlap":
+        show_overlaps(out, record)
     elif record.cells:
         grid.show_statuses(out, record)
         checks = dict.fromkeys(name for cell in record.cells for name in cell.checks)
@@ -83,7 +89,8 @@ def _show_header(out: Page, record: Record) -> None:
         out.note(f"An empty kernel takes {times}. It is not subtracted.")
     if run.health:
         of_shapes = {shape_key(cell.shape): cell.health for cell in record.cells if cell.health}
-        out.note(f"Health: {health_text(of_shapes.values() or [run.health])}.")
+        seen = [*of_shapes.values(), *(each.health for each in record.overlaps if each.health)]
+        out.note(f"Health: {health_text(seen or [run.health])}.")
     for name, source in run.data.items():
         tensor = f"{source['tensor']} in " if source.get("tensor") else ""
         out.note(f"{name} is read from {tensor}{source.get('file')}.")

@@ -1,14 +1,18 @@
-"""Launches a cell with nothing around it, in the worker that compute-sanitizer watches.
+"""Launches a cell with nothing around it, in a worker that one of NVIDIA's tools watches.
 
 Buffers have no guards and outputs no poison, which would hide their ends and what is unwritten.
-Inputs are made on the CPU, and there is no reference, so that nearly every kernel is the lane's.
+There is no reference, and a sanitizer's inputs are made on the CPU, so that nearly every kernel
+that it sees is the lane's.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
 
 from mkbench.device.buffers import Buffer
+from mkbench.run.build import case_to_plan
 from mkbench.run.case import Case, fixtures_of
 from mkbench.run.instance import Instance, Memory
 from mkbench.run.messages import Working
@@ -28,11 +32,33 @@ def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:
     scratch: dict[Scratch, Buffer] = {}
     for case in cases:
         stage.tell(Working(f"sanitizing on {case.name}", variant, patient=True))
-        try:
-            plan = make_plan(case, variant, stage.loaded.folder, stage.device.gpu)
-            memory = Memory(stage.device, case, guard_bytes=0)
-            instance = Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
-            instance.action()()
+        with _or_lost(stage):
+            _instance(stage, case, variant, scratch).action()()
             stage.device.synchronize()
-        except Exception as error:
-            raise ContextLost(classify(error, stage.loaded)[1]) from error
+
+
+def launch_profiled(stage: Stage, variant: Variant) -> None:
+    stage.tell(Working("profiling", variant, patient=True))
+    with _or_lost(stage):
+        case = case_to_plan(stage.loaded, stage.sweep, stage.shape, stage.device.memory)
+        instance = _instance(stage, case, variant, {})  # which keeps the buffers alive
+        run = instance.action()
+        run()  # a first launch may load, compile or tune
+        if stage.cuda:
+            stage.cuda.profile(run)
+
+
+def _instance(
+    stage: Stage, case: Case, variant: Variant, scratch: dict[Scratch, Buffer]
+) -> Instance:
+    plan = make_plan(case, variant, stage.loaded.folder, stage.device.gpu)
+    memory = Memory(stage.device, case, guard_bytes=0)
+    return Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
+
+
+@contextmanager
+def _or_lost(stage: Stage) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ContextLost(classify(error, stage.loaded)[1]) from error

@@ -16,13 +16,14 @@ from mkbench.errors import BadInput, CannotJudge
 from mkbench.judge.build import Built
 from mkbench.judge.health import health_of, health_text
 from mkbench.run import floor, own_data
-from mkbench.run.bare import bare_cases, launch_bare
+from mkbench.run.bare import bare_cases, launch_bare, launch_profiled
 from mkbench.run.build import NoInputs, build_shape, case_to_plan
 from mkbench.run.case import Case
 from mkbench.run.code_hash import Dependencies
 from mkbench.run.exactness import check_shape
-from mkbench.run.messages import Card, Finding, Machine, Working
+from mkbench.run.messages import Background, Card, Finding, Machine, Working
 from mkbench.run.old_family import with_old_lanes
+from mkbench.run.overlap import overlap
 from mkbench.run.plan import make_plan
 from mkbench.run.regimes import launches_for, make_work
 from mkbench.run.stamps import stamp_shape
@@ -30,14 +31,15 @@ from mkbench.run.timing import time_shape
 from mkbench.run.trial import Stage, Trial, alive
 from mkbench.spec.family import call_with
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
-from mkbench.spec.loader import Loaded, explain, load_family
+from mkbench.spec.loader import Loaded, explain, load_another, load_family
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import DEFAULT_REGIMES, FLOOR, Shape, Sweep, Variant
 
 if TYPE_CHECKING:
     from mkbench.device.cuda import CudaDevice
 
-CHECKED_LAUNCHES = {"exact": 10, "sweep": 2, "stamps": 2}  # for each fixture; two for two poisons
+CHECKED_LAUNCHES = 2  # for each fixture, one on each poison
+EXACT_LAUNCHES = 10
 EMPTY_KERNEL_SAMPLES = 15
 
 
@@ -46,6 +48,7 @@ class Bench:
         self._tell, self._compiler = tell, Compiler()
         self._loaded: Loaded
         self._cuda: CudaDevice | None = None
+        self._beside: Loaded | None = None  # the family of a background cell
         self._bare: tuple[Shape | None, list[Case]] = None, []  # one shape's cells share them
 
     def load(self, folder: Path) -> Outline:
@@ -129,7 +132,8 @@ class Bench:
             self._cuda.release_graphs()
         trials = [Trial(v, self._loaded.family.lane(v.lane)) for v in variants if v.lane != FLOOR]
         floors = [Trial(v, floor.FAMILY.lane(FLOOR)) for v in variants if v.lane == FLOOR]
-        case = check_shape(stage, trials, sweep.repeat or CHECKED_LAUNCHES[command])
+        launches = sweep.repeat or (EXACT_LAUNCHES if command == "exact" else CHECKED_LAUNCHES)
+        case = check_shape(stage, trials, launches)
         if case is None or not alive(trials):
             for trial in floors:
                 stage.settle(trial, "not_run", "no lane was timed")
@@ -138,7 +142,7 @@ class Bench:
         elif command == "stamps" and self._cuda:
             stamp_shape(stage, trials, case, self._cuda.stamp_tick_ns())
         else:
-            status = ("ok", None) if command == "exact" else ("not_run", "stamps need a GPU")
+            status = ("not_run", "stamps need a GPU") if command == "stamps" else ("ok", None)
             for trial in alive(trials):
                 stage.settle(trial, *status)
 
@@ -148,6 +152,20 @@ class Bench:
             self._tell(Working("making inputs to sanitize on", patient=True))
             self._bare = shape, bare_cases(stage)
         launch_bare(stage, self._bare[1], variant)
+
+    def profile(self, sweep: Sweep, shape: Shape, variant: Variant) -> None:
+        launch_profiled(self._stage(sweep, shape, (None,)), variant)
+
+    def overlap(self, sweep: Sweep, variant: Variant, background: Background) -> None:
+        if self._cuda:
+            self._cuda.release_graphs()
+        self._beside = self._beside or load_another(background.folder, self._loaded)
+        (shape,), (other,) = background.sweep.shapes, background.sweep.variants
+        if not self._cuda and background.cpu_lane not in (None, other.lane):
+            other = Variant(str(background.cpu_lane))
+        stages = [self._stage(sweep, each, (None,)) for each in sweep.shapes]
+        behind = replace(self._stage(background.sweep, shape, (None,)), loaded=self._beside)
+        overlap(stages, variant, behind, other, CHECKED_LAUNCHES)
 
     def build_here(self, sweep: Sweep, shape: Shape) -> list[Built]:
         """For the device that is open. The run itself reports inputs that cannot be made."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mkbench.errors import CannotJudge
 from mkbench.judge.calibration import FIRST, SECOND
-from mkbench.record.types import Cell, Run, StampReading
+from mkbench.record.types import Cell, Reading, Run
 from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.run.host import Host
 from mkbench.run.measure import INTERRUPTED, Measured, Setting, take_card
@@ -70,7 +70,7 @@ def _race_all(host: Host, writer: RecordWriter, progress: Progress) -> None:
 def _race(host: Host, run: Run, shape: Shape) -> list[Cell]:
     """Its time runs from making the inputs to the last round, checks included."""
     sweep = replace(run.sweep, shapes=(shape,), seed=abs(int(shape["pair"])))
-    told: list[Cell | StampReading] = []
+    told: list[Cell | Reading] = []
     start = time.monotonic()
     measure_shape(
         host, replace(run, sweep=sweep), shape, sweep.variants, told.append, lambda _: None

@@ -25,6 +25,7 @@ from mkbench.spec.sweep import Sweep, shape_key, shape_text
 from mkbench.spec.target import Target, with_exact_cells
 
 Narrow = Callable[[Sweep, Outline], Sweep]
+Task = Callable[[Host, RecordWriter, Progress], None]  # adds the lines between `run` and `end`
 INTERRUPTED = "interrupted"
 
 
@@ -55,6 +56,7 @@ def measure(
     out: Path | None,
     against: str | None = None,
     resume: Path | None = None,
+    task: Task | None = None,
 ) -> Measured:
     """A run that is cut short still gives its record, which then reads as incomplete."""
     if out:
@@ -78,7 +80,7 @@ def measure(
             stopped = None
             try:
                 _refuse_if_broken(writer, broken)
-                _measure_shapes(host, writer, progress)
+                (task or _measure_shapes)(host, writer, progress)
                 require_unchanged(source)
                 writer.end()
             except KeyboardInterrupt:

@@ -1,10 +1,11 @@
 """What the worker tells the parent. Nothing here needs torch to unpickle."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mkbench.record.types import Health
-from mkbench.spec.sweep import Variant
+from mkbench.spec.sweep import Sweep, Variant
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class Machine:
     versions: dict[str, Any]
     empty_kernel_us: dict[str, float]
     health: Health | None = None
+
+
+@dataclass(frozen=True)
+class Background:
+    """The cell that owns the GPU in `overlap`."""
+
+    folder: Path
+    sweep: Sweep  # of one shape and one variant
+    cpu_lane: str | None  # to stand in for it on the CPU
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Plan:
     folder: Path
     gpu: Gpu
     variant: Variant
-    lineinfo: bool = False  # so that a sanitizer can name source lines
+    lineinfo: bool = False  # so that a sanitizer or a profiler can name source lines
 
     @property
     def needs_gpu(self) -> bool:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mkbench.judge.build import Built
-from mkbench.record.types import Cell, Run, StampReading, short_hash
+from mkbench.record.types import Cell, Reading, Run, short_hash
 from mkbench.run.client import DEFAULT_TIMEOUT_S, WorkerLost
 from mkbench.run.host import Host
 from mkbench.run.messages import Card, Working
@@ -16,12 +16,14 @@ from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
 
 Progress = Callable[[int, int, str, str], None]  # shapes done, of how many, this shape, this step
 Listen = Callable[[Any], None]
-Keep = Callable[[Cell | StampReading], None]
+Keep = Callable[[Cell | Reading], None]
 
 
 def open_run(host: Host, command: str, sweep: Sweep, card: Card, alone: bool = False) -> Run:
     """The record's first line."""
     timed = {"sweep": sweep.regimes, "stamps": sweep.regimes[:1]}.get(command, ())
+    if command in ("overlap", "profile"):  # they need an idle card too
+        timed = ("single",)
     machine = host.open(card.device, timed, alone)
     if card.device == "cpu" and command != "stamps":
         lane = host.call("cpu_lane", sweep)
@@ -80,7 +82,7 @@ def measure_shape(
     waiting = {(variant, regime) for variant in variants for regime in run.regimes}
 
     def listen(message: Any) -> None:
-        if isinstance(message, StampReading):
+        if isinstance(message, Reading):
             keep(message)
         elif isinstance(message, Cell) and (message.variant, message.regime) in waiting:
             waiting.remove((message.variant, message.regime))
@@ -97,7 +99,7 @@ def measure_shape(
         except WorkerLost as lost:
             # With nobody to blame, the inputs did it, and they would do it again.
             for variant in [each for each in left if each == lost.variant] or left:
-                for cell in _failed(run, shape, variant, lost.status, _cause(run, lost)):
+                for cell in lost_cells(run, shape, variant, lost):
                     listen(cell)
 
 
@@ -107,6 +109,10 @@ def listener(progress: Progress, sweep: Sweep, done: int) -> Listen:
             progress(done, len(sweep.own_shapes), shape_text(sweep.own_shapes[done]), message.doing)
 
     return show
+
+
+def lost_cells(run: Run, shape: Shape, variant: Variant, lost: WorkerLost) -> list[Cell]:
+    return _failed(run, shape, variant, lost.status, _cause(run, lost))
 
 
 def _cause(run: Run, lost: WorkerLost) -> str:

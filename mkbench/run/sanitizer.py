@@ -3,9 +3,7 @@
 After any finding that worker is replaced, so whatever the log holds is of the cell that just ran.
 """
 
-import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -13,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mkbench.errors import CannotJudge
+from mkbench.paths import toolkit_program
 from mkbench.record.types import FAILURES, Cell, Run
 from mkbench.run.client import WorkerLost
 from mkbench.run.host import Host
@@ -26,9 +25,7 @@ _LOCATION = re.compile(r"\bat (.+?)(?:\+0x[0-9a-f]+)(?: in (.+?:\d+))?(?= \[|$)"
 
 
 def find_sanitizer() -> str:
-    homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
-    folders = [*os.get_exec_path(), *(f"{home}/bin" for home in homes if home)]
-    if found := shutil.which("compute-sanitizer", path=os.pathsep.join(folders)):
+    if found := toolkit_program("compute-sanitizer"):
         return found
     raise CannotJudge(
         "--sanitize needs compute-sanitizer, from the CUDA toolkit, on the PATH or under CUDA_HOME"

@@ -1,6 +1,7 @@
 """Imports a family's folder. Built-in families come through here like anyone's."""
 
 import importlib
+import pkgutil
 import sys
 import traceback
 import types
@@ -42,6 +43,25 @@ def load_family(folder: Path) -> Loaded:
     if problem := _problem(loaded):
         raise BadInput(f"{where}: {problem}")
     return loaded
+
+
+def load_another(folder: Path, first: Loaded) -> Loaded:
+    """As it loads, an `import helper` finds its own helper, and not the first family's."""
+    if folder == first.folder:
+        return first
+    own = {each.name for each in pkgutil.iter_modules([str(first.folder)])} - {"mkbench"}
+    hidden = {
+        name: sys.modules.pop(name)
+        for name, module in [*sys.modules.items()]
+        if name.partition(".")[0] in own
+        and Path(getattr(module, "__file__", None) or "").is_relative_to(first.folder)
+    }
+    sys.path.insert(sys.path.index(str(first.folder)), str(folder))
+    try:
+        return load_family(folder)
+    finally:
+        sys.path.remove(str(folder))
+        sys.modules.update(hidden)
 
 
 def explain(error: BaseException, folder: Path) -> str:

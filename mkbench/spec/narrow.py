@@ -9,9 +9,17 @@ from mkbench.spec import values
 from mkbench.spec.document import Node, Pairs, Scalar
 from mkbench.spec.outline import Outline
 from mkbench.spec.steps import Value
-from mkbench.spec.sweep import Shape, Sweep, Variant, distinct_shapes, pairs_text, value_text
+from mkbench.spec.sweep import (
+    Shape,
+    Sweep,
+    Variant,
+    distinct_shapes,
+    pairs_text,
+    shape_text,
+    value_text,
+)
 from mkbench.spec.sweep_file import MAX_CELLS, combinations_in, partial_shapes
-from mkbench.spec.target import knob_defaults
+from mkbench.spec.target import knob_defaults, with_main_variants
 
 MAX_TEXT = 10_000
 _NEXT_PAIR = re.compile(r"[,\s]\s*(?=[A-Za-z_]\w*=)")
@@ -52,6 +60,24 @@ def without_a_lost_race(sweep: Sweep, choice: Choice) -> Sweep:
     return (
         sweep if whole or not (choice.lanes or choice.settings) else replace(sweep, baseline=None)
     )
+
+
+def main_cells(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+    """Each lane as it is served, and the baseline, unless --set asks for other knobs."""
+    sweep = narrowed(sweep, family, choice)
+    return sweep if choice.settings else with_main_variants(sweep, family)
+
+
+def one_cell(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+    """What is not chosen is the sweep's first shape, and the served lane as it is served."""
+    choice = replace(choice, lanes=choice.lanes or ["served"])
+    sweep = main_cells(replace(sweep, baseline=None), family, choice)
+    shapes = sweep.shapes if choice.shapes else sweep.shapes[:1]
+    for found in ([*map(shape_text, shapes)], [*map(str, sweep.variants)]):
+        if len(found) > 1:
+            listed = ", ".join(found[:5]) + ", ..." * (len(found) > 5)
+            raise BadInput(f"one cell is needed, so choose one of {listed}")
+    return replace(sweep, shapes=shapes)
 
 
 def with_lanes(sweep: Sweep, choices: Sequence[str], family: Outline) -> Sweep:

@@ -110,6 +110,7 @@ class Sweep:
     data: tuple[DataFile, ...] = ()  # a record describes them in its run's `data`
     repeat: int | None = None  # checked launches on each fixture, if not the command's own number
     sanitize: tuple[str, ...] = ()
+    beside: tuple[str, ...] = ()  # the options that chose the background of `overlap`, as typed
 
     @property
     def own_shapes(self) -> tuple[Shape, ...]:
@@ -143,4 +144,5 @@ class Sweep:
             "shard": self.shard and vars(self.shard),
             "repeat": self.repeat,
             "sanitize": list(self.sanitize),
+            "beside": list(self.beside),
         }

@@ -130,7 +130,7 @@ def test_a_family_that_cannot_be_loaded(cli, tmp_path, source, cause):
 
 def test_list(cli):
     listing = cli("list", "--json").json
-    assert [sweep["name"] for sweep in listing["sweeps"]] == ["ksr", "peers", "unseen"]
+    assert [sweep["name"] for sweep in listing["sweeps"]] == ["ksr", "overlap", "peers", "unseen"]
     assert listing["families"][0]["lanes"]["v2"]["ksr"] == "auto"
 
 

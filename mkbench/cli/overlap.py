@@ -1,0 +1,74 @@
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import click
+
+from mkbench.cli.common import (
+    device_option,
+    exits,
+    lane_option,
+    out_option,
+    set_option,
+    shape_option,
+    timeout_option,
+    wait_option,
+)
+from mkbench.errors import BadInput
+from mkbench.spec.sweep import Sweep
+
+MAX_SHAPES = 16
+
+
+@click.command("overlap")
+@exits
+@shape_option
+@lane_option(None)
+@set_option
+@click.option("--beside", metavar="TARGET", help="The background.  [default: a streaming read]")
+@click.option("--beside-shape", metavar="SHAPE", help="[default: its first]")
+@click.option("--beside-lane", metavar="NAME", help="[default: its served lane]")
+@click.option("--beside-set", multiple=True, metavar="KNOB=VALUE", help="A knob of that lane.")
+@device_option
+@out_option
+@timeout_option
+@wait_option(600)
+@click.argument("target", default="overlap")
+def command(
+    target: str,
+    beside: str | None,
+    beside_shape: str | None,
+    beside_lane: str | None,
+    beside_set: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Show what each lane costs while another kernel owns the GPU.
+
+    TARGET is as for `sweep`, and defaults to overlap. Its shapes run in turn on one stream, and
+    the background on another.
+    """
+    from mkbench.cli.measure import measure, report
+    from mkbench.files import shareable
+    from mkbench.run.background import background_cell, overlap_variants
+    from mkbench.spec.narrow import Choice, main_cells
+    from mkbench.spec.outline import Outline
+
+    named = [("", beside and shareable(beside)), ("-shape", beside_shape), ("-lane", beside_lane)]
+    named += [("-set", each) for each in beside_set]
+    typed = tuple(f"--beside{suffix}={value}" for suffix, value in named if value)
+
+    def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+        sweep = main_cells(sweep, family, choice)
+        if len(sweep.shapes) > MAX_SHAPES:
+            raise BadInput(f"at most {MAX_SHAPES} shapes may run in turn; choose some with --shape")
+        return replace(sweep, beside=typed)
+
+    chosen = Choice(
+        shapes=[*filter(None, [beside_shape])],
+        lanes=[*filter(None, [beside_lane])],
+        settings=beside_set,
+    )
+    with background_cell(beside, chosen, on_gpu=options["device"] == "cuda") as background:
+        task = partial(overlap_variants, background)
+        return report(*measure("overlap", target, narrow, task=task, **options), as_json)

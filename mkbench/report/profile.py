@@ -1,0 +1,86 @@
+"""What Nsight Compute counted, kernel by kernel."""
+
+from collections.abc import Iterator
+
+from mkbench.record.types import KernelProfile, Record
+from mkbench.report.kernel_names import ShortNames
+from mkbench.report.page import Page, figure
+from mkbench.spec.sweep import shape_text
+
+MAIN_STALLS = 5
+_ABSENT = "not counted on this GPU"
+_WAITS_FOR = {
+    "barrier": "the rest of its block, at a barrier",
+    "branch_resolving": "a branch's target",
+    "dispatch_stall": "the dispatcher",
+    "drain": "its last stores, before it exits",
+    "gmma": "a wgmma",
+    "imc_miss": "the constant cache",
+    "lg_throttle": "room in the queue of local and global accesses",
+    "long_scoreboard": "a load from global or local memory",
+    "math_pipe_throttle": "a busy arithmetic pipe",
+    "membar": "a memory fence",
+    "mio_throttle": "room in the queue of shared-memory and special instructions",
+    "no_instruction": "its next instruction to be fetched",
+    "not_selected": "its turn; another warp was issued",
+    "short_scoreboard": "shared memory, a shuffle or a special function",
+    "sleeping": "the end of a sleep or a yield",
+    "tex_throttle": "room in the texture queue",
+    "wait": "an instruction's fixed latency",
+}
+
+
+def show_profiles(out: Page, record: Record) -> None:
+    short = ShortNames()
+    for each in record.profiles:
+        out.heading(f"{short(each.kernel)}, of {each.variant} at {shape_text(each.shape)}")
+        out.table(["counter", "value"], _counters(each), left=2)
+        if total := sum(each.stalls.values()):
+            out.line()
+            header = ["stall", "a warp waits for", "cycles", "share"]
+            rows = (
+                [name, _WAITS_FOR.get(name, ""), figure(cycles), figure(cycles / total, ".1%")]
+                for name, cycles in _main_stalls(each)
+            )
+            out.table(header, rows, left=2)
+    if record.profiles:
+        out.line()
+        out.note("Cycles are a warp's, for each instruction that it issues.")
+        out.note("Each kernel ran by itself, on empty caches.")
+
+
+def _counters(profile: KernelProfile) -> Iterator[tuple[str, str]]:
+    def said(*parts: tuple[float | None, str]) -> str:
+        return (
+            ", ".join(form.format(value) for value, form in parts if value is not None) or _ABSENT
+        )
+
+    yield "duration", said((profile.duration_us, "{:.2f} us"))
+    yield (
+        "DRAM",
+        said((profile.dram_gb_per_s, "{:.0f} GB/s"), (profile.dram_percent, "{:.1f}% of its peak")),
+    )
+    yield (
+        "occupancy",
+        said(
+            (profile.occupancy_percent, "{:.1f}% achieved"),
+            (profile.possible_occupancy_percent, "{:.1f}% possible"),
+        ),
+    )
+    if limits := profile.block_limits:
+        most = min(limits.values())
+        causes = " and ".join(name for name, blocks in limits.items() if blocks == most)
+        yield "blocks on an SM", f"at most {most:g}, limited by {causes.replace('_', ' ')}"
+    yield (
+        "local memory",
+        said(
+            (profile.local_load_bytes, "{:,.0f} bytes loaded"),
+            (profile.local_store_bytes, "{:,.0f} stored"),
+        ),
+    )
+
+
+def _main_stalls(profile: KernelProfile) -> list[tuple[str, float]]:
+    """The largest, and the barrier wherever it ranks."""
+    ranked = sorted(profile.stalls.items(), key=lambda each: -each[1])
+    return [each for rank, each in enumerate(ranked) if rank < MAIN_STALLS or each[0] == "barrier"]

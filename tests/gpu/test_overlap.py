@@ -1,0 +1,21 @@
+def test_both_lanes_are_right_beside_the_background(cli):
+    result = cli("overlap", "--json")
+    assert result.code == 0, result.json["problems"]
+    assert [each["lane"] for each in result.json["overlaps"]] == ["v1", "v2"]
+    assert all(
+        each["background_alone_us"] > each["lane_alone_us"] for each in result.json["overlaps"]
+    )
+
+
+def test_the_two_streams_do_run_at_once(cli):
+    """Beside a background that leaves room, some of v2's time must be hidden."""
+    result = cli("overlap", "--lane", "v2", "--beside-set", "shared=0.3", "--json")
+    (found,) = result.json["overlaps"]
+    exposed = min(found[order]["exposed_us"] for order in ("background_first", "lane_first"))
+    assert exposed < found["lane_alone_us"] / 2
+
+
+def test_any_cell_may_be_the_background_and_a_call_may_be_the_lane(cli):
+    beside = ("--beside", "w4a8", "--beside-shape", "8:16384:8192")
+    result = cli("overlap", "--lane", "cublas,int4", *beside, "--json")
+    assert (result.code, len(result.json["overlaps"])) == (0, 2), result.json["problems"]
