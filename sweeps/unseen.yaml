@@ -27,5 +27,7 @@ shapes:
   - 31:720:1792
   - 32:2608:1408
 lanes:
-  v2: {ksr: [auto, 1, 2, 3, 4, 6, 8]}
+  - v2: {ksr: [auto, 1, 2, 3, 4, 6, 8]}
+  - v2: {ksr: [3, 4, 8], fold: cluster}
+  - v2: {ksr: [1, 2], tile: [64, 128]}
 regimes: [chain]

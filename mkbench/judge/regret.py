@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mkbench.errors import BadInput
 from mkbench.judge.served import by_shape
-from mkbench.judge.stats import SAME, compare
+from mkbench.judge.stats import SAME, SLOWER, compare
 from mkbench.judge.verdict import (
     CPU_ONLY,
     FAIL,
@@ -165,9 +165,12 @@ def _why_no_race(cells: Sequence[Cell], variants: int) -> str | None:
 def _pick(sweep: Sweep, cell: Cell, best: Cell, rivals: int) -> Pick:
     if not (cell.median_us and best.median_us):
         return Pick(cell, best, None, None)
-    if chosen_knobs(sweep, cell) == chosen_knobs(sweep, best):  # the same plan, timed twice
-        return Pick(cell, best, 1.0, SAME)
     word = compare(cell.samples_us, best.samples_us, sweep.threshold, rivals).word
+    own, its = (chosen_knobs(sweep, each) for each in (cell, best))
+    # Another rule may have picked the same. But a knob may also act in a way that no launch shows.
+    alike = all(own.get(knob) == its.get(knob) != AUTO for knob in ruled_knobs(sweep))
+    if own == its or (alike and cell.launches == best.launches and word != SLOWER):
+        return Pick(cell, best, 1.0, SAME)
     return Pick(cell, best, cell.median_us / best.median_us, word)
 
 

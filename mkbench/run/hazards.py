@@ -47,6 +47,8 @@ def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) 
     instance.restore_inputs()
     if fault := instance.case.fault_after(lane, instance.launch(replay), right):
         cause = "its work escapes to another stream or to the host, where no graph or timer sees it"
+        if instance.plan.returned:  # which only a replay is sure to poison
+            cause = f"it leaves some of what it returns unwritten, or {cause}"
         raise Wrong(f"{cause}; in a graph's replay, {fault}")
 
 

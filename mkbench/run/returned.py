@@ -19,6 +19,7 @@ class Returned:
         self._results: dict[Call, object] = {}
 
     def keep(self, call: Call, run: Action) -> None:
+        self._results.pop(call, None)  # so that its poisoned memory is free to be allocated again
         self._results[call] = run()
 
     def collect(self) -> None:

@@ -1,3 +1,6 @@
+from tests.support import FAMILIES
+
+
 def test_both_lanes_are_right_beside_the_background(cli):
     result = cli("overlap", "--json")
     assert result.code == 0, result.json["problems"]
@@ -8,8 +11,9 @@ def test_both_lanes_are_right_beside_the_background(cli):
 
 
 def test_the_two_streams_do_run_at_once(cli):
-    """Beside a background that leaves room, some of v2's time must be hidden."""
-    result = cli("overlap", "--lane", "v2", "--beside-set", "shared=0.3", "--json")
+    """One warp that takes long needs next to nothing of the GPU, so a longer read hides it."""
+    lane = (FAMILIES / "rowsum", "--lane", "warp", "--shape", "1:20000")
+    result = cli("overlap", *lane, "--beside-shape", "megabytes=4096", "--json")
     (found,) = result.json["overlaps"]
     exposed = min(found[order]["exposed_us"] for order in ("background_first", "lane_first"))
     assert exposed < found["lane_alone_us"] / 2

@@ -65,6 +65,12 @@ def test_each_rule_has_its_own_regret_and_only_the_served_one_is_gated():
     assert (list(regrets.items()), verdict.exit_code) == ([("a", 1.0), ("a rule=old", 1.5)], 0)
 
 
+@pytest.mark.parametrize(("us", "ratio"), [(9.9, 1), (8, 1.25)])
+def test_two_rules_that_pick_alike_differ_only_if_the_times_say_so(us, ratio):
+    _, tuning, _ = tuned_on(*race(1, 10, 10, 15), cell(1, us, 1, rule="old"))
+    assert [rule.ratios.worst for rule in tuning.rules] == [ratio, 1]
+
+
 def test_another_lane_is_neither_the_best_nor_a_gate():
     _, tuning, verdict = tuned_on(*race(1, 10, 10, 12), cell(1, 1, lane="b"), baseline=Variant("b"))
     assert (tuning.winners[0].lane, verdict.exit_code) == ("a", 0)
