@@ -6,6 +6,9 @@ from hypothesis import settings
 
 from tests.support import mkbench
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads would spin on each other's cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -41,7 +41,7 @@ def test_data_goes_one_way_and_each_library_has_one_home():
         (["--help"], {"rich", "yaml", "numpy"}),
         (["show", str(KSR_RECORD)], set()),
         (["trace", "trace.json"], set()),
-        (["sweep", "w4a8", "--device", "cpu"], set()),
+        (["sweep", "w4a8", "--shape", "8:64:256", "--device", "cpu"], set()),
     ],
 )
 def test_the_parent_process_never_imports_torch_or_cuda(tmp_path, args, also_absent):

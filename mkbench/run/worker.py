@@ -1,6 +1,7 @@
 """The worker process's loop. It runs until the parent kills it, and dies with the parent."""
 
 import ctypes
+import gc
 import os
 import signal
 import threading
@@ -23,12 +24,15 @@ def serve(parent: int) -> None:
     with Path(os.devnull).open() as nothing:  # is what a family gets as its standard input
         os.dup2(nothing.fileno(), 0)
     os.register_at_fork(after_in_child=pipe.close)  # or a family's fork would hide this one's end
+    gc.disable()  # torch's import makes many lasting objects, and each collection walks them all
     try:
         from mkbench.run.bench import Bench
         from mkbench.run.trial import ContextLost
     except ImportError as error:
         pipe.send(CannotJudge(f"a dependency is missing or broken: {error}"))
         return
+    gc.freeze()
+    gc.enable()
     bench = Bench(pipe.send)
     while True:
         try:

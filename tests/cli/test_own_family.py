@@ -32,7 +32,7 @@ def test_new_refuses_what_it_cannot_write(cli, tmp_path, name):
 def test_a_users_lane_joins_a_shipped_family(cli, tmp_path):
     sweep = write_sweep(tmp_path, "joined", shapes=["8:64:256"], baseline="v2")
     found = cli("sweep", sweep, *CPU, "--json").json
-    kernels = {cell["lane"]: cell["launches"][0].get("kernel") for cell in found["cells"]}
+    kernels = {c["lane"]: launch.get("kernel") for c in found["cells"] for launch in c["launches"]}
     assert (found["exit_code"], found["run"]["sweep"]["served"]) == (0, "naive")
     assert (kernels["naive"], kernels["v2"]) == ("naive", "w4a8::v2")
 
