@@ -7,12 +7,14 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import ijson
 import numpy as np
+from msgspec import UNSET
 
 from mkbench.errors import BadInput
+from mkbench.trace.events import Event, Parser
 
 MAX_BYTES = 4 << 30  # once unpacked
 MAX_STRETCH = 32 << 20  # from one event to the next; the parser is quadratic in a token's length
@@ -26,6 +28,7 @@ _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _EVENT_LIST = re.compile(rb'"traceEvents" *: *\[')
+_LAST_GAP = re.compile(rb".*\} *(,) *\{", re.DOTALL)
 _NOT_FINITE = re.compile(rb'": *-?(?:nan|NaN|inf|Infinity)(?= *(?:[,}]|$))')
 _ESCAPE = re.compile(
     rb'\\(?:(?P<valid>["\\/bfnrt]|u(?![dD][89a-fA-F])[0-9a-fA-F]{4}'
@@ -38,8 +41,8 @@ class _Refused(Exception):
     pass
 
 
-def trace_events(path: Path) -> Iterator[dict[str, Any]]:
-    """Fractions come as Decimal, since a float cannot hold an epoch time to the nanosecond."""
+def trace_events(path: Path) -> Iterator[list[Event]]:
+    """Some at a time, in the file's order."""
     try:
         with path.open("rb") as file:
             yield from _Events(_text(_unpacked(file, path)))
@@ -95,7 +98,7 @@ def _text(file: io.BufferedReader) -> IO[str]:
 
 
 class _Events:
-    """To the parser it is a file of valid JSON, and to the caller the events in that."""
+    """Hands the parser valid JSON, and the caller the events in that."""
 
     def __init__(self, text: IO[str]) -> None:
         self._text = text
@@ -107,33 +110,41 @@ class _Events:
             raise _Refused(f"not a trace: it is {'not JSON' if self._held else 'empty'}")
         self._bare = self._has_list = self._held.startswith(b"[")
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[list[Event]]:
+        parser = Parser("item" if self._bare else "traceEvents.item")
         items = found = False
-        for event in ijson.items(self, "item" if self._bare else "traceEvents.item"):
-            self._stretch = self._depth = 0
-            items = True
-            if isinstance(event, dict) and ("ph" in event or "ts" in event):
-                found = True
-                yield event
+        for piece in self._pieces():
+            events = parser.whole_events(piece)
+            if not events:
+                piece = self._checked(piece)
+                events = parser.whole_events(piece) or parser.feed(piece)
+            if events:
+                self._stretch = self._depth = 0
+                items = True
+                events = [each for each in events if each.ph is not UNSET or each.ts]
+                found = found or bool(events)
+                yield events
+        parser.close()
         if not found and (items or not self._has_list):
             lacks = "events with `ph` or `ts`" if items else "`traceEvents` list"
             raise _Refused(f"not a profiler trace: it has no {lacks}")
 
-    def read(self, size: int) -> bytes:
-        """Hands on all up to the last comma, which nothing that needs mending can straddle."""
-        if size == 0:  # the parser's way of asking whether this is bytes or text
-            return b""
+    def _pieces(self) -> Iterator[bytes]:
+        """Each ends before a comma, which nothing that needs mending can straddle.
+
+        Where there is one, that is a comma which seems to stand between two events.
+        """
         parts = [self._held]
         while piece := self._next_piece():
-            if (cut := piece.rfind(b",")) >= 0:
-                self._held = piece[cut:]
-                return self._checked(b"".join([*parts, piece[:cut]]))
-            parts.append(piece)
-        rest, self._held = b"".join(parts).rstrip(), b""
+            between = _LAST_GAP.match(piece)
+            if (cut := between.start(1) if between else piece.rfind(b",")) >= 0:
+                yield b"".join([*parts, piece[:cut]])
+                parts = [piece[cut:]]
+            else:
+                parts.append(piece)
+        rest = b"".join(parts).rstrip()
         # The format lets a bare array go without its closing bracket.
-        if self._bare and rest.endswith((b"}", b",")):
-            rest = rest.removesuffix(b",") + b"]"
-        return self._checked(rest)
+        yield rest.removesuffix(b",") + b"]" if self._bare and rest.endswith((b"}", b",")) else rest
 
     def _next_piece(self) -> bytes:
         piece = self._text.read(_PIECE).encode()

@@ -5,14 +5,17 @@ import json
 import subprocess
 import time
 from dataclasses import replace
+from decimal import Decimal
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec import Raw
 
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.trace import reader, source
 from mkbench.trace.analysis import Question, analyse
+from mkbench.trace.fields import MAX_NS, nanoseconds
 from tests.support import MKBENCH, environment
 from tests.trace.made import decode_steps, kernel, look, write
 
@@ -211,3 +214,28 @@ def test_endless_padding_and_endless_kernels_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "MAX_KERNELS", 17)
     with pytest.raises(BadInput, match="limit of 17 kernels"):
         look(tmp_path, EVENTS)
+
+
+@given(st.lists(st.integers(-9, 10**19) | st.integers(0, 9999), max_size=4), st.data())
+def test_a_column_of_times_is_exact_however_it_is_written(column, data):
+    forms = st.sampled_from(
+        ["{:.3f}", '"{:.3f}"', "{:.5f}", "{:e}"][: data.draw(st.integers(1, 4))]
+    )
+    written = [Raw(data.draw(forms).format(Decimal(ns) / 1000)) for ns in column]
+    assert nanoseconds(written) == [ns if ns < MAX_NS else None for ns in column]
+
+
+@given(st.integers(20, 900), st.sampled_from(['a}, {"b', "}]}", "k"]), st.booleans())
+def test_runs_of_events_are_read_alike_wherever_the_pieces_end(tmp_path_factory, piece, name, odd):
+    """Names and nested lists look like gaps between events, and so does a list beside them."""
+    nested = dict(list=[dict(ph="X"), dict(ph="X")])
+    events = [dict(ph="X", name=name, ts=i, tid=i + 0.5, args=nested) for i in range(40)]
+    if odd:
+        events[9:9] = [7, dict(ph="X", name=name, ts=-1, tid=-0.5, args=[])]
+    path = tmp_path_factory.getbasetemp() / "runs.json"
+    path.write_text(json.dumps(dict(before=events, traceEvents=events, after=events)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(source, "_PIECE", piece)
+        read = [event for some in source.trace_events(path) for event in some]
+    found = [(each.name, *nanoseconds([each.ts]), each.tid) for each in read]
+    assert found == [(name, 1000 * e["ts"], Decimal(e["tid"])) for e in events if e != 7]

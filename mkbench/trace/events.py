@@ -1,0 +1,84 @@
+"""The fields of an event that matter, and a parser that is fed a trace piece by piece."""
+
+from decimal import Decimal
+from typing import Any
+
+import ijson
+import msgspec
+from msgspec import UNSET, Raw
+
+
+class Args(msgspec.Struct, frozen=True, gc=False):
+    stream: Any = UNSET
+    device: Any = None
+    correlation: Any = None
+    grid: Any = ()
+    block: Any = ()
+    registers: Any = msgspec.field(name="registers per thread", default=None)
+    shared_bytes: Any = msgspec.field(name="shared memory", default=None)
+
+
+class Event(msgspec.Struct, gc=False):
+    """A field may hold any JSON. Times stay text, since a float cannot hold an epoch's ns."""
+
+    ph: Any = UNSET
+    cat: Any = None
+    name: Any = None
+    pid: Any = None
+    tid: Any = None
+    ts: Raw = Raw()
+    dur: Raw = Raw()
+    args: Args = Args()
+
+
+class Parser:
+    """ijson follows the document, and names what is wrong with it.
+
+    Once it stands between two events, a run of whole events would leave it just there again. So
+    such a run can go past it, to a decoder that is several times as fast.
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self._items = ijson.sendable_list()
+        self._stream = ijson.items_coro(self._items, prefix)
+        self._decoder = msgspec.json.Decoder(list[Event], float_hook=Decimal)
+        self._between_events = False
+
+    def whole_events(self, piece: bytes) -> list[Event]:
+        """Takes a piece that is a comma and then only events. Any other is left to `feed`."""
+        if self._between_events and piece.startswith(b","):
+            try:
+                return self._decoder.decode(b"[%b]" % piece[1:])
+            except (ArithmeticError, RecursionError, ValueError, msgspec.MsgspecError):
+                pass
+        return []
+
+    def feed(self, piece: bytes) -> list[Event]:
+        """An item that is no object comes as an event with no fields."""
+        closing = len(piece.rstrip()) - 1
+        ends_in_a_brace = piece[closing:].startswith(b"}")
+        self._send(piece[:closing] if ends_in_a_brace else piece)
+        before = len(self._items)
+        self._send(piece[closing:] if ends_in_a_brace else b"")
+        self._between_events = len(self._items) > before and isinstance(self._items[-1], dict)
+        events = [*map(_event, self._items)]
+        self._items.clear()
+        return events
+
+    def close(self) -> None:
+        """Raises if the document is not whole."""
+        self._stream.close()
+
+    def _send(self, data: bytes) -> None:
+        if data:  # an empty one would end the document
+            self._stream.send(data)
+
+
+def _event(item: object) -> Event:
+    if not isinstance(item, dict):
+        return Event()
+    if not isinstance(item.get("args"), dict):
+        item.pop("args", None)
+    for key in item.keys() & {"ts", "dur"}:
+        item[key] = Raw(f'"{item[key]}"' if isinstance(item[key], int | Decimal | str) else "null")
+    return msgspec.convert(item, Event)
