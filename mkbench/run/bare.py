@@ -33,7 +33,8 @@ def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:
     for case in cases:
         stage.tell(Working(f"sanitizing on {case.name}", variant, patient=True))
         with _or_lost(stage):
-            _instance(stage, case, variant, scratch).action()()
+            instance = _instance(stage, case, variant, scratch)
+            instance.action()()
             stage.device.synchronize()
 
 
@@ -41,7 +42,7 @@ def launch_profiled(stage: Stage, variant: Variant) -> None:
     stage.tell(Working("profiling", variant, patient=True))
     with _or_lost(stage):
         case = case_to_plan(stage.loaded, stage.sweep, stage.shape, stage.device.memory)
-        instance = _instance(stage, case, variant, {})  # which keeps the buffers alive
+        instance = _instance(stage, case, variant, {})
         run = instance.action()
         run()  # a first launch may load, compile or tune
         if stage.cuda:
@@ -51,6 +52,7 @@ def launch_profiled(stage: Stage, variant: Variant) -> None:
 def _instance(
     stage: Stage, case: Case, variant: Variant, scratch: dict[Scratch, Buffer]
 ) -> Instance:
+    """Keep it until its launches have ended, since they hold only its buffers' addresses."""
     plan = make_plan(case, variant, stage.loaded.folder, stage.device.gpu)
     memory = Memory(stage.device, case, guard_bytes=0)
     return Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
