@@ -19,10 +19,14 @@ def builtin_sweeps() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"))}
 
 
-def toolkit_program(name: str) -> str | None:
+def toolkit_folders() -> list[str]:
+    """Where the CUDA toolkit's programs may be, besides the PATH."""
     homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
-    folders = [*os.get_exec_path(), *(f"{home}/bin" for home in homes if home)]
-    return shutil.which(name, path=os.pathsep.join(folders))
+    return [f"{home}/bin" for home in homes if home]
+
+
+def toolkit_program(name: str) -> str | None:
+    return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *toolkit_folders()]))
 
 
 def cache_folder() -> Path:

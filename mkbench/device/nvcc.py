@@ -13,6 +13,8 @@ from pathlib import Path
 
 from cuda import pathfinder
 
+from mkbench.paths import toolkit_folders
+
 INSTALL = "install the CUDA toolkit, or: pip install 'cuda-toolkit[nvcc,nvvm,crt,cccl]==13.*'"
 _WANTED_MAJOR = 13  # as for NVRTC and CuPy
 _VERSION_LIMIT_S = 30
@@ -75,8 +77,7 @@ def run(nvcc: Nvcc, arguments: Sequence[str], folder: Path, limit_s: float) -> t
 
 def _candidates() -> Iterator[str | None]:
     yield shutil.which("nvcc")
-    for home in (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"):
-        yield home and f"{home}/bin/nvcc"
+    yield from (f"{folder}/nvcc" for folder in toolkit_folders())
     if search := getattr(pathfinder, "find_nvidia_binary_utility", None):  # not in older releases
         yield search("nvcc")  # the pip wheel, then conda
 

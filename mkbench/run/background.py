@@ -15,7 +15,6 @@ from mkbench.run.messages import Background, Working
 from mkbench.run.runner import Progress, lost_cells
 from mkbench.run.source import fetched
 from mkbench.spec.narrow import Choice, one_cell
-from mkbench.spec.sweep import shape_text
 from mkbench.spec.target import Target, find_target
 
 STREAMING = Path(__file__).with_name("streaming")
@@ -30,9 +29,7 @@ def background_cell(target: str | None, choice: Choice, *, on_gpu: bool) -> Iter
             source = stack.enter_context(fetched(found))
             with Host(source) as host:
                 sweep = one_cell(host.read_sweep(), host.outline, choice)
-                if refused := host.call("validate", sweep.shapes):
-                    raise BadInput(f"--shape: {shape_text(sweep.shapes[0])}: {refused[1]}")
-                host.call("read_data", sweep)
+                host.check_inputs(sweep)
                 cpu_lane = None if on_gpu or choice.lanes else host.call("cpu_lane", sweep)
         except BadInput as error:
             cause = re.sub(r"^--(?=shape|lane|set)", "--beside-", str(error))

@@ -10,7 +10,7 @@ from mkbench.run.messages import Machine
 from mkbench.run.source import Source
 from mkbench.spec.outline import Outline
 from mkbench.spec.rival import racing
-from mkbench.spec.sweep import Sweep
+from mkbench.spec.sweep import Sweep, shape_text
 from mkbench.spec.target import make_sweep
 
 
@@ -50,6 +50,13 @@ class Host:
         except WorkerLost as lost:
             raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
         return sweep
+
+    def check_inputs(self, sweep: Sweep) -> dict[str, dict[str, Any]]:
+        """Of a sweep that the command line has narrowed. Returns its stored data, described."""
+        if refused := self.call("validate", sweep.shapes):
+            raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
+        data: dict[str, dict[str, Any]] = self.call("read_data", sweep)
+        return data
 
     def open(self, device: str, timed_regimes: Sequence[str] = (), alone: bool = False) -> Machine:
         machine: Machine = self.call("open", device, timed_regimes, alone)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mkbench.errors import BadInput, CannotJudge
+from mkbench.errors import CannotJudge
 from mkbench.judge.verdict import count, once_each
 from mkbench.pins.git import TIMEOUT_S
 from mkbench.record.reader import read_record
@@ -21,7 +21,7 @@ from mkbench.run.sanitizer import Sanitizer, sanitized
 from mkbench.run.source import fetched, require_unchanged
 from mkbench.spec.narrow import with_lanes
 from mkbench.spec.outline import Outline
-from mkbench.spec.sweep import Sweep, shape_key, shape_text
+from mkbench.spec.sweep import Sweep, shape_key
 from mkbench.spec.target import Target, with_exact_cells
 
 Narrow = Callable[[Sweep, Outline], Sweep]
@@ -66,9 +66,7 @@ def measure(
     timeout_s = min(TIMEOUT_S, setting.deadlines.left_s())
     with fetched(target, against, timeout_s) as source, Host(source, setting.deadlines) as host:
         sweep = narrow(host.read_sweep(), host.outline)
-        if refused := host.call("validate", sweep.shapes):
-            raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
-        data = host.call("read_data", sweep)
+        data = host.check_inputs(sweep)
         run = open_run(host, command, sweep, take_card(host, setting), setting.alone)
         with setting.progress() as progress:
             run, broken = build_first(host, replace(run, data=data), progress)

@@ -58,21 +58,19 @@ def overlap(
     """Tells a cell for each stage, and an Overlap if all are right. The background has no cell."""
     tell, trials = behind.tell, [Trial(variant, s.loaded.family.lane(variant.lane)) for s in stages]
     label = f"{behind.sweep.family} {other} at {shape_text(behind.shape)}"
-    outcome: tuple[str, str | None] = "not_run", "another shape of the sequence has no result"
 
     def of_the_background(message: object) -> None:
-        nonlocal outcome
         if isinstance(message, Cell):
             status = message.status if message.status in FAILURES else "not_run"
-            outcome = status, f"the background, {label}: {message.detail}"
-            settle_the_rest()  # now, since this may be the worker's last act
+            # At once, since this may be the worker's last act.
+            settle_the_rest(status, f"the background, {label}: {message.detail}")
         elif isinstance(message, Working):
             tell(replace(message, doing=f"{message.doing} (the background)"))
 
-    def settle_the_rest() -> None:
+    def settle_the_rest(status: str, detail: str | None = None) -> None:
         for stage, trial in zip(stages, trials, strict=True):
             if not trial.settled:
-                stage.settle(trial, *outcome)
+                stage.settle(trial, status, detail)
 
     checked = [_part(stage, trial, launches) for stage, trial in zip(stages, trials, strict=True)]
     if len(parts := [part for part in checked if part]) == len(stages):
@@ -80,8 +78,8 @@ def overlap(
         if background := _part(replace(behind, tell=of_the_background), trial, launches):
             with suppress(_Retired):
                 tell(_measure(parts, background, label))
-                outcome = "ok", None
-    settle_the_rest()
+                settle_the_rest("ok")
+    settle_the_rest("not_run", "another shape of the sequence has no result")
 
 
 def _part(stage: Stage, trial: Trial, launches: int) -> Part | None:
