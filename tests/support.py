@@ -33,7 +33,8 @@ class Result:
 
 def environment(**more):
     inherited = {name: value for name, value in os.environ.items() if name != "MKBENCH_LANE"}
-    return inherited | {"PYTHONPATH": str(ROOT), **more}
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return inherited | {"PYTHONPATH": path, **more}
 
 
 def mkbench(folder, *args, **variables):
