@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +95,7 @@ class Bench:
 
     def open(self, device: str, timed_regimes: Sequence[str], alone: bool = False) -> Machine:
         if device == "cpu":
-            planned = {"name": "CPU", "planned_for": asdict(CpuDevice.gpu)}
+            planned = {"name": "CPU", "planned_for": CpuDevice.gpu.to_json()}
             return Machine(planned, machine.versions(), {})
         if (timed_regimes or alone) and (busy := machine.why_busy(alone=alone)):
             raise CannotJudge(f"{busy}. Wait for it, or pick another with CUDA_VISIBLE_DEVICES")
@@ -110,7 +110,7 @@ class Bench:
         except Exception as error:
             cause = explain(error, Path(__file__))
             raise CannotJudge(f"the GPU cannot be used: {cause}") from error
-        return Machine(asdict(cuda.gpu), machine.versions(), empty, health)
+        return Machine(cuda.gpu.to_json(), machine.versions(), empty, health)
 
     def cpu_lane(self, sweep: Sweep) -> str | None:
         """The lane named torch, or else the first that needs no GPU."""
