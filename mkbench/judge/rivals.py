@@ -22,7 +22,7 @@ class Rival:
 
 def rivals_of(record: Record) -> list[Rival]:
     sweep, rivals = record.run.sweep, []
-    for (lane, regime), races in _races(record).items():
+    for (lane, regime), races in races_of(record).items():
         speedup = summary([(own, _us(other) / _us(own)) for own, other in races])
         words = [
             compare(own.samples_us, other.samples_us, sweep.threshold, len(races))
@@ -39,7 +39,8 @@ def _us(cell: Cell) -> float:
     return statistics.median(cell.samples_us)
 
 
-def _races(record: Record) -> dict[tuple[str, str], list[tuple[Cell, Cell]]]:
+def races_of(record: Record) -> dict[tuple[str, str], list[tuple[Cell, Cell]]]:
+    """For each lane and regime: a served cell and that lane's best, on each shape with both."""
     sweep, races = record.run.sweep, defaultdict(list)
     lanes = dict.fromkeys(v.lane for v in sweep.variants if v.lane not in (sweep.served, FLOOR))
     for regime in sweep.regimes:

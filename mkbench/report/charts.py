@@ -16,6 +16,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from mkbench.judge.ranking import rank
+from mkbench.judge.rivals import races_of
 from mkbench.judge.runs import is_headline
 from mkbench.judge.served import Served, by_shape
 from mkbench.record.types import Cell, Record, StampReading
@@ -45,7 +46,11 @@ _OTHERS = ("#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7c3aed", "#1
 class Chart:
     title: str
     caption: str
-    uri: str
+    svg: str
+
+    @property
+    def uri(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
 
 
 def against_knob(record: Record) -> Chart | None:
@@ -104,21 +109,38 @@ def _draw_knob(axes: Axes, cells: Sequence[Cell], sweep: Sweep, knob: str) -> No
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
 
 
-def distance_to_floor(rows: Sequence[Served], regime: str) -> Chart | None:
+def distance_to_floor(record: Record, rows: Sequence[Served]) -> Chart | None:
+    sweep, regime = record.run.sweep, record.run.sweep.regimes[0]
     shown = [(row.cell, row.over_floor) for row in rows if row.over_floor][:MAX_PANELS]
     if not shown:
         return None
     with _styled():
-        figure = Figure(figsize=(8, 0.7 + 0.26 * len(shown)), layout="constrained")
+        figure = Figure(figsize=(8, 1 + 0.26 * len(shown)), layout="constrained")
         axes = figure.subplots()
-        bars = axes.barh(range(len(shown)), [multiple for _, multiple in shown], color=_SERVED)
-        axes.bar_label(bars, fmt="%.2f", padding=3)
+        multiples = [multiple for _, multiple in shown]
+        bars = axes.barh(range(len(shown)), multiples, color=_SERVED, label=_short(sweep.served))
+        axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
+        _mark_other_lanes(axes, record, shown)
         axes.axvline(1, color="k", linestyle=":")
         axes.set_yticks(range(len(shown)), [_short(shape_text(cell.shape)) for cell, _ in shown])
         axes.invert_yaxis()
-        axes.set_xlabel("multiple of the floor")
-        caption = f"The served lane's time in {regime}, over that of only reading its bytes."
-        return Chart("Distance to the floor", caption + _cut(len(rows)), _uri(figure))
+        axes.set_xlabel(f"time in {regime}, as a multiple of the floor")
+        figure.legend(loc="outside upper center", ncols=5, frameon=False)
+        caption = (
+            f"The served lane's time in {regime}, over that of only reading its bytes. "
+            "Each other lane is marked at its best knobs."
+        )
+        return Chart("Distance to the floor", caption + _cut(len(rows)), _svg(figure))
+
+
+def _mark_other_lanes(axes: Axes, record: Record, shown: Sequence[tuple[Cell, float]]) -> None:
+    """`shown` has a served cell and its multiple of the floor for each row of the chart."""
+    regime = record.run.sweep.regimes[0]
+    races = [(lane, pairs) for (lane, of), pairs in races_of(record).items() if of == regime]
+    for (lane, pairs), colour, marker in zip(races, _OTHERS, "osD^vPX", strict=False):
+        ratios = {own.key: (other.median_us or 0) / (own.median_us or 1) for own, other in pairs}
+        multiples = [ratios.get(cell.key, math.nan) * multiple for cell, multiple in shown]
+        axes.plot(multiples, range(len(shown)), marker, color=colour, label=_short(lane))
 
 
 def timelines(readings: Sequence[StampReading]) -> Chart | None:
@@ -188,7 +210,7 @@ def _panels(
             legend |= {each.get_label(): each for each in (*axes.lines, *axes.collections)}
         style: Any = dict(loc="outside upper left", ncols=2 + columns, frameon=False)
         figure.legend(list(legend.values()), list(map(str, legend)), **style)
-        return Chart(title, caption + _cut(len(items)), _uri(figure))
+        return Chart(title, caption + _cut(len(items)), _svg(figure))
 
 
 def _cut(count: int) -> str:
@@ -207,7 +229,7 @@ def _styled() -> Iterator[None]:
         yield
 
 
-def _uri(figure: Figure) -> str:
+def _svg(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    return image.getvalue().decode()

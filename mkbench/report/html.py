@@ -72,7 +72,7 @@ def _section(runs: Sequence[Record]) -> Section:
         show_served(served, record, verdict)
         drawn += [charts.against_knob(record)]
         drawn += [
-            charts.distance_to_floor(verdict.rows, run.sweep.regimes[0]),
+            charts.distance_to_floor(record, verdict.rows),
             charts.history(runs),
         ]
         grids = [grid for regime in run.sweep.regimes if (grid := _ratio_grid(record, regime))]

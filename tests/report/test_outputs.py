@@ -141,10 +141,22 @@ def test_any_text_survives_markdown(text):
 
 
 @pytest.mark.parametrize(
-    "command", [["show", "--csv"], ["show", "--markdown"], ["report", "--out"]]
+    "command", [["show", "--csv"], ["show", "--markdown"], ["show", "--chart"], ["report", "--out"]]
 )
 def test_no_output_replaces_a_record(cli, tmp_path, command):
     shutil.copy(KSR_RECORD, tmp_path / "kept.jsonl")
     result = cli(*command, "kept.jsonl", KSR_RECORD)
     assert result.code == 2 and "so it is not replaced" in result.err
     assert (tmp_path / "kept.jsonl").read_bytes() == KSR_RECORD.read_bytes()
+
+
+def test_the_chart_names_each_lane_as_text_and_needs_timed_cells(cli, tmp_path, marked_up):
+    cli("show", marked_up, "--chart", "lanes.svg")
+    texts = {
+        text.strip() for text in ElementTree.parse(tmp_path / "lanes.svg").getroot().itertext()
+    }
+    assert {"v2", "cublas", "8:6416:4096"} <= texts
+    assert any(text.startswith(NAME[:12]) for text in texts)
+    refused = cli("show", STAMPS_RECORD, "--chart", "none.svg")
+    assert refused.code == 2 and "no served cell" in refused.err
+    assert not (tmp_path / "none.svg").exists()
