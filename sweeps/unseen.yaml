@@ -30,4 +30,6 @@ lanes:
   - v2: {ksr: [auto, 1, 2, 3, 4, 6, 8]}
   - v2: {ksr: [3, 4, 8], fold: cluster}
   - v2: {ksr: [1, 2], tile: [64, 128]}
+  - v2: {ksr: [1, 2], trigger: late}
+  - v2: {rule: wave}
 regimes: [chain]

@@ -1,48 +1,43 @@
 // Quantises x to e4m3 with one power-of-two scale s for each row and k-block, and carries the
 // result as bf16 with s multiplied back in, which is exact. (Hopper emulates the fp8 mma.sync.)
-//
-// Eight neighbouring lanes share one row of one k-block. A lane's piece is two runs of 8 values,
-// 64 apart, so that each of its two loads is part of a whole 128-byte line.
 #pragma once
 
-#include "layout.cuh"
 #include "scale.cuh"
 
 namespace w4a8 {
 
-constexpr int kPiecesPerBlock = kBands * 8 * 8;
-
+// A lane's share of eight rows by one k-block, as the tensor core wants it: lane 4g + t has row g,
+// and of each half of the k-block the values 16t to 16t + 15.
 struct Piece {
-  uint4 runs[2];
+  uint4 runs[4];
 };
 
-struct PiecePlace {
-  int part, row, block;
+constexpr int kRunsPerBlock = 16;
 
-  __device__ __forceinline__ explicit PiecePlace(u32 piece)
-      : part(piece % 8), row(piece % kPiecesPerBlock / 8), block(piece / kPiecesPerBlock) {}
-};
+// Where a lane's run lies, counted from its first.
+__device__ __forceinline__ constexpr int run_offset(int run) { return run / 2 * 8 + run % 2; }
 
-constexpr int kRunsPerBlock = kBlockK / 8;
-constexpr int kNoRow = -1;
-
-// Where a piece starts in x, counted in runs.
-__device__ __forceinline__ int piece_offset(const Problem& problem, PiecePlace at) {
-  if (at.row >= problem.m) return kNoRow;
-  return (at.row * problem.k_blocks + at.block) * kRunsPerBlock + at.part;
-}
-
-// The loads skip L1, where lines from before the previous launch's writes could linger.
-__device__ __forceinline__ Piece load_piece(const uint4* from) {
-  return {{__ldcg(from), __ldcg(from + 8)}};
+// Runs 0 and 2 touch every sector, so L2 is asked for whole lines, and 1 and 3 find them in L1.
+// Asking for half lines takes twice as long.
+__device__ __forceinline__ Piece load_piece(const uint4* first_run) {
+  Piece piece;
+#pragma unroll
+  for (int order = 0; order < 4; ++order) {
+    const int run = order % 2 * 2 + order / 2;
+    piece.runs[run] = load_in_order(first_run + run_offset(run));
+  }
+  return piece;
 }
 
 // s, in both halves.
 __device__ __forceinline__ u32 block_scale(const Piece& piece) {
-  u32 amax = max_magnitude2(largest_in(piece.runs[0]), largest_in(piece.runs[1]));
+  const u32 own =
+      max_magnitude2(max_magnitude2(largest_in(piece.runs[0]), largest_in(piece.runs[1])),
+                     max_magnitude2(largest_in(piece.runs[2]), largest_in(piece.runs[3])));
+  u32 amax = own;
 #pragma unroll
-  for (int distance = 4; distance > 0; distance /= 2)
-    amax = max_magnitude2(amax, __shfl_xor_sync(kAllLanes, amax, distance));
+  for (int other = 1; other < 4; ++other)
+    amax = max_magnitude2(amax, __shfl_xor_sync(kAllLanes, own, other));
   return scale_for(max_magnitude2(repeat_half(amax, false), repeat_half(amax, true)));
 }
 
@@ -56,17 +51,14 @@ __device__ __forceinline__ u32 round_pair(u32 pair, u32 scale) {
   return mul2(fma2(power, kMinus24, fma2(power, kPlus24, value)), scale);
 }
 
-// Whole warps call this. `to` is [k-blocks][kBands], in shared or in global memory.
-__device__ __forceinline__ void quantise_piece(const Piece& piece, PiecePlace at, XBand* to) {
+// Whole warps call this.
+__device__ __forceinline__ Piece quantise(Piece piece) {
   const u32 scale = block_scale(piece);
-  XBand& band = to[at.block * kBands + at.row / 8];
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    const uint4 run = piece.runs[half];
-    band.words[at.part % 4][at.row % 8 * 4 + at.part / 4 + 2 * half] = {
-        round_pair(run.x, scale), round_pair(run.y, scale), round_pair(run.z, scale),
-        round_pair(run.w, scale)};
-  }
+  for (uint4& run : piece.runs)
+    run = {round_pair(run.x, scale), round_pair(run.y, scale), round_pair(run.z, scale),
+           round_pair(run.w, scale)};
+  return piece;
 }
 
 }  // namespace w4a8

@@ -1,15 +1,118 @@
-"""The wave rule, which picks ksr from the number of tiles and of blocks that run at once."""
+"""Picks what a cell leaves to `auto`: ksr, the tile, the fold and the trigger."""
 
-MAX_KSR = 8
-BLOCKS_PER_SLICE = 4  # a shorter slice spends more on its fold than it saves
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from typing import Literal
+
+from mkbench import Gpu, Unsupported
+from mkbench.formats.records import STRIP_COLUMNS
+
+from .cost import clocks
+from .fit import plans_for
+from .plan import Cut, Plan, Problem, ceil_div
+
+Auto = Literal["auto"]
+Fold = Literal["auto", "cluster", "global"]
+Trigger = Literal["auto", "early", "late"]
+
+MAX_M = 32
+MAX_STRIPS = 16  # in a tile
+MAX_CLUSTER = 8  # the portable limit
+KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
+WAVE_MAX_KSR = 8
+WAVE_SLICE_BLOCKS = 4  # a shorter slice spends more on its fold than it saves
+WIDE_TILE, NARROW_TILE = 128, 64  # the columns that the wave rule counts as a tile
+
+
+@dataclass(frozen=True)
+class Knobs:
+    ksr: int | Auto = "auto"
+    tile: int | Auto = "auto"
+    fold: Fold = "auto"
+    trigger: Trigger = "auto"
+
+
+@lru_cache(maxsize=4096)
+def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
+    """The model rule: of all plans that have these knobs, the one with the least estimated time."""
+    _check_supported(gpu, problem, knobs)
+    plans = (plan for cut in cuts_for(gpu, problem, knobs) for plan in plans_for(gpu, cut))
+    if best := min(plans, key=lambda plan: clocks(gpu, plan), default=None):
+        return best
+    raise Unsupported(f"the tile does not fit in {gpu.shared_per_block} shared bytes")
+
+
+def persistent(gpu: Gpu, problem: Problem, ksr: int, tile: int | Auto) -> Plan:
+    """For v1. The teams set the order of the sums, so they are those that v2 would have."""
+    like = quickest(gpu, problem, Knobs(ksr, tile, "global"))
+    tiles = ceil_div(problem.strips, like.cut.tile_strips)
+    cut = Cut(problem, ksr, tiles, persistent=True, several_units=tiles * ksr > gpu.sms)
+    plans = (plan for plan in plans_for(gpu, cut) if plan.teams == like.teams)
+    return min(plans, key=lambda plan: clocks(gpu, plan))
+
+
+def wave_ksr(gpu: Gpu, problem: Problem, tile: int | Auto) -> int:
+    """It counts one slot for each SM: the room for a second block belongs to the next launch."""
+    _check_supported(gpu, problem, Knobs(tile=tile))
+    if tile == "auto":  # every tile quantises x again, so only one band can afford narrow ones
+        fit_twice = 2 * ceil_div(problem.n, NARROW_TILE) <= gpu.sms
+        tile = NARROW_TILE if problem.bands == 1 and fit_twice else WIDE_TILE
+    return wave_rule(ceil_div(problem.n, tile), gpu.sms, problem.k_blocks)
 
 
 def wave_rule(tiles: int, slots: int, k_blocks: int) -> int:
-    most = max(1, k_blocks // BLOCKS_PER_SLICE)
+    most = max(1, k_blocks // WAVE_SLICE_BLOCKS)
     if slots % tiles == 0 and slots // tiles <= most:
         ksr = slots // tiles  # exactly one wave
     elif tiles > slots // 2:
         ksr = most  # a short second wave is the worst case, so make the waves many and short
     else:
         ksr = min(slots // tiles, most)
-    return min(ksr, MAX_KSR)
+    return min(ksr, WAVE_MAX_KSR)
+
+
+def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
+    ksrs = [k for k in KSRS if k <= problem.k_blocks] if knobs.ksr == "auto" else [knobs.ksr]
+    folds = (False, True) if knobs.fold == "auto" else (knobs.fold == "cluster",)
+    for ksr, cluster_fold in product(ksrs, folds):
+        if cluster_fold and not 2 <= ksr <= MAX_CLUSTER:
+            continue
+        outline = Cut(problem, ksr, 1, cluster_fold)
+        at_once = max(1, outline.slots(gpu) // ksr)
+        for tiles in _tile_counts(problem, at_once, knobs.tile):
+            late = replace(outline, tiles=tiles)
+            spread = replace(late, tiles=at_once, early_trigger=True)
+            covers = spread.units == gpu.sms and spread.tile_strips == late.tile_strips
+            if knobs.trigger != "early":
+                yield late
+            if covers and tiles <= at_once and knobs.trigger != "late":
+                yield spread
+            elif knobs.trigger == "early" and knobs.ksr != "auto":
+                yield replace(late, early_trigger=True)
+
+
+def _tile_counts(problem: Problem, at_once: int, tile: int | Auto) -> set[int]:
+    """With no tile given, the narrowest that needs no more waves than the widest does."""
+    if tile != "auto":
+        return {ceil_div(problem.strips, tile // STRIP_COLUMNS)}
+    waves = ceil_div(ceil_div(problem.strips, MAX_STRIPS), at_once)
+    return {ceil_div(problem.strips, ceil_div(problem.strips, waves * at_once))}
+
+
+def _check_supported(gpu: Gpu, problem: Problem, knobs: Knobs) -> None:
+    ksr, tile, widest = knobs.ksr, knobs.tile, MAX_STRIPS * STRIP_COLUMNS
+    if gpu.capability < 90:
+        raise Unsupported(f"bulk copies and PDL need sm_90 or later, and this is {gpu.arch}")
+    if problem.m > MAX_M:
+        raise Unsupported(f"m is at most {MAX_M}")
+    if tile != "auto" and (tile % STRIP_COLUMNS or not 0 < tile <= widest):
+        raise Unsupported(f"tile is a multiple of {STRIP_COLUMNS}, up to {widest}")
+    least = (2 if knobs.fold == "cluster" else 1) if ksr == "auto" else ksr
+    if least < 1:
+        raise Unsupported("ksr is at least 1")
+    if least > problem.k_blocks:
+        raise Unsupported(f"a slice needs a k-block, and k = {problem.k} has {problem.k_blocks}")
+    if knobs.fold == "cluster" and not 2 <= least <= MAX_CLUSTER:
+        raise Unsupported(f"the cluster fold needs ksr from 2 to {MAX_CLUSTER}")

@@ -1,115 +1,147 @@
 // The tile routine that both lanes share: the fp32 sums of one unit.
-//
-// The lanes differ in where quantised x comes from. An XSource has
-//   fetch(first_block, blocks)   start reading a chunk of x
-//   finish()                     leave it, quantised, in Shared::x
 #pragma once
 
+#include "activations.cuh"
 #include "weights.cuh"
 
 namespace w4a8 {
-
-// Unrolling pays only in large units, which are those that get more than eight warps. Their
-// registers do for a loop that unrolls whole, and not for one with a remainder.
-constexpr int kUnrolledSteps = kWarps > 8 && kChunkBlocks <= 4 * kKWarps ? 4 : 1;
-
-// A warp's fragments, [strip][band] flattened.
-struct Sums {
-  float4 fragments[kWarpFragments];
-};
 
 __device__ __forceinline__ void add(float4& sum, const float4& term) {
   sum.x += term.x, sum.y += term.y, sum.z += term.z, sum.w += term.w;
 }
 
-// One k-block: eight tensor-core steps for each fragment.
-template <class Form>
-__device__ __forceinline__ void multiply_block(const WarpWeights<Form>& weights, const XBand* x,
-                                               int lane, Sums& sums) {
+// The fragments of the slice's sum that one worker hands to the fold.
+struct Sums {
+  static constexpr int kCount =
+      kTeams > 1 ? (kTileFragments + kWorkers - 1) / kWorkers : kWarpFragments;
+
+  float4 fragments[kCount];
+
+  // Counts [strip][band] within the tile. kTileFragments or more stands for none.
+  static __device__ __forceinline__ u32 number(const Seat& seat, u32 f) {
+    if (kTeams > 1) return seat.warp * kCount + f;
+    return (f / kBands * kTeamWarps + seat.member) * kBands + f % kBands;
+  }
+};
+
+// One worker's part of a unit. Building it reads weights only.
+template <class X>
+class Worker {
+ public:
+  __device__ __forceinline__ Worker(X& x, const Unit& unit, const Seat& seat, Shared& shared)
+      : x_(x), unit_(unit), seat_(seat), shared_(shared), ring_(unit, seat, shared) {
 #pragma unroll
-  for (int word = 0; word < 4; ++word) {
-    uint4 even[kWarpStrips], odd[kWarpStrips];  // columns 2g and 2g + 1
-#pragma unroll
-    for (int s = 0; s < kWarpStrips; ++s)
-      even[s] = weights.strips[s].pairs(0, word), odd[s] = weights.strips[s].pairs(1, word);
-#pragma unroll
-    for (int band = 0; band < kBands; ++band) {
-      const uint4 run = x[band].words[word][lane];
-#pragma unroll
-      for (int s = 0; s < kWarpStrips; ++s) {
-        float4& sum = sums.fragments[s * kBands + band];
-        mma_16x8x16(sum, even[s].x, odd[s].x, even[s].y, odd[s].y, run.x, run.y);
-        mma_16x8x16(sum, even[s].z, odd[s].z, even[s].w, odd[s].w, run.z, run.w);
+    for (int record = 0; record < kExpanded; ++record)
+      expanded_[record] = nvfp4::Expanded(ring_.take(record / kWarpStrips));
+  }
+
+  // Round 0 of x must have been fetched. The fold is told when it is staged.
+  template <class Fold>
+  __device__ __forceinline__ Sums multiply(Fold& fold, Stamps stamps) {
+    if (kExpanded > 0) stamps.mark(unit_.index, kFirstRecord);
+    if (kExpanded > 0) multiply_round<kExpanded>(0, fold, stamps);
+    if (int round = kExpanded > 0; round < kRounds) {
+      if (!kXAhead && round > 0) x_.fetch(round);
+#pragma unroll 1
+      while (true) {
+        multiply_round<0>(round, fold, stamps);
+        if (++round == kRounds) break;
+        if (!kXAhead) x_.fetch(round);
       }
     }
+    stamps.mark_last(unit_.index, kLoopDone);
+    return add_teams();
   }
-}
 
-// Adds the k-warps' sums, in order, into the warps with k_warp 0.
-__device__ __forceinline__ void gather_k_warps(Shared& shared, const Seat& seat, Sums& sums) {
-  if (kKWarps == 1) return;
-  __syncwarp();  // the sums take the place of weights that other lanes have been reading
-  if (seat.k_warp > 0 && seat.warp < kWorkers)
+ private:
+  template <int kReady, class Fold>
+  __device__ __forceinline__ void multiply_round(int round, Fold& fold, Stamps stamps) {
+    x_.stage(round);
+    if (kXAhead && round + 1 < kRounds) x_.fetch(round + 1);
+    x_.meet();
+    if (round == 0) stamps.mark(unit_.index, kXStaged), fold.staged();
 #pragma unroll
-    for (int f = 0; f < kWarpFragments; ++f)
-      shared.warps[seat.warp].sums[f][seat.lane] = sums.fragments[f];
-  __syncthreads();
-  if (seat.k_warp > 0) return;
+    for (int first = 0; first < kReady; first += kGroup)
+      multiply_group(expanded_ + first, first, min(kGroup, kReady - first));
 #pragma unroll
-  for (int other = 1; other < kKWarps; ++other)
+    for (int first = kReady; first < kRoundRecords; first += kGroup) {
+      const int count = min(kGroup, kRoundRecords - first);
+      nvfp4::Packed group[kGroup];
 #pragma unroll
-    for (int f = 0; f < kWarpFragments; ++f)
-      add(sums.fragments[f], shared.warps[other * kNWarps + seat.n_warp].sums[f][seat.lane]);
-}
-
-// The ring must have been started on this unit. The result is in the warps with k_warp 0.
-// The fold is told when the unit has begun and when its first x is staged.
-template <class XSource, class Fold>
-__device__ __forceinline__ Sums multiply_unit(Shared& shared, const Seat& seat, const Unit& unit,
-                                              WeightRing& ring, XSource& source, Fold& fold,
-                                              Stamps stamps) {
-  Sums sums = {};
-  int done = 0;
-  do {
-    const int blocks = min(kChunkBlocks, unit.blocks - done);
-    const int end = ring.has_work() ? blocks : 0;
-    if (done > 0) __syncthreads();  // every warp has finished with the previous chunk
-    source.fetch(unit.first_block + done, blocks);
-    if (done == 0) fold.begun();
-
-    // x is a round trip to L2 away. Spend it on the first weights.
-    WarpWeights<nvfp4::Expanded> early[kEarly > 0 ? kEarly : 1];
-#pragma unroll
-    for (int e = 0; e < kEarly; ++e) {
-      if (seat.k_warp + e * kKWarps >= end) break;
-      early[e] = ring.take<nvfp4::Expanded>();
-      if (done == 0 && e == 0) stamps.mark(unit.index, kFirstRecord);
-      ring.release();
+      for (int g = 0; g < count; ++g)
+        group[g] = ring_.take(round * kRoundSteps + (first + g) / kWarpStrips);
+      if (round == 0 && first == 0) stamps.mark(unit_.index, kFirstRecord);
+      multiply_group(group, first, count);
+      ring_.release(count);
     }
-    source.finish();
-    __syncthreads();
-    if (done == 0) stamps.mark(unit.index, kXStaged), fold.staged();
+  }
 
+  // Eight tensor-core steps for each record and band. Form is nvfp4::Packed or nvfp4::Expanded.
+  template <class Form>
+  __device__ __forceinline__ void multiply_group(const Form* group, int first, int count) {
 #pragma unroll
-    for (int e = 0; e < kEarly; ++e) {
-      const int block = seat.k_warp + e * kKWarps;
-      if (block < end) multiply_block(early[e], shared.x[block], seat.lane, sums);
+    for (int word = 0; word < 4; ++word) {
+      uint4 even[kGroup], odd[kGroup];  // columns 2g and 2g + 1
+#pragma unroll
+      for (int g = 0; g < count; ++g)
+        even[g] = group[g].pairs(0, word), odd[g] = group[g].pairs(1, word);
+#pragma unroll
+      for (int band = 0; band < kBands; ++band)
+#pragma unroll
+        for (int g = 0; g < count; ++g) {
+          const uint4 run = x_.run((first + g) / kWarpStrips, band, word);
+          float4& sum = sums_[(first + g) % kWarpStrips * kBands + band];
+          mma_16x8x16(sum, even[g].x, odd[g].x, even[g].y, odd[g].y, run.x, run.y);
+          mma_16x8x16(sum, even[g].z, odd[g].z, even[g].w, odd[g].w, run.z, run.w);
+        }
     }
-#pragma unroll kUnrolledSteps
-    for (int step = kEarly; step < (kChunkBlocks + kKWarps - 1) / kKWarps; ++step) {
-      const int block = seat.k_warp + step * kKWarps;
-      if (block >= end) break;
-      const auto weights = ring.take<nvfp4::Packed>();
-      if (done == 0 && step == 0) stamps.mark(unit.index, kFirstRecord);
-      multiply_block(weights, shared.x[block], seat.lane, sums);
-      ring.release();
-    }
-    done += kChunkBlocks;
-  } while (kChunkBlocks < kSliceBlocks && done < unit.blocks);
+    if (kParksAtOnce) park(first, count);
+  }
 
-  stamps.mark_last(unit.index, kLoopDone);
-  gather_k_warps(shared, seat, sums);
-  return sums;
-}
+  // Where a team's sum of a fragment waits for the others'. `strip` counts one worker's.
+  __device__ __forceinline__ float4& parked(int member, int team, u32 strip, u32 band) const {
+    const u32 place =
+        kParksAtOnce ? (band / 2 * kWarpStrips + strip) * 2 + band % 2 : strip * kBands + band;
+    return shared_.ring[place / 2][member][team].sums[place % 2][seat_.lane];
+  }
+
+  __device__ __forceinline__ void park(int first_strip, int strips) {
+    __syncwarp();  // the sums take the place of weights that other lanes have been reading
+#pragma unroll
+    for (int f = first_strip * kBands; f < (first_strip + strips) * kBands; ++f)
+      parked(seat_.member, seat_.team, f / kBands, f % kBands) = sums_[f];
+  }
+
+  // In team order, with the fragments shared out among all workers.
+  __device__ __forceinline__ Sums add_teams() {
+    Sums total;
+    if (kTeams == 1) {
+#pragma unroll
+      for (int f = 0; f < Sums::kCount; ++f) total.fragments[f] = sums_[f];
+      return total;
+    }
+    if (!kParksAtOnce) park(0, kWarpStrips);
+    meet_warps(kAllWorkers, kWorkers);
+#pragma unroll
+    for (int f = 0; f < Sums::kCount; ++f) {
+      const u32 fragment = Sums::number(seat_, f), strip = fragment / kBands;
+      if (kTileFragments % kWorkers && fragment >= kTileFragments) break;
+      const u32 member = strip % kTeamWarps, theirs = strip / kTeamWarps, band = fragment % kBands;
+      total.fragments[f] = parked(member, 0, theirs, band);
+#pragma unroll
+      for (int team = 1; team < kTeams; ++team)
+        add(total.fragments[f], parked(member, team, theirs, band));
+    }
+    return total;
+  }
+
+  X& x_;
+  const Unit& unit_;
+  const Seat& seat_;
+  Shared& shared_;
+  WeightRing ring_;
+  nvfp4::Expanded expanded_[kExpanded > 0 ? kExpanded : 1];
+  float4 sums_[kWarpFragments] = {};  // [strip][band]
+};
 
 }  // namespace w4a8

@@ -3,7 +3,6 @@
 //
 // A block's first unit is its own number, so that those weights can be copied before the PDL wait.
 #include "fold.cuh"
-#include "quantise.cuh"
 
 namespace w4a8 {
 
@@ -13,40 +12,43 @@ struct Counters {
   alignas(128) u32 begun;      // units
 };
 
-// The XSource that copies x, already quantised, from global memory.
-struct PublishedSource {
-  const XBand* published;  // [k_blocks][kBands]
-  Shared& shared;
-
-  __device__ __forceinline__ void fetch(int first_block, int blocks) const {
-    constexpr int kWordsPerBlock = kBands * sizeof(XBand) / sizeof(uint4);
-    const uint4* from = reinterpret_cast<const uint4*>(published + first_block * kBands);
-    for (int word = threadIdx.x; word < blocks * kWordsPerBlock; word += kThreads)
-      copy_16_bytes(shared_address(shared.x) + word * sizeof(uint4), from + word);
-  }
-
-  __device__ __forceinline__ void finish() const { wait_for_16_byte_copies(); }
-};
-
-// The grid barrier. Only the first few blocks have x to quantise, so only they are counted.
-__device__ __forceinline__ void publish_x(const Problem& problem, const uint4* x, XBand* published,
-                                          Counters* counters) {
-  const u32 pieces = problem.k_blocks * kPiecesPerBlock;
-  const u32 publishers = min((pieces + kThreads - 1) / kThreads, gridDim.x);
+// The grid barrier, for workers. Only the first few blocks have x to quantise, so only they are
+// counted.
+__device__ __forceinline__ void publish_x(const Problem& problem, const Seat& seat, const uint4* x,
+                                          uint4* published, Counters* counters) {
+  const u32 pieces = problem.k_blocks * kBands;
+  const u32 publishers = min((pieces + kWorkers - 1) / kWorkers, gridDim.x);
   if (blockIdx.x < publishers) {
-    for (u32 piece = blockIdx.x * kThreads + threadIdx.x; piece < pieces;
-         piece += publishers * kThreads) {
-      const PiecePlace at(piece);
-      const int offset = piece_offset(problem, at);
-      quantise_piece(offset == kNoRow ? Piece{} : load_piece(x + offset), at, published);
+    for (u32 each = blockIdx.x * kWorkers + seat.warp; each < pieces;
+         each += publishers * kWorkers) {
+      const int row = each % kBands * 8 + seat.lane / 4;
+      const u32 block = min(row, problem.m - 1) * problem.k_blocks + each / kBands;
+      const u32 first_run = block * kRunsPerBlock + seat.lane % 4 * 2;
+      const Piece piece = quantise(load_piece(x + first_run));
+#pragma unroll
+      for (int run = 0; run < 4; ++run)
+        if (row < problem.m) published[first_run + run_offset(run)] = piece.runs[run];
     }
-    __syncthreads();
+    meet_warps(kAllWorkers, kWorkers);
     if (threadIdx.x == 0) add_release(&counters->published, 1);
   }
   if (threadIdx.x == 0)
     while (load_acquire(&counters->published) != publishers) {
     }
+  meet_warps(kAllWorkers, kWorkers);
+}
+
+// The whole block calls this. A feeder warp of its own is back only when it has asked for all.
+__device__ __forceinline__ void start_ring(const Problem& problem, const Unit& unit,
+                                           const Seat& seat, Shared& shared, bool again) {
+  if (seat.feeds() && elect_one()) {
+    if (again) take_down_ring(shared);
+    set_up_ring(shared);
+  }
+  barrier_publish();
   __syncthreads();
+  if (seat.feeds() && elect_one()) feed_ring(problem, unit, shared);
+  __syncwarp();
 }
 
 __global__ void __launch_bounds__(kThreads, 2)
@@ -55,46 +57,47 @@ __global__ void __launch_bounds__(kThreads, 2)
        u16* y,                        // [m][n] bf16
        uint4* partial_sums,           // see Partials
        u32* tickets,
-       XBand* published,  // [k_blocks][kBands]
-       Counters* counters, float alpha, int m, int n, int k_blocks, Stamps stamps) {
-  extern __shared__ __align__(128) unsigned char memory[];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
-  stamps.mark(blockIdx.x, kEntry);
-  const Problem problem{weights, y, alpha, m, n, k_blocks};
-  constexpr u32 kTileColumns = kTileStrips * nvfp4::kStripColumns;
-  const u32 units = (n + kTileColumns - 1) / kTileColumns * kSlices;
+       uint4* published,  // [m][k] bf16
+       Counters* counters, int units, float alpha, int m, int n, int k_blocks, int narrow_strips,
+       int wide_tiles, int stages_in_flight, Stamps stamps) {
+  Shared& shared = block_memory();
+  const Problem problem{weights,       y,          alpha,           m, n, k_blocks,
+                        narrow_strips, wide_tiles, stages_in_flight};
   const Seat seat;
-  Unit unit(problem, blockIdx.x);
 
-  WeightRing ring(shared, seat);
-  ring.start(problem, unit, seat);
-  wait_for_previous_launch();
-  allow_next_launch();
-  stamps.mark(unit.index, kReleased);
-  publish_x(problem, x, published, counters);
-
-  const PublishedSource source{published, shared};
-  while (true) {
-    // Drawn now and read after the multiply, which hides the round trip. Every unit draws once,
-    // so the last ticket wraps the counter, and shows that all blocks have left the barrier.
-    u32 ticket = 0;
-    if (threadIdx.x == 0) ticket = atomicInc(&counters->begun, units - 1);
-    GlobalFold fold(problem, unit, seat, {partial_sums, tickets});
-    fold.finish(multiply_unit(shared, seat, unit, ring, source, fold, stamps));
-    if (threadIdx.x == 0) {
-      if (ticket == units - 1) counters->published = 0;
-      shared.ticket = ticket;
+  for (u32 index = blockIdx.x;;) {
+    const bool first = index == blockIdx.x;
+    stamps.mark(index, kEntry);
+    const Unit unit(problem, uniform(index));
+    start_ring(problem, unit, seat, shared, !first);
+    if (seat.works()) {
+      if (first) {
+        wait_for_previous_launch();
+        allow_next_launch();
+        stamps.mark(index, kReleased);
+        publish_x(problem, seat, x, published, counters);
+      }
+      // Drawn now and read after the multiply, which hides the round trip. Every unit draws once,
+      // so the last ticket wraps the counter, and shows that all blocks have left the barrier.
+      u32 ticket = 0;
+      if (threadIdx.x == 0) ticket = atomicInc(&counters->begun, units - 1);
+      Activations<false> activations(published, problem, unit, seat, shared);
+      activations.fetch(0);
+      GlobalFold fold(problem, unit, seat, {partial_sums, tickets});
+      fold.begun();
+      fold.finish(Worker(activations, unit, seat, shared).multiply(fold, stamps));
+      if (threadIdx.x == 0) {
+        if (ticket == units - 1) counters->published = 0;
+        shared.ticket = ticket;
+      }
+      stamps.mark_last(index, kExit);
     }
-    stamps.mark_last(unit.index, kExit);
     if (!kSeveralUnits) return;
 
-    fence_before_bulk_copy();  // the next weights overwrite the k-warps' sums
+    fence_before_bulk_copy();  // the next weights overwrite the teams' sums
     __syncthreads();
-    const u32 next = gridDim.x + shared.ticket;
-    if (next >= units) return;
-    stamps.mark(next, kEntry);
-    unit = Unit(problem, next);
-    ring.start(problem, unit, seat);
+    index = gridDim.x + shared.ticket;
+    if (index >= units) return;
   }
 }
 

@@ -4,85 +4,72 @@
 // A block takes at most half an SM. In a chain the next launch moves into the other half and
 // copies its weights while this one multiplies.
 #include "fold.cuh"
-#include "quantise.cuh"
 
 namespace w4a8 {
 
-// The XSource that reads bf16 x and quantises it on the way to shared memory.
-class QuantisingSource {
- public:
-  // Works out the addresses, which can be done before the PDL wait.
-  __device__ __forceinline__ QuantisingSource(const Problem& problem, const uint4* x,
-                                              Shared& shared)
-      : x_(x), shared_(shared) {
-#pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
-      offsets_[round] = piece_offset(problem, place(round));
-      compute_now(offsets_[round]);
-    }
-  }
+// Whether the next launch may start at once, and not only after this one's PDL wait. It then gets
+// in as soon as the previous launch's blocks end. But it would fill any other free place too, and
+// so have two blocks on some SMs. So the grid must cover every SM, and a block half of one.
+constexpr bool kEarlyTrigger = EARLY_TRIGGER;
 
-  // Rows beyond m, and k-blocks beyond a short slice's end, read as zeros.
-  __device__ __forceinline__ void fetch(int first_block, int blocks) {
-#pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
-      pieces_[round] = {};
-      if (offsets_[round] != kNoRow && place(round).block < blocks)
-        pieces_[round] = load_piece(x_ + u32(first_block * kRunsPerBlock + offsets_[round]));
-    }
-  }
-
-  // Only the last round can reach past the buffer. With no branch between the others, their
-  // shuffles overlap.
-  __device__ __forceinline__ void finish() const {
-#pragma unroll
-    for (int round = 0; round < kRounds; ++round)
-      if ((round + 1) * kThreads <= kPieces || place(round).block < kChunkBlocks)
-        quantise_piece(pieces_[round], place(round), shared_.x[0]);
-  }
-
- private:
-  static constexpr int kPieces = kChunkBlocks * kPiecesPerBlock;
-  static constexpr int kRounds = (kPieces + kThreads - 1) / kThreads;
-
-  static __device__ __forceinline__ PiecePlace place(int round) {
-    __builtin_assume(threadIdx.x < kThreads);
-    return PiecePlace(threadIdx.x + round * kThreads);
-  }
-
-  const uint4* x_;
-  Shared& shared_;
-  int offsets_[kRounds];
-  Piece pieces_[kRounds];
-};
+// The workers must not touch a barrier before the feeder has set it up. The feeder need not wait.
+__device__ __forceinline__ void meet_after_set_up(bool waits) {
+  if (CLUSTER_FOLD)
+    waits ? cluster_meet() : cluster_pass();
+  else
+    waits ? meet_warps(kSetUp, kThreads / 32) : pass_warps(kSetUp, kThreads / 32);
+}
 
 __global__ void __launch_bounds__(kThreads, 2)
     v2(const uint4* x,                // [m][k] bf16
        const nvfp4::Record* weights,  // [strips][k_blocks]
        u16* y,                        // [m][n] bf16
        uint4* partial_sums,           // see Partials; only the global fold uses these two
-       u32* tickets, float alpha, int m, int n, int k_blocks, Stamps stamps) {
-  extern __shared__ __align__(128) unsigned char memory[];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
+       u32* tickets, float alpha, int m, int n, int k_blocks, int narrow_strips, int wide_tiles,
+       int stages_in_flight, Stamps stamps) {
+  if (kEarlyTrigger) allow_next_launch();
+  if (kEarlyTrigger && m < 0) claim_registers<REGISTERS>();
   stamps.mark(blockIdx.x, kEntry);
-  const Problem problem{weights, y, alpha, m, n, k_blocks};
+  Shared& shared = block_memory();
+  const Problem problem{weights,       y,          alpha,           m, n, k_blocks,
+                        narrow_strips, wide_tiles, stages_in_flight};
   const Seat seat;
-  const Unit unit(problem, blockIdx.x);
+  const Unit unit(problem, uniform(blockIdx.x));
 
-  QuantisingSource source(problem, x, shared);
-  WeightRing ring(shared, seat);
-  ring.start(problem, unit, seat);
+  if (seat.feeds()) {
+    if (elect_one()) {
+      set_up_ring(shared);
+#if CLUSTER_FOLD
+      ClusterFold::set_up(unit, shared);
+#endif
+    }
+    barrier_publish();
+    __syncwarp();
+    if (kFeederWarp) meet_after_set_up(false);
+    if (elect_one()) feed_ring(problem, unit, shared);
+    if (kFeederWarp) return;
+    __syncwarp();
+  }
+
+  Activations<true> activations(x, problem, unit, seat, shared);
 #if CLUSTER_FOLD
   ClusterFold fold(problem, unit, seat, shared);
 #else
   GlobalFold fold(problem, unit, seat, {partial_sums, tickets});
 #endif
-  wait_for_previous_launch();
-  // Not sooner: launches further ahead would take this one's bandwidth and its place on the SMs.
-  allow_next_launch();
+  meet_after_set_up(true);
+  Worker worker(activations, unit, seat, shared);
+  // It runs once. As a loop it keeps ptxas from putting off the work above until after the wait.
+#pragma unroll 1
+  do {
+    wait_for_previous_launch();
+    activations.fetch(0);
+    if (!kEarlyTrigger) allow_next_launch();
+  } while (m < 0);
   stamps.mark(unit.index, kReleased);
 
-  fold.finish(multiply_unit(shared, seat, unit, ring, source, fold, stamps));
+  fold.begun();
+  fold.finish(worker.multiply(fold, stamps));
   stamps.mark_last(unit.index, kExit);
 }
 

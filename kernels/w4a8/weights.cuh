@@ -1,99 +1,107 @@
-// Each warp streams its own weights through its own ring of stages. No other warp reads them, so
-// a stage is free again as soon as its warp has read it, and no block-wide barrier is needed.
+// A unit's weights pass through a ring of stages in shared memory. One thread feeds it with bulk
+// copies, and every worker takes one record from each stage: its strips, for one step after
+// another.
 #pragma once
 
 #include "layout.cuh"
 
 namespace w4a8 {
 
-// One k-block of a warp's weights. Form is nvfp4::Packed or nvfp4::Expanded.
-template <class Form>
-struct WarpWeights {
-  Form strips[kWarpStrips];
+// A place in the ring, and the parity of the turn.
+struct RingCursor {
+  int stage = 0;
+  u32 parity = 0;
+
+  __device__ __forceinline__ void advance() {
+    if (++stage == kStages && kRingWraps) stage = 0, parity ^= 1;
+  }
 };
 
+// One thread calls this.
+__device__ __forceinline__ void set_up_ring(Shared& shared) {
+#pragma unroll
+  for (int stage = 0; stage < kStages; ++stage) {
+    barrier_init(shared_address(shared.landed + stage));
+    if (kRingWraps) barrier_init(shared_address(shared.freed + stage), kWorkers);
+  }
+}
+
+// One thread calls this, once the ring is idle and before it is set up again.
+__device__ __forceinline__ void take_down_ring(Shared& shared) {
+#pragma unroll
+  for (int stage = 0; stage < kStages; ++stage) {
+    barrier_invalidate(shared_address(shared.landed + stage));
+    if (kRingWraps) barrier_invalidate(shared_address(shared.freed + stage));
+  }
+}
+
+// One thread calls this. It reads weights only, so it needs no PDL wait.
+//
+// It keeps only a few stages in flight. More would gain no bandwidth, but queue in front of all
+// that the previous launch is waiting for: its x, its stores, and the flush at its end.
+__device__ __forceinline__ void feed_ring(const Problem& problem, const Unit& unit,
+                                          Shared& shared) {
+  const u64 read_once = evict_first_policy();
+  const nvfp4::Record* from =
+      problem.weights + u32(unit.first_strip * problem.k_blocks + unit.first_block);
+  RingCursor next, oldest;
+  int asked = 0;
+#pragma unroll 1
+  for (int block = 0; block < kRounds * kRoundSteps * kTeams; block += kTeams) {
+    const int blocks = kEvenSlices ? kTeams : min(kTeams, unit.blocks - block);
+#pragma unroll 1
+    for (int strip = 0; strip < kTileStrips; strip += kTeamWarps, ++asked, next.advance()) {
+      const int strips = blocks > 0 ? max(0, min(kTeamWarps, unit.strips - strip)) : 0;
+      const u32 landed = shared_address(shared.landed + next.stage);
+      if (asked >= problem.stages_in_flight) {
+        barrier_wait(shared_address(shared.landed + oldest.stage), oldest.parity);
+        oldest.advance();
+      }
+      if (kRingWraps && asked >= kStages) {
+        barrier_wait(shared_address(shared.freed + next.stage), next.parity ^ 1);
+        fence_before_bulk_copy();
+      }
+      barrier_expect(landed, strips * blocks * nvfp4::kRecordBytes);
+#pragma unroll
+      for (int member = 0; member < kTeamWarps; ++member)
+        if (member < strips)
+          bulk_copy(shared_address(shared.ring[next.stage][member]),
+                    from + u32((strip + member) * problem.k_blocks + block),
+                    blocks * nvfp4::kRecordBytes, landed, read_once);
+    }
+  }
+}
+
+// A worker's end of the ring.
 class WeightRing {
  public:
-  __device__ __forceinline__ WeightRing(Shared& shared, const Seat& seat)
-      : space_(shared.warps + seat.warp),
-        landed_(shared_address(shared.landed + seat.warp)),
-        lane_(seat.lane) {
-    if (seat.warp < kWorkers && elect_one())
-      for (int stage = 0; stage < kStages; ++stage) barrier_init(barrier(stage));
-    barrier_publish();
+  __device__ __forceinline__ WeightRing(const Unit& unit, const Seat& seat, Shared& shared)
+      : unit_(unit), seat_(seat), shared_(shared) {}
+
+  // Waits for the next record, which is of this step of the slice. Past the slice's end its
+  // weights are zero. Past the tile's edge they are anything, and their sums are never stored.
+  __device__ __forceinline__ nvfp4::Packed take(int step) {
+    barrier_wait(shared_address(shared_.landed + taken_.stage), taken_.parity);
+    const nvfp4::Record& record = shared_.ring[taken_.stage][seat_.member][seat_.team].record;
+    taken_.advance();
+    return {record, seat_.lane, kEvenSlices || step * kTeams + seat_.team < unit_.blocks};
+  }
+
+  // Frees the oldest stages that were taken. Their records must have been multiplied: an arrival
+  // can overtake loads from shared memory that are queued behind loads of x.
+  __device__ __forceinline__ void release(int stages) {
+    if (!kRingWraps) return;
     __syncwarp();
-  }
-
-  // Fills the ring for a unit. It reads weights only, so it may run before the PDL wait.
-  __device__ __forceinline__ void start(const Problem& problem, const Unit& unit,
-                                        const Seat& seat) {
-    const int strip = unit.first_strip + seat.n_warp * kWarpStrips;
-    const bool works = seat.warp < kWorkers && strip < unit.end_strip;
-    steps_ = works ? u32(unit.blocks - seat.k_warp + kKWarps - 1) / kKWarps : 0;
-    step_ = stage_ = 0;
 #pragma unroll
-    for (int s = 0; s < kWarpStrips; ++s) {
-      // Past the tile's edge a warp repeats the last strip, and its sums are never stored.
-      const size_t row = min(strip + s, unit.end_strip - 1);
-      from_[s] = problem.weights + row * problem.k_blocks + unit.first_block + seat.k_warp;
-    }
-    if (elect_one()) {
-#pragma unroll
-      for (int step = 0; step < kStages; ++step)
-        if (step < steps_) request(step, step);
-      // The next turn of the ring is asked for only after the PDL wait. Let it come from L2.
-#pragma unroll
-      for (int step = kStages; step < 2 * kStages && step < kMostSteps; ++step)
-#pragma unroll
-        for (int s = 0; s < kWarpStrips; ++s)
-          if (step < steps_) prefetch_to_l2(from_[s] + step * kKWarps, nvfp4::kRecordBytes);
-    }
-    __syncwarp();
-  }
-
-  __device__ __forceinline__ bool has_work() const { return steps_ > 0; }
-
-  // Waits for the warp's next k-block and reads it. release() must follow.
-  template <class Form>
-  __device__ __forceinline__ WarpWeights<Form> take() const {
-    barrier_wait(barrier(stage_), parities_ >> stage_ & 1);
-    WarpWeights<Form> weights;
-#pragma unroll
-    for (int s = 0; s < kWarpStrips; ++s)
-      weights.strips[s] = Form(space_->stages[stage_][s], lane_);
-    return weights;
-  }
-
-  __device__ __forceinline__ void release() {
-    if (kWraps && step_ + kStages < steps_) {
-      __syncwarp();
-      if (elect_one()) request(step_ + kStages, stage_);
-    }
-    if (kWraps || kSeveralUnits) parities_ ^= 1u << stage_;
-    ++step_;
-    stage_ = kWraps && stage_ + 1 == kStages ? 0 : stage_ + 1;
+    for (int each = 0; each < stages; ++each, freed_.advance())
+      if (seat_.lane == 0) barrier_arrive(shared_address(shared_.freed + freed_.stage));
   }
 
  private:
-  static constexpr int kMostSteps = (kSliceBlocks + kKWarps - 1) / kKWarps;
-  static constexpr bool kWraps = kStages < kMostSteps;
-
-  __device__ __forceinline__ u32 barrier(int stage) const { return landed_ + 8 * stage; }
-
-  __device__ __forceinline__ void request(int step, int stage) const {
-    barrier_expect(barrier(stage), kWarpStrips * nvfp4::kRecordBytes);
-#pragma unroll
-    for (int s = 0; s < kWarpStrips; ++s)
-      bulk_copy(shared_address(&space_->stages[stage][s]), from_[s] + step * kKWarps,
-                nvfp4::kRecordBytes, barrier(stage));
-  }
-
-  WarpSpace* space_;
-  u32 landed_;
-  int lane_;
-  const nvfp4::Record* from_[kWarpStrips];
-  int steps_, step_, stage_;
-  u32 parities_ = 0;
+  const Unit& unit_;
+  const Seat& seat_;
+  Shared& shared_;
+  RingCursor taken_, freed_;
 };
 
 }  // namespace w4a8

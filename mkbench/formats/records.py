@@ -31,11 +31,12 @@ def pack_records(codes: Tensor, scales: Tensor) -> Tensor:
     groups = groups * (values != 0).unsqueeze(2)
 
     strips, blocks = len(values) // STRIP_COLUMNS, k // BLOCK_K
-    words = _interleave(groups.flatten(1)).view(strips, 8, 2, blocks, 4, 4)  # g, h, block, t, word
-    stored = _store_scales(values).view(strips, 8, 2, blocks, 4, 2)  # g, h, block, t, group
-    halves = stored[..., 0] << 4 | stored[..., 1] << 20
+    groups_of = (strips, 8, 2, blocks, 2, 4)  # strip, g, h, block, half of the block, t
+    words = _interleave(groups.flatten(1)).view(*groups_of, 2)
+    stored = _store_scales(values).view(groups_of)
+    halves = stored[..., 0, :] << 4 | stored[..., 1, :] << 20
     scale_words = _as_int32(halves[:, :, 0] | _rotate_left(halves[:, :, 1], 8))
-    parts = (words.permute(0, 3, 2, 1, 4, 5), scale_words.permute(0, 2, 1, 3))
+    parts = (words.permute(0, 3, 2, 1, 5, 4, 6), scale_words.permute(0, 2, 1, 3))
     return torch.cat([part.flatten(2) for part in parts], dim=2).view(torch.uint8)
 
 

@@ -30,7 +30,7 @@ def expand(records):
     values = bf16_pair(torch.stack(pairs, dim=-1)).reshape(strips, blocks, 2, 8, 4, 2, 16)
     scales = torch.stack([stored, rotate_right(stored, 8)], dim=2) & 0x0FF00FF0 | 0x70007000
     weights = values * bf16_pair(scales).unsqueeze(-1) * 128
-    return weights.permute(0, 3, 2, 1, 4, 5, 6).reshape(strips * 16, blocks * 128)
+    return weights.permute(0, 3, 2, 1, 5, 4, 6).reshape(strips * 16, blocks * 128)
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 128), (16, 256), (17, 384), (129, 640)])

@@ -16,8 +16,8 @@ def needs_the_sanitizer():
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
 def test_both_w4a8_lanes_are_clean(cli, tmp_path, tool):
-    """Both folds, k-warps, a ring that wraps, x in chunks, ragged m and n, and a v1 whose blocks
-    take several units.
+    """Both folds, teams of one warp and of several, a ring that wraps, ragged m and n, and a v1
+    whose blocks take several units.
     """
     tiles = [dict(ksr=2, tile=256), dict(ksr=1, tile=48), dict(ksr=3, tile=16)]
     v2 = [{}, *tiles[:2], dict(ksr=3), dict(ksr=5, fold="global")]

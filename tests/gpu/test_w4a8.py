@@ -22,6 +22,7 @@ def test_exact_on_both_lanes_at_every_ksr_and_edge(cli):
 def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
     shapes = ["9:2309:1408", "24:200:32768", "1:20000:384", "8:64:256:1e-25", "8:64:256:1e25"]
     v2 = [dict(tile=[16, 80, 256], ksr=[1, 2, 7]), dict(fold="global", ksr=[2, 11], pdl=False)]
+    v2 += [dict(ksr=[1, 2], trigger=["early", "late"]), dict(rule="wave")]
     lanes = [{"v2": each} for each in v2] + [{"v1": dict(tile=[16, 208], ksr=[1, 3])}, "torch"]
     result = cli(
         "exact", write_sweep(tmp_path, "w4a8", shapes=shapes, lanes=lanes), "--lane", "all"
@@ -38,6 +39,15 @@ def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, k, tile):
     v1, v2 = (rig.outputs(case, lane, ksr=1, tile=tile)["y"] for lane in ("v1", "v2"))
     assert v1.isfinite().all()
     assert same_bits(v1, v2) is None
+
+
+def test_a_stage_is_not_refilled_while_it_is_being_read(cli, tmp_path):
+    """Rings that wrap, with the weights in L2, from where a refill lands soonest."""
+    shapes, lanes = ["8:6416:4096", "16:4096:8192"], {"v2": dict(ksr=1, tile=[48, 64, 224])}
+    result = cli(
+        "sweep", write_sweep(tmp_path, "w4a8", shapes=shapes, lanes=lanes, regimes=["warm"])
+    )
+    assert result.code == 0, result.out
 
 
 @pytest.mark.parametrize(("lane", "knobs"), [("v1", dict(ksr=3)), ("v2", dict(fold="global"))])

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 import torch
@@ -52,11 +53,17 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
             launch(lane, gpu, m, n, 128 * k_blocks, ksr=ksr)
         return
     planned = launch(lane, gpu, m, n, 128 * k_blocks, ksr=ksr)
-    assert planned.defines["KSR"] == planned.knobs["ksr"] <= k_blocks
+    macros = planned.defines
+    assert macros["KSR"] == planned.knobs["ksr"] <= k_blocks
     assert ksr in ("auto", planned.knobs["ksr"])
     assert planned.shared_bytes <= gpu.shared_per_block
-    tiles = -(-n // planned.knobs["tile"])
-    assert (planned.units or planned.blocks) == tiles * planned.knobs["ksr"]
+    *_, narrow_strips, wide_tiles, in_flight, _ = planned.args
+    tiles = planned.units // macros["KSR"]
+    assert tiles * narrow_strips + wide_tiles == -(-n // 16)
+    assert narrow_strips + (wide_tiles > 0) == macros["TILE_STRIPS"] == planned.knobs["tile"] // 16
+    assert macros["KSR"] * macros["ROUNDS"] * macros["ROUND_STEPS"] * macros["TEAMS"] >= k_blocks
+    assert 1 <= in_flight <= macros["STAGES"]
+    assert not macros["EARLY_TRIGGER"] or planned.blocks == gpu.sms
 
 
 @given(
@@ -70,7 +77,34 @@ def test_both_lanes_add_in_the_same_order_at_ksr_1(gpu, sizes, tile):
         launch(lane, gpu, m, n, 128 * k_blocks, ksr=1, tile=tile).defines
         for lane in (lanes.v1, lanes.v2)
     )
-    assert (v1["K_WARPS"], v1["CHUNK_BLOCKS"]) == (v2["K_WARPS"], v2["CHUNK_BLOCKS"])
+    assert v1["TEAMS"] == v2["TEAMS"]
+
+
+@given(
+    st.sampled_from(list(NOMINAL.values())),
+    st.tuples(st.integers(1, 32), st.integers(1, 40000), st.integers(1, 256)),
+)
+def test_the_knobs_that_auto_reports_give_the_same_launch(gpu, sizes):
+    m, n, k_blocks = sizes
+    auto = launch(lanes.v2, gpu, m, n, 128 * k_blocks)
+    named = launch(lanes.v2, gpu, m, n, 128 * k_blocks, **auto.knobs)
+    assert (named.defines, named.grid, named.cluster) == (auto.defines, auto.grid, auto.cluster)
+
+
+@pytest.mark.parametrize(("n", "ksr"), [(1024, 8), (2048, 4), (4096, 2), (16384, 8)])
+def test_the_wave_rule_can_be_selected_and_is_v1s(n, ksr):
+    assert launch(lanes.v2, H100, 8, n, 4096, rule="wave").knobs["ksr"] == ksr
+    assert launch(lanes.v1, H100, 8, n, 4096).knobs["ksr"] == ksr
+
+
+def test_the_model_follows_the_card():
+    def planned(**changes):
+        return launch(lanes.v2, replace(H100, **changes), 8, 6144, 4096, ksr=2)
+
+    assert planned(sms=48).blocks == 48
+    assert planned(dram_gb_per_s=8000).args[-2] > planned().args[-2]  # stages in flight
+    few = replace(H100, cluster_counts=(66, 30, 20, 10, 10, 10, 10))
+    assert launch(lanes.v2, few, 32, 1024, 4096, ksr=8, fold="cluster").blocks <= 80
 
 
 @pytest.mark.parametrize(
@@ -80,6 +114,7 @@ def test_both_lanes_add_in_the_same_order_at_ksr_1(gpu, sizes, tile):
         (8, dict(ksr=0), "at least 1"),
         (8, dict(tile=24), "multiple of 16"),
         (8, dict(tile=0), "multiple of 16"),
+        (8, dict(ksr=1, fold="cluster"), "from 2 to 8"),
         (8, dict(ksr=9, fold="cluster"), "from 2 to 8"),
     ],
 )
@@ -101,7 +136,7 @@ def test_shapes_that_nobody_swept_compile_without_a_spill():
 
 
 def test_v2_takes_its_knobs_from_a_table_only_when_all_are_auto(tmp_path):
-    path, won = tmp_path / "table.json", dict(ksr=3, tile=48, fold="cluster")
+    path, won = tmp_path / "table.json", dict(ksr=3, tile=48, fold="cluster", trigger="late")
     with pytest.raises(ValueError, match="no table"):
         launch(lanes.v2, H100, 8, 2048, 4096, table=str(path))
     row = Row(H100.name, H100.sms, dict(m=8, n=2048, k=4096), won)
@@ -110,3 +145,7 @@ def test_v2_takes_its_knobs_from_a_table_only_when_all_are_auto(tmp_path):
     for n, knobs in ((1024, {}), (2048, dict(ksr=1))):
         ruled = launch(lanes.v2, H100, 8, n, 4096, **knobs)
         assert launch(lanes.v2, H100, 8, n, 4096, table=str(path), **knobs).knobs == ruled.knobs
+    for bad in (dict(ksr="two"), dict(tile=1.5), dict(trigger="soon")):
+        path.write_text(Table("w4a8", "v2", (replace(row, knobs=bad),)).text())
+        with pytest.raises(ValueError, match="has the unknown"):
+            launch(lanes.v2, H100, 8, 2048, 4096, table=str(path))

@@ -50,9 +50,11 @@ __device__ __forceinline__ u32 round_to_pair(float low, float high) {
 
 // sum[16 x 8] += a[16 x 16] * b[16 x 8]. Lane 4g + t holds rows g (a0, a2, sum.x, sum.y) and
 // g + 8 (a1, a3, sum.z, sum.w), column g of b, and columns 2t and 2t + 1 of the sum.
+// It is volatile, or a run of them would all be put off to its end, with their operands held.
 __device__ __forceinline__ void mma_16x8x16(float4& sum, u32 a0, u32 a1, u32 a2, u32 a3, u32 b0,
                                             u32 b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
       : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));

@@ -3,7 +3,8 @@
 //
 // A record is a strip of 16 output columns by one k-block of 128:
 //
-//   uint4 codes[2][32]   [h][lane 4g + t]: column 2g + h, k = 32t to 32t + 31, 8 codes a word
+//   uint4 codes[2][32]   [h][lane 4g + t]: column 2g + h, k = 16t to 16t + 15 and the same 64 on,
+//                        8 codes a word
 //   u32   scales[32]     [lane]: the four scales of those 64 codes
 //
 // A code's sign at bit 15 of a bf16 and its other three bits at 8, 7, 6 read as the code's value
@@ -29,7 +30,14 @@ __device__ __forceinline__ u32 rotate_right(u32 word, int bits) {
   return __funnelshift_r(word, word, bits);
 }
 
-// Eight weights of one column: pair p holds k = 32t + 8 word + 2p and the next.
+// (a & b) | c in one instruction. With two constants the compiler would make it two.
+__device__ __forceinline__ u32 and_or(u32 a, u32 b, u32 c) {
+  u32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+// Eight weights of one column, two neighbours along k in each pair.
 // No four shifts of the bit pattern cover a word, but three and a half do: the last pair finds
 // three of its bits in place, and its mantissa bit eight places up. Nine integer instructions.
 __device__ __forceinline__ uint4 expand_word(u32 word, u32 scale) {
@@ -44,13 +52,15 @@ class Packed {
  public:
   Packed() = default;
 
-  __device__ __forceinline__ Packed(const Record& record, int lane) {
+  // Unless it is `wanted`, the weights are zeros, whatever the record holds.
+  __device__ __forceinline__ Packed(const Record& record, int lane, bool wanted = true) {
+    const u32 kept = wanted ? both_halves(0x0ff0) : 0, above = wanted ? both_halves(0x7000) : 0;
     const u32 stored = record.scales[lane];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       codes_[h] = record.codes[h][lane];
       // A stored scale is bits 4 to 11 of its bf16. The bits above are the same for every scale.
-      scales_[h] = (rotate_right(stored, 8 * h) & both_halves(0x0ff0)) | both_halves(0x7000);
+      scales_[h] = and_or(rotate_right(stored, 8 * h), kept, above);
     }
   }
 
@@ -69,8 +79,7 @@ class Expanded {
  public:
   Expanded() = default;
 
-  __device__ __forceinline__ Expanded(const Record& record, int lane) {
-    const Packed packed(record, lane);
+  __device__ __forceinline__ explicit Expanded(const Packed& packed) {
 #pragma unroll
     for (int h = 0; h < 2; ++h)
 #pragma unroll

@@ -6,6 +6,7 @@ namespace mkbench {
 
 using u16 = unsigned short;
 using u32 = unsigned;
+using u64 = unsigned long long;
 
 constexpr u32 kAllLanes = 0xffffffffu;
 
@@ -22,8 +23,35 @@ __device__ __forceinline__ bool elect_one() {
   return elected;
 }
 
-// Makes the compiler compute a value here, and not where it is first used.
-__device__ __forceinline__ void compute_now(int& value) { asm volatile("" : "+r"(value)); }
+// ---- ptxas moves arithmetic to where its result is used, and repeats it there to save a register.
+// It does neither across a shuffle.
+
+// A value that all lanes share. What follows from it can use the uniform registers.
+__device__ __forceinline__ u32 uniform(u32 value) { return __shfl_sync(kAllLanes, value, 0); }
+
+// The same pointer, worked out here.
+template <class T>
+__device__ __forceinline__ T* held(T* pointer) {
+  return reinterpret_cast<T*>(__shfl_sync(kAllLanes, reinterpret_cast<u64>(pointer), threadIdx.x));
+}
+
+// For a branch that is never taken. Its presence gives the kernel all the registers that its launch
+// bounds allow, so that no more blocks than those share an SM. Only the "a" targets have it.
+template <int kRegisters>
+__device__ __forceinline__ void claim_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// ---- Hardware barriers, numbered 1 to 15, for so many warps of a block.
+
+__device__ __forceinline__ void meet_warps(int barrier, int warps) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+}
+
+// Counts as one of the warps, and does not wait for the others.
+__device__ __forceinline__ void pass_warps(int barrier, int warps) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+}
 
 // ---- Programmatic dependent launch. Both do nothing in an ordinary launch.
 
@@ -37,10 +65,18 @@ __device__ __forceinline__ void allow_next_launch() {
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 }
 
-// ---- Barriers that count bytes. Each phase takes one arrival and the bytes that it announces.
+// ---- Barriers that count bytes. Each phase takes its arrivals and the bytes that they announce.
 
-__device__ __forceinline__ void barrier_init(u32 barrier) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
+__device__ __forceinline__ void barrier_init(u32 barrier, u32 arrivals = 1) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+__device__ __forceinline__ void barrier_invalidate(u32 barrier) {
+  asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+__device__ __forceinline__ void barrier_arrive(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
 // Makes initialised barriers visible to the copy engine and to the rest of the cluster.
@@ -66,17 +102,21 @@ __device__ __forceinline__ void barrier_wait(u32 barrier, u32 parity) {
 
 // ---- Asynchronous copies from global to shared memory.
 
-// The destination is .shared::cta because on sm_120 the .shared::cluster form is a system call.
-__device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u32 barrier) {
-  asm volatile(
-      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-          to),
-      "l"(from), "r"(bytes), "r"(barrier)
-      : "memory");
+// For data that is read once: L2 gives it up before anything else.
+__device__ __forceinline__ u64 evict_first_policy() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
 }
 
-__device__ __forceinline__ void prefetch_to_l2(const void* from, u32 bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+// The destination is .shared::cta because on sm_120 the .shared::cluster form is a system call.
+__device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u32 barrier,
+                                          u64 policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+      : "memory");
 }
 
 // Orders this thread's ordinary shared-memory accesses before later bulk copies.
@@ -84,19 +124,16 @@ __device__ __forceinline__ void fence_before_bulk_copy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-__device__ __forceinline__ void copy_16_bytes(u32 to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
-}
-
-__device__ __forceinline__ void wait_for_16_byte_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
-}
-
 // ---- Clusters.
 
 // Every thread of the cluster meets here. It orders only what barrier_publish() released.
 __device__ __forceinline__ void cluster_meet() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+}
+
+// Counts at that meeting, and does not wait for it.
+__device__ __forceinline__ void cluster_pass() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
 // A meeting in two halves. What any thread wrote before it arrived can be read after the wait.
@@ -128,6 +165,18 @@ __device__ __forceinline__ void send(u32 to, float4 value, u32 barrier) {
       "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
       "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(barrier)
       : "memory");
+}
+
+// ---- Global memory.
+
+// An ordinary load through L1, which the compiler keeps on its side of a wait.
+__device__ __forceinline__ uint4 load_in_order(const uint4* from) {
+  uint4 v;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "l"(from)
+               : "memory");
+  return v;
 }
 
 // ---- Counters in global memory.

@@ -1,0 +1,92 @@
+"""The ways in which a block can go about a unit, within its registers and shared memory."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from mkbench import Gpu
+
+from .plan import BLOCKS_PER_SM, Cut, Plan, ceil_div
+
+# Teams, and warps in each. Four or eight workers load an SM's schedulers evenly.
+CREWS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
+MOST_ROUND_STEPS = 4
+MOST_STAGES = 32
+
+# Registers of one thread.
+PIECE_REGISTERS = 16
+PACKED_REGISTERS = 13  # a record as it is expanded
+EXPANDED_REGISTERS = 32
+TEAM_REGISTERS = 26  # x on its way back from shared memory, and where it lies there
+V1_REGISTERS = 4  # its ticket, and the unit's number
+OTHER_REGISTERS = 10
+
+
+def plans_for(gpu: Gpu, cut: Cut) -> list[Plan]:
+    """Those that leave half of the SM to the next launch, or else those that fit at all."""
+    half = gpu.shared_per_sm // BLOCKS_PER_SM - gpu.shared_reserved
+    return list(_within(gpu, cut, half)) or list(_within(gpu, cut, gpu.shared_per_block))
+
+
+def _within(gpu: Gpu, cut: Cut, shared_bytes: int) -> Iterator[Plan]:
+    crews = dict.fromkeys(
+        (min(teams, cut.slice_blocks), warps)
+        for teams, warps in CREWS
+        if warps < 2 * cut.tile_strips
+    )
+    for (teams, warps), steps in product(crews, range(1, MOST_ROUND_STEPS + 1)):
+        if (steps - 1) * teams >= cut.slice_blocks:
+            continue
+        for feeder_warp in (True, False):  # without one, the workers have more registers
+            plan = _with_stages(Plan(cut, teams, warps, steps, feeder_warp), shared_bytes)
+            if plan and (plan := _with_registers_spent(gpu, plan)):
+                yield plan
+
+
+def _with_stages(plan: Plan, shared_bytes: int) -> Plan | None:
+    """The deepest ring that fits. At the end it holds the teams' sums, two to a record."""
+    fragments = plan.warp_strips * plan.cut.problem.bands
+    for_sums = ceil_div(fragments, 2) if plan.teams > 1 else 1
+    least = max(for_sums, min(plan.records, 4) if plan.feeder_warp else plan.records)
+    room = (shared_bytes - replace(plan, stages=0).shared_bytes) // (plan.stage_bytes + 16)
+    room = min(room, MOST_STAGES)
+    if (stages := plan.stages_to_park_at_once) and stages <= room:
+        return replace(plan, stages=stages)
+    stages = min(max(plan.records, for_sums), room)
+    return replace(plan, stages=stages) if stages >= least else None
+
+
+def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
+    """First on fetching x ahead, then on a second record, then on expanding some early."""
+
+    def fits(plan: Plan) -> bool:
+        return registers(plan) <= plan.register_limit(gpu)
+
+    # What v2 can do v1 must be able to do, or they could not give the same bits.
+    if not fits(replace(plan, cut=replace(plan.cut, persistent=True))):
+        return None
+    if plan.rounds > 1 and fits(better := replace(plan, x_ahead=True)):
+        plan = better
+    if plan.warp_strips > 1 and fits(better := replace(plan, group=2)):
+        plan = better
+    # After a late trigger a short launch's weights are still on their way at the PDL wait.
+    in_time = plan.cut.early_trigger or plan.cut.problem.bands > 1
+    while in_time and plan.stages >= plan.records and plan.expanded < plan.records // plan.rounds:
+        if not fits(better := replace(plan, expanded=plan.expanded + 1)):
+            break
+        plan = better
+    return plan
+
+
+def registers(plan: Plan) -> int:
+    """An estimate that errs high. A test holds it to what the compiler needs."""
+    pieces, alone = plan.own_pieces, plan.team_warps == 1
+    x = PIECE_REGISTERS * pieces * (1 + (plan.x_ahead and alone)) + (0 if alone else TEAM_REGISTERS)
+    x += 3 * pieces * (pieces > 1)  # their scales, and what rounds them side by side
+    addresses = 2 * pieces if plan.even_slices else 3 * pieces + 6
+    weights = max(PACKED_REGISTERS * plan.group, EXPANDED_REGISTERS * plan.expanded)
+    at_once = plan.stages == plan.stages_to_park_at_once
+    sums = 4 * plan.cut.problem.bands * (plan.group if at_once else plan.warp_strips)
+    if plan.rounds > 1 and not plan.x_ahead:
+        sums += sums // 6 + 2  # with no room to spare, the compiler's schedule needs some slack
+    return OTHER_REGISTERS + x + addresses + weights + sums + V1_REGISTERS * plan.cut.persistent
