@@ -53,8 +53,12 @@ class Activations {
 #endif
   }
 
+  template <int kTeam = 0>
   __device__ __forceinline__ void meet() const {
-    if (kTeamWarps > 1) meet_warps(kFirstTeam + seat_.team, kTeamWarps);
+    if constexpr (kTeamWarps > 1 && kTeam < kTeams) {
+      if (kTeams == 1 || seat_.team == kTeam) meet_warps<kFirstTeam + kTeam>(kTeamWarps);
+      meet<kTeam + 1>();
+    }
   }
 
   __device__ __forceinline__ uint4 run(int step, int band, int word) const {

@@ -1,5 +1,5 @@
-// Adds a tile's slices and writes y. Both folds add in slice order, so they give the same bits,
-// whichever slice ends first.
+// Adds a tile's slices and writes y. Both folds add in slice order, so the bits do not depend on
+// which slice ends first.
 #pragma once
 
 #include "tile.cuh"

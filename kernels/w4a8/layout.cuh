@@ -40,16 +40,16 @@ constexpr bool kSeveralUnits = SEVERAL_UNITS;  // whether a block may take more 
 
 constexpr int kWorkers = kTeams * kTeamWarps;
 constexpr int kThreads = 32 * (kWorkers + kFeederWarp);
+constexpr int kSteps = kRounds * kRoundSteps;
 constexpr int kWarpStrips = (kTileStrips + kTeamWarps - 1) / kTeamWarps;
 constexpr int kRoundRecords = kRoundSteps * kWarpStrips;  // for each worker
 constexpr int kWarpFragments = kWarpStrips * kBands;      // a fragment is 16 columns by 8 rows of y
 constexpr int kTileFragments = kTileStrips * kBands;
 constexpr int kOwnedFragments = (kTileFragments + kSlices - 1) / kSlices;
 constexpr bool kRingWraps = kStages < kRounds * kRoundRecords;
-// After a single step a strip's sums are final. If the ring has room, they leave the registers
-// then.
-constexpr bool kParksAtOnce = kTeams > 1 && kRounds* kRoundSteps == 1 &&
-                              kStages >= kWarpStrips*((kBands + 1) / 2);
+// With a single step a strip's sums are final at once, and leave the registers if there is room.
+constexpr int kStagesToPark = (kBands + 1) / 2 * kWarpStrips;
+constexpr bool kParksAtOnce = kTeams > 1 && kSteps == 1 && kStages >= kStagesToPark;
 
 static_assert(kGroup <= kWarpStrips, "or the group's size would change the order of the sums");
 static_assert(kFeederWarp || !kRingWraps, "a worker cannot wait for itself to free a stage");
@@ -112,7 +112,8 @@ struct Seat {
   __device__ __forceinline__ bool works() const { return !kFeederWarp || warp < kWorkers; }
 };
 
-// Tiles are as even as the strips allow, and slices as even as the k-blocks allow.
+// Tiles are as even as the strips allow, and slices as even as the k-blocks allow. In a grid that
+// is made to cover every SM, a tile may have no strip.
 struct Unit {
   int index, tile, slice;
   int first_strip, strips;
@@ -120,7 +121,7 @@ struct Unit {
 
   __device__ __forceinline__ Unit(const Problem& problem, u32 unit)
       : index(unit), tile(unit / kSlices), slice(unit % kSlices) {
-    constexpr int kMostBlocks = kRounds * kRoundSteps * kTeams;
+    constexpr int kMostBlocks = kSteps * kTeams;
     first_strip = tile * problem.narrow_strips + min(tile, problem.wide_tiles);
     strips = problem.narrow_strips + (tile < problem.wide_tiles);
     first_block = kEvenSlices ? slice * kMostBlocks : u32(slice * problem.k_blocks) / kSlices;

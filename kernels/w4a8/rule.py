@@ -18,6 +18,7 @@ Fold = Literal["auto", "cluster", "global"]
 Trigger = Literal["auto", "early", "late"]
 
 MAX_M = 32
+MAX_KSR = 128  # which keeps ksr x k-blocks within an int
 MAX_STRIPS = 16  # in a tile
 MAX_CLUSTER = 8  # the portable limit
 KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
@@ -89,7 +90,7 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
                 yield late
             if covers and tiles <= at_once and knobs.trigger != "late":
                 yield spread
-            elif knobs.trigger == "early" and knobs.ksr != "auto":
+            elif knobs.trigger == "early":
                 yield replace(late, early_trigger=True)
 
 
@@ -110,8 +111,8 @@ def _check_supported(gpu: Gpu, problem: Problem, knobs: Knobs) -> None:
     if tile != "auto" and (tile % STRIP_COLUMNS or not 0 < tile <= widest):
         raise Unsupported(f"tile is a multiple of {STRIP_COLUMNS}, up to {widest}")
     least = (2 if knobs.fold == "cluster" else 1) if ksr == "auto" else ksr
-    if least < 1:
-        raise Unsupported("ksr is at least 1")
+    if not 1 <= least <= MAX_KSR:
+        raise Unsupported(f"ksr is from 1 to {MAX_KSR}")
     if least > problem.k_blocks:
         raise Unsupported(f"a slice needs a k-block, and k = {problem.k} has {problem.k_blocks}")
     if knobs.fold == "cluster" and not 2 <= least <= MAX_CLUSTER:

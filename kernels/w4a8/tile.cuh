@@ -121,7 +121,7 @@ class Worker {
       return total;
     }
     if (!kParksAtOnce) park(0, kWarpStrips);
-    meet_warps(kAllWorkers, kWorkers);
+    meet_warps<kAllWorkers>(kWorkers);
 #pragma unroll
     for (int f = 0; f < Sums::kCount; ++f) {
       const u32 fragment = Sums::number(seat_, f), strip = fragment / kBands;

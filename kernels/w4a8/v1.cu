@@ -29,13 +29,13 @@ __device__ __forceinline__ void publish_x(const Problem& problem, const Seat& se
       for (int run = 0; run < 4; ++run)
         if (row < problem.m) published[first_run + run_offset(run)] = piece.runs[run];
     }
-    meet_warps(kAllWorkers, kWorkers);
+    meet_warps<kAllWorkers>(kWorkers);
     if (threadIdx.x == 0) add_release(&counters->published, 1);
   }
   if (threadIdx.x == 0)
     while (load_acquire(&counters->published) != publishers) {
     }
-  meet_warps(kAllWorkers, kWorkers);
+  meet_warps<kAllWorkers>(kWorkers);
 }
 
 // The whole block calls this. A feeder warp of its own is back only when it has asked for all.

@@ -17,7 +17,7 @@ __device__ __forceinline__ void meet_after_set_up(bool waits) {
   if (CLUSTER_FOLD)
     waits ? cluster_meet() : cluster_pass();
   else
-    waits ? meet_warps(kSetUp, kThreads / 32) : pass_warps(kSetUp, kThreads / 32);
+    waits ? meet_warps<kSetUp>(kThreads / 32) : pass_warps<kSetUp>(kThreads / 32);
 }
 
 __global__ void __launch_bounds__(kThreads, 2)

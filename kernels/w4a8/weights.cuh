@@ -47,7 +47,7 @@ __device__ __forceinline__ void feed_ring(const Problem& problem, const Unit& un
   RingCursor next, oldest;
   int asked = 0;
 #pragma unroll 1
-  for (int block = 0; block < kRounds * kRoundSteps * kTeams; block += kTeams) {
+  for (int block = 0; block < kSteps * kTeams; block += kTeams) {
     const int blocks = kEvenSlices ? kTeams : min(kTeams, unit.blocks - block);
 #pragma unroll 1
     for (int strip = 0; strip < kTileStrips; strip += kTeamWarps, ++asked, next.advance()) {

@@ -111,7 +111,8 @@ def test_the_model_follows_the_card():
     ("m", "knobs", "reason"),
     [
         (33, {}, "m is at most 32"),
-        (8, dict(ksr=0), "at least 1"),
+        (8, dict(ksr=0), "from 1 to 128"),
+        (8, dict(ksr=129), "from 1 to 128"),
         (8, dict(tile=24), "multiple of 16"),
         (8, dict(tile=0), "multiple of 16"),
         (8, dict(ksr=1, fold="cluster"), "from 2 to 8"),

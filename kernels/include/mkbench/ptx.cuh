@@ -43,14 +43,17 @@ __device__ __forceinline__ void claim_registers() {
 }
 
 // ---- Hardware barriers, numbered 1 to 15, for so many warps of a block.
+// With a number that is known only at run time a block takes all 16, and an sm_12x SM has 24.
 
-__device__ __forceinline__ void meet_warps(int barrier, int warps) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+template <int kBarrier>
+__device__ __forceinline__ void meet_warps(int warps) {
+  asm volatile("bar.sync %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
 // Counts as one of the warps, and does not wait for the others.
-__device__ __forceinline__ void pass_warps(int barrier, int warps) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+template <int kBarrier>
+__device__ __forceinline__ void pass_warps(int warps) {
+  asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
 // ---- Programmatic dependent launch. Both do nothing in an ordinary launch.
