@@ -12,7 +12,7 @@ from .plan import BLOCKS_PER_SM, Cut, Plan, ceil_div
 CREWS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
 MOST_ROUND_STEPS = 4
 MOST_STAGES = 32
-MOST_WARP_FRAGMENTS = 32  # in the global fold, a lane draws the ticket for each
+MOST_WORKER_FRAGMENTS = 32  # in the global fold, a lane draws the ticket for each
 
 # Registers of one thread.
 PIECE_REGISTERS = 16
@@ -34,10 +34,10 @@ def _within(gpu: Gpu, cut: Cut, shared_bytes: int) -> Iterator[Plan]:
         (min(teams, cut.slice_blocks), warps)
         for teams, warps in CREWS
         if warps < 2 * cut.tile_strips
-        and ceil_div(cut.tile_strips, warps) * cut.problem.bands <= MOST_WARP_FRAGMENTS
     )
     for (teams, warps), steps in product(crews, range(1, MOST_ROUND_STEPS + 1)):
-        if (steps - 1) * teams >= cut.slice_blocks:
+        idle_step = (steps - 1) * teams >= cut.slice_blocks
+        if idle_step or cut.tile_fragments > teams * warps * MOST_WORKER_FRAGMENTS:
             continue
         for feeder_warp in (True, False):  # without one, the workers have more registers
             plan = _with_stages(Plan(cut, teams, warps, steps, feeder_warp), shared_bytes)
