@@ -4,15 +4,12 @@ Sizes, clocks and bandwidth come from the GPU. The costs below are of an SM's in
 latencies, fitted to timings on Hopper.
 """
 
-import math
 from dataclasses import dataclass
 
 from mkbench import Gpu
-from mkbench.formats.records import RECORD_BYTES
 
+from .pace import dram_clocks
 from .plan import SCHEDULERS, Plan, ceil_div
-
-DRAM_LATENCY_NS = 750
 
 
 @dataclass(frozen=True)
@@ -54,16 +51,6 @@ class Costs:
 COSTS = Costs()
 
 
-def stages_in_flight(gpu: Gpu, plan: Plan) -> int:
-    """About an SM's share of what DRAM delivers in its latency, and more for a longer stream."""
-    if not plan.feeder_warp and not plan.cut.early_trigger:
-        return plan.stages  # a worker has to ask for them all, and has little time
-    share = gpu.dram_gb_per_s * DRAM_LATENCY_NS / gpu.sms
-    shares = plan.records * plan.stage_bytes / share
-    in_flight = share * min(max(math.cbrt(shares / (2.5 * plan.cut.problem.bands)), 0.5), 3)
-    return min(max(round(in_flight / plan.stage_bytes), 1), plan.stages)
-
-
 def clocks(gpu: Gpu, plan: Plan, c: Costs = COSTS) -> float:
     cut = plan.cut
     bands, shared = cut.problem.bands, plan.team_warps > 1
@@ -92,18 +79,11 @@ def clocks(gpu: Gpu, plan: Plan, c: Costs = COSTS) -> float:
             if cut.cluster_fold
             else c.global_fold + c.global_fragment * cut.tile_fragments
         )
-    stream = (
-        cut.problem.strips
-        * cut.problem.k_blocks
-        * RECORD_BYTES
-        / gpu.dram_gb_per_s
-        * gpu.sm_mhz
-        / 1000
-    )
+    stream = dram_clocks(gpu, cut.problem.weight_bytes)
     work = (
         waves
         * (
-            issue * ceil_div(plan.workers, SCHEDULERS)
+            issue * (ceil_div(plan.workers, SCHEDULERS) + plan.workers / SCHEDULERS) / 2
             + c.x_traffic * cut.slice_blocks * cut.problem.m / 8
         )
         + ceil_div(waves, 2) * stalls

@@ -9,7 +9,8 @@ from mkbench import Gpu
 from .plan import BLOCKS_PER_SM, Cut, Plan, ceil_div
 
 # Teams, and warps in each. Four or eight workers load an SM's schedulers evenly.
-CREWS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
+EVEN_CREWS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
+FITTED_WORKERS = range(5, 13)  # in a crew that shares out a tile's strips evenly instead
 MOST_ROUND_STEPS = 4
 MOST_STAGES = 32
 MOST_WORKER_FRAGMENTS = 32  # in the global fold, a lane draws the ticket for each
@@ -29,13 +30,15 @@ def plans_for(gpu: Gpu, cut: Cut) -> list[Plan]:
     return list(_within(gpu, cut, half)) or list(_within(gpu, cut, gpu.shared_per_block))
 
 
+def _crews(cut: Cut) -> list[tuple[int, int]]:
+    even = [(teams, warps) for teams, warps in EVEN_CREWS if warps < 2 * cut.tile_strips]
+    team_sizes = (ceil_div(cut.tile_strips, strips_each) for strips_each in (1, 2))
+    fitted = [(t, warps) for warps in team_sizes for t in (1, 2, 4) if t * warps in FITTED_WORKERS]
+    return sorted({(min(teams, cut.slice_blocks), warps) for teams, warps in even + fitted})
+
+
 def _within(gpu: Gpu, cut: Cut, shared_bytes: int) -> Iterator[Plan]:
-    crews = dict.fromkeys(
-        (min(teams, cut.slice_blocks), warps)
-        for teams, warps in CREWS
-        if warps < 2 * cut.tile_strips
-    )
-    for (teams, warps), steps in product(crews, range(1, MOST_ROUND_STEPS + 1)):
+    for (teams, warps), steps in product(_crews(cut), range(1, MOST_ROUND_STEPS + 1)):
         idle_step = (steps - 1) * teams >= cut.slice_blocks
         if idle_step or cut.tile_fragments > teams * warps * MOST_WORKER_FRAGMENTS:
             continue
@@ -65,7 +68,7 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
         return registers(plan) <= plan.register_limit(gpu)
 
     # What v2 can do v1 must be able to do, or they could not give the same bits.
-    if not fits(replace(plan, cut=replace(plan.cut, persistent=True))):
+    if not fits(replace(plan, cut=replace(plan.cut, persistent=not plan.cut.cluster_fold))):
         return None
     if plan.rounds > 1 and fits(better := replace(plan, x_ahead=True)):
         plan = better

@@ -10,7 +10,7 @@ from torch import Tensor
 from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
 from mkbench.formats.records import STRIP_COLUMNS, pack_records
 
-from .cost import stages_in_flight
+from .pace import pace_of
 from .plan import FRAGMENT_BYTES, Cut, Plan, Problem
 from .rule import Auto, Fold, Knobs, Trigger, persistent, quickest, wave_ksr
 
@@ -99,7 +99,7 @@ def _launch(
     cut, problem = plan.cut, plan.cut.problem
     y = Out("y", (problem.m, problem.n), torch.bfloat16)
     sizes = (problem.m, problem.n, problem.k_blocks, *divmod(problem.strips, cut.tiles))
-    numbers = (alpha, *sizes, stages_in_flight(gpu, plan))
+    numbers = (alpha, *sizes, *pace_of(gpu, plan))
     stamps = Stamps(cut.units, extra=("x_staged",))
     columns = cut.tile_strips * STRIP_COLUMNS if tile == "auto" else tile
     return Launch(

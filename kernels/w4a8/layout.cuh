@@ -38,6 +38,11 @@ constexpr bool kEvenSlices = EVEN_SLICES;      // whether every team has a k-blo
 constexpr bool kEvenN = EVEN_N;                // whether every row of y starts on a word
 constexpr bool kSeveralUnits = SEVERAL_UNITS;  // whether a block may take more than one unit
 
+// Whether the next launch may start at once, and not only after this one's PDL wait. It then gets
+// in as soon as the previous launch's blocks end. But it would fill any other free place too, and
+// so have two blocks on some SMs. So the grid should leave no room for that.
+constexpr bool kEarlyTrigger = EARLY_TRIGGER;
+
 constexpr int kWorkers = kTeams * kTeamWarps;
 constexpr int kThreads = 32 * (kWorkers + kFeederWarp);
 constexpr int kSteps = kRounds * kRoundSteps;
@@ -92,13 +97,19 @@ __device__ __forceinline__ Shared& block_memory() {
   return *static_cast<Shared*>(__cvta_shared_to_generic(uniform(shared_address(memory))));
 }
 
+// How the weights are held back. See Throttle.
+struct Pace {
+  int stages_in_flight;            // with a late trigger
+  u32 first_clocks, stage_clocks;  // with an early one: before the first stage, and each other
+};
+
 struct Problem {
   const nvfp4::Record* weights;  // [strips][k_blocks]
   u16* y;                        // [m][n] bf16
   float alpha;
   int m, n, k_blocks;
   int narrow_strips, wide_tiles;  // the first so many tiles have one strip more than the others
-  int stages_in_flight;
+  Pace pace;
 };
 
 // Where this thread stands in its block.

@@ -37,6 +37,10 @@ class Problem:
     def k_blocks(self) -> int:
         return self.k // BLOCK_K
 
+    @property
+    def weight_bytes(self) -> int:
+        return self.strips * self.k_blocks * RECORD_BYTES
+
 
 @dataclass(frozen=True)
 class Cut:

@@ -85,7 +85,7 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
         for tiles in _tile_counts(problem, at_once, knobs.tile):
             late = replace(outline, tiles=tiles)
             spread = replace(late, tiles=at_once, early_trigger=True)
-            covers = spread.units == gpu.sms and spread.tile_strips == late.tile_strips
+            covers = spread.units == late.slots(gpu) and spread.tile_strips == late.tile_strips
             if knobs.trigger != "early":
                 yield late
             if covers and tiles <= at_once and knobs.trigger != "late":

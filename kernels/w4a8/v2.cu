@@ -7,11 +7,6 @@
 
 namespace w4a8 {
 
-// Whether the next launch may start at once, and not only after this one's PDL wait. It then gets
-// in as soon as the previous launch's blocks end. But it would fill any other free place too, and
-// so have two blocks on some SMs. So the grid must cover every SM, and a block half of one.
-constexpr bool kEarlyTrigger = EARLY_TRIGGER;
-
 // The workers must not touch a barrier before the feeder has set it up. The feeder need not wait.
 __device__ __forceinline__ void meet_after_set_up(bool waits) {
   if (CLUSTER_FOLD)
@@ -26,13 +21,13 @@ __global__ void __launch_bounds__(kThreads, 2)
        u16* y,                        // [m][n] bf16
        uint4* partial_sums,           // see Partials; only the global fold uses these two
        u32* tickets, float alpha, int m, int n, int k_blocks, int narrow_strips, int wide_tiles,
-       int stages_in_flight, Stamps stamps) {
+       int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
   if (kEarlyTrigger) allow_next_launch();
   if (kEarlyTrigger && m < 0) claim_registers<REGISTERS>();
   stamps.mark(blockIdx.x, kEntry);
   Shared& shared = block_memory();
-  const Problem problem{weights,       y,          alpha,           m, n, k_blocks,
-                        narrow_strips, wide_tiles, stages_in_flight};
+  const Pace pace{stages_in_flight, first_clocks, stage_clocks};
+  const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
   const Seat seat;
   const Unit unit(problem, uniform(blockIdx.x));
 

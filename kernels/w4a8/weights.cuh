@@ -35,16 +35,42 @@ __device__ __forceinline__ void take_down_ring(Shared& shared) {
   }
 }
 
-// One thread calls this. It reads weights only, so it needs no PDL wait.
+// Asking for all stages at once would gain no bandwidth, but queue in front of all that earlier
+// launches are waiting for: their x, their stores, and the flush at their end.
 //
-// It keeps only a few stages in flight. More would gain no bandwidth, but queue in front of all
-// that the previous launch is waiting for: its x, its stores, and the flush at its end.
+// A late trigger leaves no time to spare, so a stage is asked for as soon as an older one lands.
+// After an early one the ring is filled by the clock, and not at once: the launch whose place this
+// block took has yet to flush.
+class Throttle {
+ public:
+  __device__ __forceinline__ explicit Throttle(Pace pace)
+      : pace_(pace), start_(kEarlyTrigger ? sm_clock() : 0) {}
+
+  __device__ __forceinline__ void wait(int asked, Shared& shared) {
+    if (kEarlyTrigger) {
+      const u32 due = asked < kStages ? pace_.first_clocks + asked * pace_.stage_clocks : 0;
+      while (sm_clock() - start_ < due) {
+      }
+    } else if (asked >= pace_.stages_in_flight) {
+      barrier_wait(shared_address(shared.landed + oldest_.stage), oldest_.parity);
+      oldest_.advance();
+    }
+  }
+
+ private:
+  Pace pace_;
+  u32 start_;
+  RingCursor oldest_;
+};
+
+// One thread calls this. It reads weights only, so it needs no PDL wait.
 __device__ __forceinline__ void feed_ring(const Problem& problem, const Unit& unit,
                                           Shared& shared) {
   const u64 read_once = evict_first_policy();
   const nvfp4::Record* from =
       problem.weights + u32(unit.first_strip * problem.k_blocks + unit.first_block);
-  RingCursor next, oldest;
+  Throttle throttle(problem.pace);
+  RingCursor next;
   int asked = 0;
 #pragma unroll 1
   for (int block = 0; block < kSteps * kTeams; block += kTeams) {
@@ -53,10 +79,7 @@ __device__ __forceinline__ void feed_ring(const Problem& problem, const Unit& un
     for (int strip = 0; strip < kTileStrips; strip += kTeamWarps, ++asked, next.advance()) {
       const int strips = blocks > 0 ? max(0, min(kTeamWarps, unit.strips - strip)) : 0;
       const u32 landed = shared_address(shared.landed + next.stage);
-      if (asked >= problem.stages_in_flight) {
-        barrier_wait(shared_address(shared.landed + oldest.stage), oldest.parity);
-        oldest.advance();
-      }
+      throttle.wait(asked, shared);
       if (kRingWraps && asked >= kStages) {
         barrier_wait(shared_address(shared.freed + next.stage), next.parity ^ 1);
         fence_before_bulk_copy();

@@ -57,13 +57,13 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
     assert macros["KSR"] == planned.knobs["ksr"] <= k_blocks
     assert ksr in ("auto", planned.knobs["ksr"])
     assert planned.shared_bytes <= gpu.shared_per_block
-    *_, narrow_strips, wide_tiles, in_flight, _ = planned.args
+    *_, narrow_strips, wide_tiles, in_flight, _, _, _ = planned.args
     tiles = planned.units // macros["KSR"]
     assert tiles * narrow_strips + wide_tiles == -(-n // 16)
     assert narrow_strips + (wide_tiles > 0) == macros["TILE_STRIPS"] == planned.knobs["tile"] // 16
     assert macros["KSR"] * macros["ROUNDS"] * macros["ROUND_STEPS"] * macros["TEAMS"] >= k_blocks
     assert 1 <= in_flight <= macros["STAGES"]
-    assert not macros["EARLY_TRIGGER"] or planned.blocks == gpu.sms
+    assert not macros["EARLY_TRIGGER"] or planned.blocks == planned.slots
 
 
 @given(
@@ -98,11 +98,13 @@ def test_the_wave_rule_can_be_selected_and_is_v1s(n, ksr):
 
 
 def test_the_model_follows_the_card():
-    def planned(**changes):
-        return launch(lanes.v2, replace(H100, **changes), 8, 6144, 4096, ksr=2)
+    def planned(trigger="late", **changes):
+        return launch(lanes.v2, replace(H100, **changes), 8, 6144, 4096, ksr=2, trigger=trigger)
 
-    assert planned(sms=48).blocks == 48
-    assert planned(dram_gb_per_s=8000).args[-2] > planned().args[-2]  # stages in flight
+    assert planned("early", sms=48).blocks == 48
+    late, early = planned(), planned("early")
+    assert planned(dram_gb_per_s=8000).args[-4] > late.args[-4]  # stages in flight
+    assert planned("early", sm_mhz=990).args[-2] == pytest.approx(early.args[-2] / 2, abs=1)
     few = replace(H100, cluster_counts=(66, 30, 20, 10, 10, 10, 10))
     assert launch(lanes.v2, few, 32, 1024, 4096, ksr=8, fold="cluster").blocks <= 80
 

@@ -23,6 +23,13 @@ __device__ __forceinline__ bool elect_one() {
   return elected;
 }
 
+// Counts this SM's clocks, and wraps.
+__device__ __forceinline__ u32 sm_clock() {
+  u32 now;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(now)::"memory");
+  return now;
+}
+
 // ---- ptxas moves arithmetic to where its result is used, and repeats it there to save a register.
 // It does neither across a shuffle.
 
