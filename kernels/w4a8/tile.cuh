@@ -60,42 +60,49 @@ class Worker {
     if (kXAhead && round + 1 < kRounds) x_.fetch(round + 1);
     x_.meet();
     if (round == 0) stamps.mark(unit_.index, kXStaged), fold.staged();
+    multiply_from<0, kReady>(round, stamps);
+  }
+
+  // The round's records from kFirst on, of which those before kReady are expanded. A loop would do
+  // if it were always unrolled, but a long one is not, and then the sums leave the registers.
+  template <int kFirst, int kReady>
+  __device__ __forceinline__ void multiply_from(int round, Stamps stamps) {
+    constexpr int kLeft = (kFirst < kReady ? kReady : kRoundRecords) - kFirst;
+    constexpr int kCount = kLeft < kGroup ? kLeft : kGroup;
+    if constexpr (kFirst < kReady) {
+      multiply_group<kFirst, kCount>(expanded_ + kFirst);
+    } else if constexpr (kCount > 0) {
+      nvfp4::Packed group[kCount];
 #pragma unroll
-    for (int first = 0; first < kReady; first += kGroup)
-      multiply_group(expanded_ + first, first, min(kGroup, kReady - first));
-#pragma unroll
-    for (int first = kReady; first < kRoundRecords; first += kGroup) {
-      const int count = min(kGroup, kRoundRecords - first);
-      nvfp4::Packed group[kGroup];
-#pragma unroll
-      for (int g = 0; g < count; ++g)
-        group[g] = ring_.take(round * kRoundSteps + (first + g) / kWarpStrips);
-      if (round == 0 && first == 0) stamps.mark(unit_.index, kFirstRecord);
-      multiply_group(group, first, count);
-      ring_.release(count);
+      for (int g = 0; g < kCount; ++g)
+        group[g] = ring_.take(round * kRoundSteps + (kFirst + g) / kWarpStrips);
+      if (round == 0 && kFirst == 0) stamps.mark(unit_.index, kFirstRecord);
+      multiply_group<kFirst, kCount>(group);
+      ring_.release(kCount);
     }
+    if constexpr (kCount > 0) multiply_from<kFirst + kCount, kReady>(round, stamps);
   }
 
   // Eight tensor-core steps for each record and band. Form is nvfp4::Packed or nvfp4::Expanded.
-  template <class Form>
-  __device__ __forceinline__ void multiply_group(const Form* group, int first, int count) {
+  template <int kFirst, int kCount, class Form>
+  __device__ __forceinline__ void multiply_group(const Form* group) {
 #pragma unroll
     for (int word = 0; word < 4; ++word) {
-      uint4 even[kGroup], odd[kGroup];  // columns 2g and 2g + 1
+      uint4 even[kCount], odd[kCount];  // columns 2g and 2g + 1
 #pragma unroll
-      for (int g = 0; g < count; ++g)
+      for (int g = 0; g < kCount; ++g)
         even[g] = group[g].pairs(0, word), odd[g] = group[g].pairs(1, word);
 #pragma unroll
       for (int band = 0; band < kBands; ++band)
 #pragma unroll
-        for (int g = 0; g < count; ++g) {
-          const uint4 run = x_.run((first + g) / kWarpStrips, band, word);
-          float4& sum = sums_[(first + g) % kWarpStrips * kBands + band];
+        for (int g = 0; g < kCount; ++g) {
+          const uint4 run = x_.run((kFirst + g) / kWarpStrips, band, word);
+          float4& sum = sums_[(kFirst + g) % kWarpStrips * kBands + band];
           mma_16x8x16(sum, even[g].x, odd[g].x, even[g].y, odd[g].y, run.x, run.y);
           mma_16x8x16(sum, even[g].z, odd[g].z, even[g].w, odd[g].w, run.z, run.w);
         }
     }
-    if (kParksAtOnce) park(first, count);
+    if (kParksAtOnce) park(kFirst, kCount);
   }
 
   // Where a team's sum of a fragment waits for the others'. `strip` counts one worker's.
