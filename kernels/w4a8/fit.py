@@ -20,7 +20,8 @@ PIECE_REGISTERS = 16
 PACKED_REGISTERS = 13  # a record as it is expanded
 EXPANDED_REGISTERS = 32
 TEAM_REGISTERS = 26  # x on its way back from shared memory, and where it lies there
-V1_REGISTERS = 4  # its ticket, and the unit's number
+FOLD_REGISTERS = 4  # the global fold's ticket, and its place
+V1_REGISTERS = 6  # its own ticket, and the unit's number
 OTHER_REGISTERS = 10
 
 
@@ -67,11 +68,12 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
     def fits(plan: Plan) -> bool:
         return registers(plan) <= plan.register_limit(gpu)
 
-    # What v2 can do v1 must be able to do, or they could not give the same bits.
-    if not fits(replace(plan, cut=replace(plan.cut, persistent=not plan.cut.cluster_fold))):
-        return None
     if plan.rounds > 1 and fits(better := replace(plan, x_ahead=True)):
         plan = better
+    # Wherever v1 has the same fold it must be able to do the same, to give the same bits.
+    as_v1 = replace(plan, cut=replace(plan.cut, persistent=not plan.cut.cluster_fold))
+    if not (fits(as_v1) or fits(replace(as_v1, x_ahead=False))):
+        return None
     if plan.warp_strips > 1 and fits(better := replace(plan, group=2)):
         plan = better
     # After a late trigger a short launch's weights are still on their way at the PDL wait.
@@ -85,13 +87,20 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
 
 def registers(plan: Plan) -> int:
     """An estimate that errs high. A test holds it to what the compiler needs."""
-    pieces, alone = plan.own_pieces, plan.team_warps == 1
-    x = PIECE_REGISTERS * pieces * (1 + (plan.x_ahead and alone)) + (0 if alone else TEAM_REGISTERS)
+    cut, pieces, alone = plan.cut, plan.own_pieces, plan.team_warps == 1
+    x = PIECE_REGISTERS * pieces * (1 + (plan.x_ahead and alone))
+    x += 0 if alone else TEAM_REGISTERS
     x += 3 * pieces * (pieces > 1)  # their scales, and what rounds them side by side
     addresses = 2 * pieces if plan.even_slices else 3 * pieces + 6
-    weights = max(PACKED_REGISTERS * plan.group, EXPANDED_REGISTERS * plan.expanded)
+    packed = PACKED_REGISTERS * plan.group + (0 if alone else 3 * cut.problem.bands)
+    # With no other team and no feeder warp, the compiler finds room for a single expanded record.
+    lean = not alone and plan.expanded == 1 and plan.warps == plan.team_warps
+    weights = max(packed, EXPANDED_REGISTERS * plan.expanded - 6 * lean)
     at_once = plan.stages == plan.stages_to_park_at_once
-    sums = 4 * plan.cut.problem.bands * (plan.group if at_once else plan.warp_strips)
+    sums = 4 * cut.problem.bands * (plan.group if at_once else plan.warp_strips)
     if plan.rounds > 1 and not plan.x_ahead:
         sums += sums // 6 + 2  # with no room to spare, the compiler's schedule needs some slack
-    return OTHER_REGISTERS + x + addresses + weights + sums + V1_REGISTERS * plan.cut.persistent
+    tickets = (
+        FOLD_REGISTERS * (cut.ksr > 1 and not cut.cluster_fold) + V1_REGISTERS * cut.persistent
+    )
+    return OTHER_REGISTERS + x + addresses + weights + sums + tickets

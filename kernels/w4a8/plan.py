@@ -86,6 +86,9 @@ class Cut:
             return gpu.sms
         return max(1, gpu.clusters_at_once(1 << (self.ksr - 1).bit_length())) * self.ksr
 
+    def waves(self, gpu: Gpu) -> int:
+        return ceil_div(self.units, self.slots(gpu))
+
 
 @dataclass(frozen=True)
 class Plan:

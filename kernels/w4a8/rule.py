@@ -22,6 +22,8 @@ MAX_KSR = 128  # which keeps ksr x k-blocks within an int
 MAX_STRIPS = 16  # in a tile
 MAX_CLUSTER = 8  # the portable limit
 KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
+NARROW_STRIPS, NARROW_MAX_KSR = (4, 8), 2
+NARROW_FILL = 0.8  # of their waves
 WAVE_MAX_KSR = 8
 WAVE_SLICE_BLOCKS = 4  # a shorter slice spends more on its fold than it saves
 WIDE_TILE, NARROW_TILE = 128, 64  # the columns that the wave rule counts as a tile
@@ -40,7 +42,12 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     """The model rule: of all plans that have these knobs, the one with the least estimated time."""
     _check_supported(gpu, problem, knobs)
     plans = (plan for cut in cuts_for(gpu, problem, knobs) for plan in plans_for(gpu, cut))
-    if best := min(plans, key=lambda plan: clocks(gpu, plan), default=None):
+
+    def cost(plan: Plan) -> tuple[bool, float]:
+        leaves_room = plan.cut.early_trigger and plan.cut.units != plan.cut.slots(gpu)
+        return leaves_room, clocks(gpu, plan)
+
+    if best := min(plans, key=cost, default=None):
         return best
     raise Unsupported(f"the tile does not fit in {gpu.shared_per_block} shared bytes")
 
@@ -82,7 +89,7 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
             continue
         outline = Cut(problem, ksr, 1, cluster_fold)
         at_once = max(1, outline.slots(gpu) // ksr)
-        for tiles in _tile_counts(problem, at_once, knobs.tile):
+        for tiles in _tile_counts(problem, ksr, at_once, knobs.tile):
             late = replace(outline, tiles=tiles)
             spread = replace(late, tiles=at_once, early_trigger=True)
             covers = spread.units == late.slots(gpu) and spread.tile_strips == late.tile_strips
@@ -94,12 +101,21 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
                 yield replace(late, early_trigger=True)
 
 
-def _tile_counts(problem: Problem, at_once: int, tile: int | Auto) -> set[int]:
-    """With no tile given, the narrowest that needs no more waves than the widest does."""
+def _tile_counts(problem: Problem, ksr: int, at_once: int, tile: int | Auto) -> set[int]:
+    """With no tile given, the narrowest that needs no more waves than the widest does.
+
+    Long slices may be narrower still: more teams then fit, whose copies DRAM serves faster.
+    """
     if tile != "auto":
         return {ceil_div(problem.strips, tile // STRIP_COLUMNS)}
     waves = ceil_div(ceil_div(problem.strips, MAX_STRIPS), at_once)
-    return {ceil_div(problem.strips, ceil_div(problem.strips, waves * at_once))}
+    strips = ceil_div(problem.strips, waves * at_once)
+    counts = {ceil_div(problem.strips, strips)}
+    for narrow in NARROW_STRIPS if ksr <= NARROW_MAX_KSR else ():
+        tiles = ceil_div(problem.strips, narrow)
+        if narrow < strips and tiles >= NARROW_FILL * ceil_div(tiles, at_once) * at_once:
+            counts.add(tiles)
+    return counts
 
 
 def _check_supported(gpu: Gpu, problem: Problem, knobs: Knobs) -> None:

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.w4a8 import lanes
+from kernels.w4a8.plan import Cut, Plan, Problem
 from kernels.w4a8.rule import wave_rule
 from mkbench import Unsupported
 from mkbench.device.compiler import Compiler, Job
@@ -124,6 +125,20 @@ def test_the_model_follows_the_card():
 def test_what_cannot_be_launched_says_why(m, knobs, reason):
     with pytest.raises(Unsupported, match=reason):
         launch(lanes.v2, H100, m, 4096, 4096, **knobs)
+
+
+def test_a_long_round_keeps_its_sums_in_registers():
+    cut = Cut(Problem(32, 3328, 2944), ksr=8, tiles=26, cluster_fold=True)
+    plan = Plan(cut, 3, 1, 1, feeder_warp=True, stages=16, group=2, expanded=3)
+    gpu = NOMINAL["sm_121a"]
+    job = Job.of(KERNELS / "w4a8" / "v2.cu", "w4a8::v2", gpu.arch, plan.defines(gpu))
+    assert Compiler().cubin(job).stack_bytes == 0
+
+
+def test_an_early_trigger_that_is_asked_for_leaves_no_room_if_it_can():
+    for shape in ((8, 6416, 4096), (32, 1024, 4096), (1, 528, 896)):
+        planned = launch(lanes.v2, H100, *shape, trigger="early")
+        assert planned.blocks == planned.slots
 
 
 def test_shapes_that_nobody_swept_compile_without_a_spill():
