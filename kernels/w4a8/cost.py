@@ -116,7 +116,7 @@ def _late_start(gpu: Gpu, plan: Plan) -> float:
 
 
 def _held_up(gpu: Gpu, plan: Plan) -> float:
-    """With no feeder warp, no work begins until the last stage has been asked for."""
+    """With no feeder warp, no work begins for about as long as the ring takes to fill."""
     return 0 if plan.feeder_warp else plan.records * pace_of(gpu, plan).stage_clocks
 
 

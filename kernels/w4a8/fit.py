@@ -70,7 +70,7 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
 
     if plan.rounds > 1 and fits(better := replace(plan, x_ahead=True)):
         plan = better
-    # Wherever v1 has the same fold it must be able to do the same, to give the same bits.
+    # It must fit. Unless it folds in a cluster, v1 must be able to do the same, for the same bits.
     as_v1 = replace(plan, cut=replace(plan.cut, persistent=not plan.cut.cluster_fold))
     if not (fits(as_v1) or fits(replace(as_v1, x_ahead=False))):
         return None
@@ -86,15 +86,15 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
 
 
 def registers(plan: Plan) -> int:
-    """An estimate that errs high. A test holds it to what the compiler needs."""
+    """An estimate that is meant to err high. A test holds it to what the compiler needs."""
     cut, pieces, alone = plan.cut, plan.own_pieces, plan.team_warps == 1
     x = PIECE_REGISTERS * pieces * (1 + (plan.x_ahead and alone))
     x += 0 if alone else TEAM_REGISTERS
     x += 3 * pieces * (pieces > 1)  # their scales, and what rounds them side by side
-    addresses = 2 * pieces if plan.even_slices else 3 * pieces + 6
+    addresses = (2 * pieces if plan.even_slices else 3 * pieces + 6) + cut.problem.n % 2
     packed = PACKED_REGISTERS * plan.group + (0 if alone else 3 * cut.problem.bands)
-    # With no other team and no feeder warp, the compiler finds room for a single expanded record.
-    lean = not alone and plan.expanded == 1 and plan.warps == plan.team_warps
+    # In a block that is one team, the compiler finds room for one expanded record among several.
+    lean = 1 < plan.team_warps == plan.warps and plan.expanded == 1 < plan.round_steps
     weights = max(packed, EXPANDED_REGISTERS * plan.expanded - 6 * lean)
     at_once = plan.stages == plan.stages_to_park_at_once
     sums = 4 * cut.problem.bands * (plan.group if at_once else plan.warp_strips)

@@ -43,7 +43,7 @@ class Target {
   }
 
  private:
-  static constexpr bool kSpareRegisters = kWarpFragments <= 4;
+  static constexpr bool kSpareRegisters = kWarpFragments <= 4 && kWorkers <= 8;
 
   u16* to_;
   int pitch_, rows_, columns_;  // the rows and columns are those left in y, from here on

@@ -40,7 +40,8 @@ constexpr bool kSeveralUnits = SEVERAL_UNITS;  // whether a block may take more 
 
 // Whether the next launch may start at once, and not only after this one's PDL wait. It then gets
 // in as soon as the previous launch's blocks end. But it would fill any other free place too, and
-// so have two blocks on some SMs. So the grid should leave no room for that.
+// so have two blocks on some SMs. So the grid should have a block for every SM, or as many
+// clusters as fit that way.
 constexpr bool kEarlyTrigger = EARLY_TRIGGER;
 
 constexpr int kWorkers = kTeams * kTeamWarps;

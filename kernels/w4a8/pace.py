@@ -28,7 +28,7 @@ def pace_of(gpu: Gpu, plan: Plan) -> Pace:
         return Pace(_stages_in_flight(gpu, plan), 0, 0)
     stream = dram_clocks(gpu, plan.cut.problem.weight_bytes)
     stage = dram_clocks(gpu, plan.stage_bytes * min(plan.cut.units, gpu.sms)) / HASTE
-    return Pace(plan.stages, round(min(FLUSH_CLOCKS, FLUSH_SHARE * stream)), round(stage))
+    return Pace(0, round(min(FLUSH_CLOCKS, FLUSH_SHARE * stream)), round(stage))
 
 
 def _stages_in_flight(gpu: Gpu, plan: Plan) -> int:

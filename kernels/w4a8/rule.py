@@ -44,8 +44,9 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     plans = (plan for cut in cuts_for(gpu, problem, knobs) for plan in plans_for(gpu, cut))
 
     def cost(plan: Plan) -> tuple[bool, float]:
-        leaves_room = plan.cut.early_trigger and plan.cut.units != plan.cut.slots(gpu)
-        return leaves_room, clocks(gpu, plan)
+        """An early trigger is for exactly one wave. Any other grid has it as a last resort."""
+        last_resort = plan.cut.early_trigger and plan.cut.units != plan.cut.slots(gpu)
+        return last_resort, clocks(gpu, plan)
 
     if best := min(plans, key=cost, default=None):
         return best
@@ -92,10 +93,10 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
         for tiles in _tile_counts(problem, ksr, at_once, knobs.tile):
             late = replace(outline, tiles=tiles)
             spread = replace(late, tiles=at_once, early_trigger=True)
-            covers = spread.units == late.slots(gpu) and spread.tile_strips == late.tile_strips
+            one_wave = spread.units == late.slots(gpu) and spread.tile_strips == late.tile_strips
             if knobs.trigger != "early":
                 yield late
-            if covers and tiles <= at_once and knobs.trigger != "late":
+            if one_wave and tiles <= at_once and knobs.trigger != "late":
                 yield spread
             elif knobs.trigger == "early":
                 yield replace(late, early_trigger=True)
@@ -104,7 +105,7 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
 def _tile_counts(problem: Problem, ksr: int, at_once: int, tile: int | Auto) -> set[int]:
     """With no tile given, the narrowest that needs no more waves than the widest does.
 
-    Long slices may be narrower still: more teams then fit, whose copies DRAM serves faster.
+    At a low ksr tiles may be narrower still. More teams then fit, and their copies are longer.
     """
     if tile != "auto":
         return {ceil_div(problem.strips, tile // STRIP_COLUMNS)}

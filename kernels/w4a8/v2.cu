@@ -1,8 +1,8 @@
 // W4A8 decode GEMM, lane v2: tiles x ksr independent blocks, one unit each. Every block quantises
 // its own slice of x. layout.cuh has the maths and the partition.
 //
-// A block takes at most half an SM. In a chain the next launch moves into the other half and
-// copies its weights while this one multiplies.
+// Where it can, a block takes at most half an SM. In a chain the next launch moves into the other
+// half and copies its weights while this one multiplies.
 #include "fold.cuh"
 
 namespace w4a8 {

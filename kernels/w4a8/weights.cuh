@@ -40,7 +40,7 @@ __device__ __forceinline__ void take_down_ring(Shared& shared) {
 //
 // A late trigger leaves no time to spare, so a stage is asked for as soon as an older one lands.
 // After an early one the ring is filled by the clock, and not at once: the launch whose place this
-// block took has yet to flush.
+// block took has yet to flush. A stage is then refilled as soon as it is free.
 class Throttle {
  public:
   __device__ __forceinline__ explicit Throttle(Pace pace)

@@ -23,6 +23,7 @@ def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
     shapes = ["9:2309:1408", "24:200:32768", "1:20000:384", "8:64:256:1e-25", "8:64:256:1e25"]
     v2 = [dict(tile=[16, 80, 144, 256], ksr=[1, 2, 7]), dict(fold="global", ksr=[2, 11], pdl=False)]
     v2 += [dict(ksr=[1, 2], trigger=["early", "late"]), dict(rule="wave")]
+    v2 += [dict(ksr=[3, 7], fold="cluster", trigger="early")]
     lanes = [{"v2": each} for each in v2] + [{"v1": dict(tile=[16, 208], ksr=[1, 3])}, "torch"]
     result = cli(
         "exact", write_sweep(tmp_path, "w4a8", shapes=shapes, lanes=lanes), "--lane", "all"

@@ -63,7 +63,7 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
     assert tiles * narrow_strips + wide_tiles == -(-n // 16)
     assert narrow_strips + (wide_tiles > 0) == macros["TILE_STRIPS"] == planned.knobs["tile"] // 16
     assert macros["KSR"] * macros["ROUNDS"] * macros["ROUND_STEPS"] * macros["TEAMS"] >= k_blocks
-    assert 1 <= in_flight <= macros["STAGES"]
+    assert macros["EARLY_TRIGGER"] or 1 <= in_flight <= macros["STAGES"]
     assert not macros["EARLY_TRIGGER"] or planned.blocks == planned.slots
 
 
@@ -135,7 +135,7 @@ def test_a_long_round_keeps_its_sums_in_registers():
     assert Compiler().cubin(job).stack_bytes == 0
 
 
-def test_an_early_trigger_that_is_asked_for_leaves_no_room_if_it_can():
+def test_an_early_trigger_that_is_asked_for_gets_one_wave_if_it_can():
     for shape in ((8, 6416, 4096), (32, 1024, 4096), (1, 528, 896)):
         planned = launch(lanes.v2, H100, *shape, trigger="early")
         assert planned.blocks == planned.slots
