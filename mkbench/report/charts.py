@@ -119,7 +119,8 @@ def distance_to_floor(record: Record, rows: Sequence[Served]) -> Chart | None:
         axes = figure.subplots()
         multiples = [multiple for _, multiple in shown]
         bars = axes.barh(range(len(shown)), multiples, color=_SERVED, label=_short(sweep.served))
-        axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
+        over_the_line = dict(facecolor=_SERVED, linewidth=0, pad=0.5)
+        axes.bar_label(bars, fmt="%.2f", label_type="center", color="white", bbox=over_the_line)
         _mark_other_lanes(axes, record, shown)
         axes.axvline(1, color="k", linestyle=":")
         axes.set_yticks(range(len(shown)), [_short(shape_text(cell.shape)) for cell, _ in shown])
