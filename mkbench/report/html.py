@@ -12,7 +12,7 @@ from mkbench.judge.served import by_shape
 from mkbench.judge.verdict import Verdict, judge
 from mkbench.record.types import Cell, Record
 from mkbench.report import charts
-from mkbench.report.grid import shape_heading
+from mkbench.report.medians import shape_heading
 from mkbench.report.night import show_night
 from mkbench.report.page import Block, Blocks, plain
 from mkbench.report.record import describe_run, show_record

@@ -2,7 +2,7 @@
 
 from mkbench.judge.overlap import Together, exposure_of
 from mkbench.record.types import Overlap, Record
-from mkbench.report.grid import microseconds
+from mkbench.report.medians import microseconds
 from mkbench.report.page import Page
 from mkbench.spec.sweep import shape_text
 

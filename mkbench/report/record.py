@@ -8,7 +8,7 @@ from mkbench.judge.rerun import rerun_command
 from mkbench.judge.served import TOO_FAST, too_fast
 from mkbench.judge.verdict import FAIL, Problem, Verdict, label, once_each
 from mkbench.record.types import FAILURES, Cell, Record, Run
-from mkbench.report import grid
+from mkbench.report import medians
 from mkbench.report.calibration import show_calibration
 from mkbench.report.overlap import show_overlaps
 from mkbench.report.page import Blocks, Page, styled, verdict_line
@@ -32,9 +32,9 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
         return
     if run.command == "sweep":
         for regime in run.sweep.regimes if record.cells else ():
-            grid.show_medians(out, record, regime)
+            medians.show_medians(out, record, regime)
         if record.cells:
-            out.line(grid.LEGEND)
+            out.line(medians.LEGEND)
     elif run.command == "stamps":
         show_stamps(out, record)
     elif run.command == "profile":
@@ -42,7 +42,7 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     elif run.command == "overlap":
         show_overlaps(out, record)
     elif record.cells:
-        grid.show_statuses(out, record)
+        medians.show_statuses(out, record)
         checks = dict.fromkeys(name for cell in record.cells for name in cell.checks)
         if checks:
             out.note(f"Checked: {', '.join(checks)}.")

@@ -7,7 +7,7 @@ from mkbench.judge.verdict import Verdict
 from mkbench.record.types import Cell, Record, Run
 from mkbench.record.writer import run_line
 from mkbench.report.document import problem_document
-from mkbench.report.grid import microseconds, shape_heading
+from mkbench.report.medians import microseconds, shape_heading
 from mkbench.report.page import Entry, Page, figure, styled
 from mkbench.report.record import describe_run, show_rerun
 from mkbench.report.verdict import largest_launch, units_and_waves

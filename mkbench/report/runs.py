@@ -8,7 +8,7 @@ from mkbench.judge.runs import Change, RunComparison, is_headline
 from mkbench.judge.stats import FASTER, SLOWER
 from mkbench.judge.verdict import count, label
 from mkbench.record.types import FAILURES, Cell, Run
-from mkbench.report.grid import microseconds
+from mkbench.report.medians import microseconds
 from mkbench.report.page import Entry, Page, styled
 from mkbench.report.record import describe_run
 from mkbench.report.verdict import show_summary

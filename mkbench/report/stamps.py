@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 from mkbench.record.types import Record, StampReading
-from mkbench.report.grid import shape_heading
+from mkbench.report.medians import shape_heading
 from mkbench.report.page import Page, figure
 from mkbench.spec.sweep import shape_text
 

@@ -8,7 +8,7 @@ from mkbench.judge.served import Served
 from mkbench.judge.stats import SLOWER, UNDECIDED, spread
 from mkbench.judge.verdict import Summary, Verdict, label
 from mkbench.record.types import Cell, Record
-from mkbench.report.grid import microseconds, shape_heading
+from mkbench.report.medians import microseconds, shape_heading
 from mkbench.report.page import Entry, Page, figure, styled
 from mkbench.spec.sweep import shape_text
 
