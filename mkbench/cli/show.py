@@ -21,8 +21,7 @@ def command(
     from mkbench.judge.verdict import judge
     from mkbench.record.reader import read_record
     from mkbench.report.document import record_document
-    from mkbench.report.markdown import markdown as as_markdown
-    from mkbench.report.record import record_blocks
+    from mkbench.report.record import record_markdown
     from mkbench.report.record_csv import record_csv
 
     refuse_to_overwrite(csv, [record, markdown or record], "--csv", ".csv")
@@ -38,5 +37,5 @@ def command(
     if csv:
         write_whole(csv, record_csv(record_document(read, judge(read))))
     if markdown:
-        write_whole(markdown, as_markdown(record_blocks(read, judge(read))))
+        write_whole(markdown, record_markdown(read, judge(read)))
     return report(read, record, as_json)

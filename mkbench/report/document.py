@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from mkbench.judge.calibration import calibration_of
+from mkbench.judge.grid import Grid, grids_of
 from mkbench.judge.overlap import exposure_of
 from mkbench.judge.ranking import rank
 from mkbench.judge.rerun import rerun_command
@@ -37,6 +38,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
         "over_baseline": verdict.over_baseline and asdict(verdict.over_baseline),
         "over_floor": verdict.over_floor and asdict(verdict.over_floor),
         "served": [_served(row) for row in verdict.rows],
+        "grids": [*map(_grid, grids_of(record, verdict.rows))],
         "rivals": [*map(asdict, rivals_of(record))],
         "run": run_line(record.run),
         "cells": cells,
@@ -59,6 +61,17 @@ def _figures(cell: Cell) -> dict[str, Any]:
         "gb_per_s": gigabytes_per_second(cell),
         "units": units,
         "waves": waves,
+    }
+
+
+def _grid(grid: Grid) -> dict[str, Any]:
+    squares = ([grid.squares.get((d, a)) for a in grid.across.values] for d in grid.down.values)
+    return {
+        **{name: asdict(getattr(grid, name)) for name in ("served", "over", "down", "across")},
+        "where": grid.where,
+        "cells": [[square and asdict(square) for square in row] for row in squares],
+        "summary": grid.summary and asdict(grid.summary),
+        "wrong": grid.wrong,
     }
 
 

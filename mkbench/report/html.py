@@ -7,11 +7,13 @@ from pathlib import Path
 
 import jinja2
 
+from mkbench.judge.grid import grids_of
 from mkbench.judge.night import Night
 from mkbench.judge.served import by_shape
 from mkbench.judge.verdict import Verdict, judge
 from mkbench.record.types import Cell, Record
 from mkbench.report import charts
+from mkbench.report.grid import show_grids
 from mkbench.report.medians import shape_heading
 from mkbench.report.night import show_night
 from mkbench.report.page import Block, Blocks, plain
@@ -69,6 +71,7 @@ def _section(runs: Sequence[Record]) -> Section:
     show_record(tables, record, verdict)
     drawn, grids = [charts.timelines(record.stamps)], []
     if run.command == "sweep":
+        show_grids(served, grids_of(record, verdict.rows), run.sweep.regimes[0])
         show_served(served, record, verdict)
         drawn += [charts.against_knob(record)]
         drawn += [

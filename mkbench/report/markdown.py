@@ -1,5 +1,6 @@
 """Blocks as GitHub's Markdown, in which users' text stays text."""
 
+import html
 import re
 
 from mkbench.report.page import Block, Blocks
@@ -7,10 +8,16 @@ from mkbench.report.page import Block, Blocks
 # Beyond markup proper: what GitHub turns into a link, a mention, an emoji or a formula.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=[/a-z+_-])|(?<=www)\.", re.IGNORECASE)
 _OPENS_A_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)])")
+# GitHub shows no coloured text.
+_SWATCHES = {"faster": "🟩", "same": "⬜", "slower": "🟥", "undecided": "🟨", "failed": "❌"}
 
 
 def markdown(page: Blocks) -> str:
     return "\n\n".join(map(_block, page.blocks)) + "\n"
+
+
+def folded(title: str, page: Blocks) -> str:
+    return f"<details><summary>{html.escape(title)}</summary>\n\n{markdown(page)}\n</details>\n"
 
 
 def _block(block: Block) -> str:
@@ -24,4 +31,6 @@ def _block(block: Block) -> str:
 
 def _span(text: str, style: str) -> str:
     escaped = _ACTIVE.sub(lambda found: "\\" + found[0], text)
+    if style in _SWATCHES:
+        return f"{escaped}\N{NO-BREAK SPACE}{_SWATCHES[style]}"
     return f"**{escaped}**" if "bold" in style and text and text == text.strip() else escaped

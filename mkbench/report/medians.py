@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mkbench.judge.ranking import Ranking, rank
 from mkbench.judge.served import by_shape
 from mkbench.record.types import Cell, Record
-from mkbench.report.page import Entry, Page, styled
+from mkbench.report.page import Entry, Page, columns_that_fit, styled
 from mkbench.spec.sweep import FLOOR, Variant, shape_text, value_text
 
 LEGEND = "* fastest   = tied with it   [ ] what auto picks   - not run (see below)"
@@ -64,25 +64,10 @@ def _show(
     variants = [each for each in dict.fromkeys(ordered) if each in set(seen)]
     names, legend = _column_names(variants)
     out.heading(title + legend)
-    shapes = [shape_text(cells[0].shape) for cells, _ in rows]
-    first = max(map(len, [shape_heading(record), *shapes]))
-    pages: list[list[Variant]] = [[]]
-    used, gap = first, 1 if pad else 2  # the places for marks set the columns apart too
-    for variant in variants:
-        entries = (each.get(variant, "") for _, each in rows)
-        texts = [names[variant] + pad, *(e if isinstance(e, str) else e[0] for e in entries)]
-        width = gap + max(map(len, texts))
-        if pages[-1] and used + width > out.width:
-            pages.append([])
-            used = first
-        pages[-1].append(variant)
-        used += width
-    for page in pages:
-        body = [
-            [shape, *(entries.get(variant, "") for variant in page)]
-            for shape, (_, entries) in zip(shapes, rows, strict=True)
-        ]
-        header = [shape_heading(record), *(names[variant] + pad for variant in page)]
+    first = [shape_heading(record), *(shape_text(cells[0].shape) for cells, _ in rows)]
+    columns = ([names[v] + pad, *(entries.get(v, "") for _, entries in rows)] for v in variants)
+    gap = 1 if pad else 2  # the places for marks set the columns apart too
+    for header, body in columns_that_fit(first, columns, out.width, gap):
         out.table(header, body, gap=gap)
 
 

@@ -1,7 +1,7 @@
 """What a report is written to: a terminal, or blocks that become Markdown or HTML."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -45,6 +45,27 @@ class Page(Protocol):
 def text_and_style(entry: Entry) -> tuple[str, str]:
     text, style = (entry, "") if isinstance(entry, str) else entry
     return plain(text), style
+
+
+def columns_that_fit(
+    first: Sequence[str], columns: Iterable[Sequence[Entry]], width: int, gap: int
+) -> Iterator[tuple[list[str], list[Sequence[Entry]]]]:
+    """The header and rows of as many tables as the width takes, each of which repeats `first`.
+
+    Every column begins with its name.
+    """
+    pages: list[list[Sequence[Entry]]] = [[]]
+    used = margin = max(map(len, first))
+    for column in columns:
+        needed = gap + max(len(text_and_style(entry)[0]) for entry in column)
+        if pages[-1] and used + needed > width:
+            pages.append([])
+            used = margin
+        pages[-1].append(column)
+        used += needed
+    for page in pages:
+        header, *rows = zip(first, *page, strict=True)
+        yield [text_and_style(entry)[0] for entry in header], [*rows]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from mkbench.judge.calibration import calibration_of
+from mkbench.judge.grid import grids_of
 from mkbench.judge.health import health_text
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.served import TOO_FAST, too_fast
@@ -10,6 +11,8 @@ from mkbench.judge.verdict import FAIL, Problem, Verdict, label, once_each
 from mkbench.record.types import FAILURES, Cell, Record, Run
 from mkbench.report import medians
 from mkbench.report.calibration import show_calibration
+from mkbench.report.grid import show_grids
+from mkbench.report.markdown import folded, markdown
 from mkbench.report.overlap import show_overlaps
 from mkbench.report.page import Blocks, Page, styled, verdict_line
 from mkbench.report.profile import show_profiles
@@ -50,17 +53,23 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     if run.command == "sweep":
         show_rivals(out, record)
         show_served(out, record, verdict)
+        show_grids(out, grids_of(record, verdict.rows), run.sweep.regimes[0])
         for problem in (each for each in verdict.problems if each.of_time):
             out.line(styled(problem.word), f": {problem.text}")
             show_rerun(out, run, problem)
     out.line()
 
 
-def record_blocks(record: Record, verdict: Verdict) -> Blocks:
-    page = Blocks()
-    show_record(page, record, verdict)
-    verdict_line(page, verdict.word, verdict.reason)
-    return page
+def record_markdown(record: Record, verdict: Verdict) -> str:
+    """Grids say in a screen what the tables say in many, so they lead and the rest is folded."""
+    run, whole, lead, last = record.run, Blocks(), Blocks(), Blocks()
+    show_record(whole, record, verdict)
+    verdict_line(last, verdict.word, verdict.reason)
+    if not (grids := grids_of(record, verdict.rows)):
+        return f"{markdown(whole)}\n{markdown(last)}"
+    _show_header(lead, record)
+    show_grids(lead, grids, run.sweep.regimes[0])
+    return f"{markdown(lead)}\n{folded('All tables', whole)}\n{markdown(last)}"
 
 
 def describe_run(run: Run) -> str:

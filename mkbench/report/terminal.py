@@ -7,10 +7,14 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from rich.theme import Theme
 
 from mkbench.report.page import Entry, text_and_style, verdict_line
 
 WIDTH = 100
+_THEME = Theme(
+    dict(faster="green", same="none", slower="red", undecided="yellow", failed="bold reverse red")
+)
 
 
 def _text(entry: Entry) -> Text:
@@ -23,7 +27,8 @@ class Terminal:
     def __init__(self) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the locale's encoding
             sys.stdout.reconfigure(errors="replace")
-        self._console = Console(width=None if sys.stdout.isatty() else WIDTH, highlight=False)
+        width = None if sys.stdout.isatty() else WIDTH
+        self._console = Console(width=width, highlight=False, theme=_THEME)
 
     def line(self, *entries: Entry) -> None:
         """Never broken, so that it can be searched for."""

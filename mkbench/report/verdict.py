@@ -75,10 +75,14 @@ def _time(cell: Cell | None) -> str:
 
 def show_summary(out: Page, name: str, summary: Summary | None) -> None:
     if summary:
-        out.note(
-            f"{name}: geomean {summary.geomean:.3f}, best {summary.best:.3f} at "
-            f"{summary.best_shape}, worst {summary.worst:.3f} at {summary.worst_shape}"
-        )
+        out.note(f"{name}: {summary_text(summary)}")
+
+
+def summary_text(summary: Summary) -> str:
+    return (
+        f"geomean {summary.geomean:.3f}, best {summary.best:.3f} at {summary.best_shape}, "
+        f"worst {summary.worst:.3f} at {summary.worst_shape}"
+    )
 
 
 def show_rivals(out: Page, record: Record) -> None:

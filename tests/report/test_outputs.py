@@ -2,7 +2,6 @@
 
 import base64
 import csv
-import os
 import shutil
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -10,7 +9,6 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
 from mkbench.judge.night import Night, SweepOutcome
 from mkbench.judge.runs import compare_runs
@@ -22,33 +20,11 @@ from mkbench.report.junit import junit
 from mkbench.report.markdown import markdown
 from mkbench.report.night import night_blocks
 from mkbench.report.page import Blocks, plain
+from tests.report.rendered import NAME, opened, texts_in
 from tests.support import KSR_RECORD
 
 STAMPS_RECORD = KSR_RECORD.with_name("ksr-stamps-h100.jsonl")
-NAME = "=1+1<img src=x>|*a*$\\b$[b]&lt;"
-PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 CHARTS = ["Time against ksr", "Distance to the floor", "History", "Stamp timelines"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        assert not os.environ.get("CI"), "CI must install Chromium"
-        pytest.skip("needs chromium on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
-
-
-def opened(browser, path):
-    """Offline. It fails on any console message, any dialog, and any request but the page's own."""
-    page, events = browser.new_context(offline=True).new_page(), []
-    for kind in ("console", "pageerror", "dialog", "requestfailed"):
-        page.on(kind, events.append)
-    page.on("request", lambda request: request.url == path.as_uri() or events.append(request))
-    page.goto(path.as_uri())
-    assert not events
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    return page
 
 
 def test_the_report_opens_offline_with_every_chart(cli, tmp_path, browser):
@@ -87,14 +63,6 @@ def night_of(path):
         NAME, None, record, compare_runs(record, record), [*judge(record).problems]
     )
     return Night(started="2026-01-01T00:00:00Z", sweeps=[outcome], notes=[NAME])
-
-
-def texts_in(markdown_text):
-    """Each cell or paragraph as it reads. It fails if any holds markup other than bold."""
-    inlines = [token for token in PARSER.parse(markdown_text) if token.type == "inline"]
-    kinds = {child.type for token in inlines for child in token.children}
-    assert kinds <= {"text", "strong_open", "strong_close"}
-    return ["".join(child.content for child in token.children) for token in inlines]
 
 
 def test_names_stay_text_in_html_and_its_charts(tmp_path, browser, marked_up):

@@ -12,8 +12,7 @@ from mkbench.cli.measure import measure
 from mkbench.errors import BadInput
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
-from mkbench.report.markdown import markdown
-from mkbench.report.record import record_blocks
+from mkbench.report.record import record_markdown
 from mkbench.run.profiler import profile_cell
 from mkbench.spec.narrow import one_cell
 from tests.support import FAMILIES
@@ -77,7 +76,7 @@ def test_the_counters_reach_the_record_and_the_clocks_are_left_alone(profile, tm
     (found,) = record.profiles
     assert (found.duration_us, found.dram_gb_per_s, found.dram_percent) == (4.32, 2500, None)
     assert (found.local_load_bytes, found.local_store_bytes) == (3200, 0)
-    text = markdown(record_blocks(record, judge(record)))
+    text = record_markdown(record, judge(record))
     assert "at most 2, limited by shared mem" in text and "12.3% achieved" in text
     assert "at a barrier | 0.50 | 2.6% |" in text
     assert "gmma" not in text and "selected" not in text

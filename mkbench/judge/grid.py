@@ -1,0 +1,93 @@
+"""A sweep's served cells, laid out over two of its shape fields."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mkbench.judge.served import Served
+from mkbench.judge.verdict import Summary, summary
+from mkbench.record.types import FAILURES, Record
+from mkbench.spec.steps import Value
+from mkbench.spec.sweep import FLOOR, Shape, Variant
+
+MAX_GAPS = 10_000  # places that no shape fills; scattered shapes leave about their number squared
+Place = tuple[Value | None, Value | None]  # down and across; None where a shape omits the field
+
+
+@dataclass(frozen=True)
+class Axis:
+    field: str
+    values: tuple[Value | None, ...]
+
+
+@dataclass(frozen=True)
+class Square:
+    ratio: float | None
+    word: str | None  # the verdict against the baseline; the floor gives none
+    failure: str | None  # the status of the served cell, or else of its baseline, if that failed
+    of_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    served: Variant
+    over: Variant  # the baseline, or without one the floor
+    where: dict[str, Value | None]  # the other fields that vary, which this grid holds still
+    down: Axis
+    across: Axis
+    squares: dict[Place, Square]
+    summary: Summary | None
+
+    @property
+    def wrong(self) -> int:
+        return sum(square.failure is not None for square in self.squares.values())
+
+
+def grids_of(record: Record, rows: Sequence[Served]) -> list[Grid]:
+    """One for each served variant, and for each combination of any further fields that vary."""
+    sweep = record.run.sweep
+    if record.run.command != "sweep" or not (axes := _axes(sweep.shapes)):
+        return []
+    down, across, *others = axes
+    groups = defaultdict(list)
+    for row in rows:
+        held = tuple(row.cell.shape.get(axis.field) for axis in others)
+        groups[row.cell.variant, held].append(row)
+    baseline = sweep.baseline if any(row.baseline for row in rows) else None
+    grids = []
+    for (served, held), group in groups.items():
+        found = [(row.cell, _square(row, baseline is not None)) for row in group]
+        squares = {(c.shape.get(down.field), c.shape.get(across.field)): each for c, each in found}
+        overall = summary([(cell, each.ratio) for cell, each in found if each.ratio])
+        if overall or any(each.failure for each in squares.values()):
+            where = {axis.field: value for axis, value in zip(others, held, strict=True)}
+            over = baseline or Variant(FLOOR)
+            grids.append(Grid(served, over, where, down, across, squares, overall))
+    return grids
+
+
+def _axes(shapes: Sequence[Shape]) -> list[Axis]:
+    """The fields that vary, longest first. More than two make grids only if they multiply out."""
+    fields = dict.fromkeys(name for shape in shapes for name in shape)
+    axes = [axis for name in fields if len((axis := _axis(name, shapes)).values) > 1]
+    gaps = math.prod(len(axis.values) for axis in axes) - len(shapes)
+    if len(axes) < 2 or gaps > (MAX_GAPS if len(axes) == 2 else 0):
+        return []
+    return sorted(axes, key=lambda axis: -len(axis.values))
+
+
+def _axis(field: str, shapes: Sequence[Shape]) -> Axis:
+    values = dict.fromkeys(shape.get(field) for shape in shapes)
+    numbers = sorted(each for each in values if isinstance(each, int | float))
+    return Axis(field, (*numbers, *(each for each in values if not isinstance(each, int | float))))
+
+
+def _square(row: Served, raced: bool) -> Square:
+    if row.cell.status in FAILURES:
+        return Square(None, None, row.cell.status)
+    if row.baseline and row.baseline.status in FAILURES:
+        return Square(None, None, row.baseline.status, of_baseline=True)
+    if row.comparison:
+        return Square(row.comparison.ratio, row.comparison.word, None)
+    return Square(None if raced else row.over_floor, None, None)
