@@ -4,6 +4,7 @@ from mkbench.spec.checks import close, same_bits, within
 from mkbench.spec.extend import extend
 from mkbench.spec.family import Family, Fixture, Lane, once_per_input
 from mkbench.spec.gpu import Gpu
+from mkbench.spec.selection import same_top_k
 from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, Unsupported
 from mkbench.spec.table import tuned
 
@@ -25,6 +26,7 @@ __all__ = [
     "extend",
     "once_per_input",
     "same_bits",
+    "same_top_k",
     "tuned",
     "within",
 ]
