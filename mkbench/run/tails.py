@@ -15,7 +15,7 @@ from mkbench.device.buffers import clone_with_gaps
 from mkbench.run.case import Case
 from mkbench.run.instance import Instance, Memory, Outputs
 from mkbench.run.plan import make_plan
-from mkbench.spec.checks import other_bits
+from mkbench.spec.checks import differing, other_bits
 from mkbench.spec.family import Lane, Named
 
 MAX_PROBES = 16
@@ -56,15 +56,23 @@ def _unheard_end(instance: Instance, lane: Lane, got: Outputs, name: str, axis: 
     (few, index, loud, heard, moved), (many, *_) = sorted(trials, key=lambda each: each[0])
     if 2 * few >= many:  # only beyond this is a reference worth its cost
         return None
+    if not loud.fault(lane, heard):  # in an output whose order is free, what moves tells nothing
+        return None
+    if _same_answer(case.want(lane), loud.want(lane), got):
+        return None
     if few:  # what did move is taken to be right
         right = {key: loud.want(lane)[key].to(each.dtype) for key, each in heard.items()}
-        if loud.fault(lane, right):
+        mended = {key: right[key].where(moved[key], each) for key, each in heard.items()}
+        if loud.fault(lane, right) or not loud.fault(lane, mended):
             return None
-        heard = {key: right[key].where(moved[key], each) for key, each in heard.items()}
-    if not loud.fault(lane, heard):
-        return None
     silent = _with_slice(case, name, axis, index, 0)
     return None if _accounts_for(case.want(lane), silent.want(lane), got, moved) else index
+
+
+def _same_answer(want: Named, loud: Named, got: Outputs) -> bool:
+    """Then the slice does not count, and what the check refuses has another cause."""
+    known = all(isinstance(want.get(name), Tensor) for name in got)
+    return known and not differing({name: want[name] for name in got}, loud)
 
 
 def _accounts_for(want: Named, without: Named, got: Outputs, moved: Outputs) -> bool:

@@ -114,3 +114,34 @@ FAMILY = Family(
 def test_a_lane_may_rely_on_its_inputs_structure_and_an_output_may_be_near_zero(cli, tmp_path):
     (tmp_path / "family.py").write_text(STRUCTURED)
     assert cli("exact", ".", "--device", "cpu", "--json").json["problems"] == []
+
+
+UNORDERED = """
+import torch
+from mkbench import Call, Family, Out, same_top_k
+
+def lane_of(select):
+    def lane(gpu, x, n):
+        return [Call(lambda x, top: top.copy_(select(x[:n])), (x, Out("top", 64, torch.int64)))]
+    return lane
+
+FAMILY = Family(
+    shapes=[dict(n=n, padding=padding) for n in (1000, 1001, 1002) for padding in (0, 8)],
+    inputs=lambda n, padding: dict(x=torch.randn(n + padding), n=n),
+    reference=lambda x, n: dict(top=x[:n].topk(64).indices),
+    check=lambda got, want, inputs: same_top_k(got["top"], want["top"], inputs["x"]),
+    lanes=dict(
+        by_column=lane_of(lambda x: x.topk(64).indices.sort().values),
+        drops_a_tail=lane_of(lambda x: x[:-1].topk(64).indices),
+        repeats=lane_of(lambda x: x.topk(32).indices.repeat(2)),
+    ),
+)
+"""
+
+
+def test_a_loud_tail_is_fair_to_outputs_in_any_order(cli, tmp_path):
+    (tmp_path / "family.py").write_text(UNORDERED)
+    cells = cli("exact", ".", "--lane", "all", "--device", "cpu", "--json").json["cells"]
+    assert {cell["detail"] for cell in cells if cell["lane"] == "by_column"} == {None}
+    blamed = {(c["lane"], c["shape"]["padding"]) for c in cells if "a tail" in (c["detail"] or "")}
+    assert blamed == {("drops_a_tail", 0)}
