@@ -99,11 +99,11 @@ def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
         exact_variants=_variants(exact_lanes, family) if exact_lanes else (),
         data=data_files(node, file.path.parent) if (node := _given(sections, "inputs")) else (),
     )
-    return _with_default_fields(sweep, family)
+    return with_default_fields(sweep, family)
 
 
-def _with_default_fields(sweep: Sweep, family: Outline) -> Sweep:
-    """An optional field that the file names anywhere is spelt out in every shape."""
+def with_default_fields(sweep: Sweep, family: Outline) -> Sweep:
+    """An optional field that the sweep names anywhere is spelt out in every shape."""
     everywhere = (*sweep.shapes, *sweep.exact_shapes, *(each.shape for each in sweep.known_slower))
     named = {name for shape in everywhere for name in shape}
     defaults = {name: value for name, value in family.defaults.items() if name in named}

@@ -10,7 +10,14 @@ from mkbench.spec.document import Scalar
 from mkbench.spec.outline import Outline, defaults_of
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import Sweep, Variant, distinct_shapes, shape_text
-from mkbench.spec.sweep_file import PIN_SUFFIX, SweepFile, Validate, read_sweep_file, resolve
+from mkbench.spec.sweep_file import (
+    PIN_SUFFIX,
+    SweepFile,
+    Validate,
+    read_sweep_file,
+    resolve,
+    with_default_fields,
+)
 
 
 @dataclass(frozen=True)
@@ -92,10 +99,11 @@ def make_sweep(target: Target, family: Outline, validate: Validate) -> Sweep:
         sweep = Sweep(
             name=family.name,
             family=family.name,
-            shapes=distinct_shapes(family.shapes),
+            shapes=family.shapes,
             variants=tuple(map(Variant, family.lanes)),
             served=next(iter(family.lanes)),
         )
+        sweep = with_default_fields(sweep, family)
     if lane := os.environ.get("MKBENCH_LANE"):
         if lane not in family.lanes:
             raise BadInput(f"MKBENCH_LANE: {unknown('lane', lane, family.lanes)}")

@@ -1,5 +1,6 @@
 """From `mkbench new` to a verdict, and the slips on the way."""
 
+import re
 import shlex
 import shutil
 
@@ -82,3 +83,12 @@ def test_the_tutorial_works_as_written(cli, tmp_path):
     build, *others = follow_the_tutorial(tmp_path)
     assert cli(*build).last_line.startswith("VERDICT: PASS - 3 kernels")
     assert [cli(*command, *CPU).code for command in others] == [0, 0]
+
+
+def test_a_field_that_one_of_a_familys_shapes_sets_is_spelt_out_in_all(cli, tmp_path):
+    source = shutil.copytree(FAMILIES / "rowsum", tmp_path / "rowsum") / "family.py"
+    text = source.read_text().replace("def inputs(rows, cols)", "def inputs(rows, cols, a=1, b=1)")
+    shapes = "[dict(rows=2, cols=8, a=4), dict(b=4, cols=8, rows=2)]"
+    source.write_text(re.sub(r"shapes=\[.*\]", f"shapes={shapes}", text))
+    rows = [line.split()[:1] for line in cli("exact", "./rowsum", *CPU).out.splitlines()]
+    assert all([label] in rows for label in ("rows:cols:a:b", "2:8:4:1", "2:8:1:4"))
