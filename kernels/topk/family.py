@@ -1,0 +1,22 @@
+"""Exact top-k of each row's valid columns, for sparse-attention decode."""
+
+from mkbench import Family, Lane
+
+from . import inputs, reference, shape, stock
+
+FAMILY = Family(
+    shapes=[
+        dict(rows=6, n=16385),
+        dict(rows=6, n=4000, k=2048, dtype="bf16", width=131072, next_n=2, compress_ratio=4),
+        dict(rows=6, n=8192, k=512, dtype="fp16", next_n=3),
+    ],
+    validate=shape.validate,
+    inputs=inputs.random,
+    reference=reference.top_k,
+    check=reference.check,
+    fixtures=inputs.FIXTURES,
+    lanes=dict(torch=Lane(stock.stock_torch, deterministic=False)),
+    hot=("seq_lens", "hint"),
+    constrained=("logits",),  # with no tolerance, sorted scores find a dropped tail
+    on_device=True,
+)

@@ -1,0 +1,56 @@
+"""What top-k means, and its check."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mkbench import close, same_top_k
+
+Named = dict[str, Any]
+_SORTED_AT_ONCE = 1 << 25  # scores; a sort takes several times their memory
+
+
+def valid_columns(seq_lens: Tensor, next_n: int, compress_ratio: int, width: int) -> Tensor:
+    """For each row. A request's rows are its last `next_n` positions, in order."""
+    tokens = seq_lens.long()[:, None] - next_n + 1 + torch.arange(next_n, device=seq_lens.device)
+    return (tokens // compress_ratio).clamp(0, width).flatten()
+
+
+def beyond(lengths: Tensor, width: int) -> Tensor:
+    """[rows, width]: which columns are not valid."""
+    return torch.arange(width, device=lengths.device) >= lengths[:, None]
+
+
+def winners(scores: Tensor, lengths: Tensor, k: int) -> Tensor:
+    """One right answer, [rows, k]. A short row has its columns in order, and then -1."""
+    rows, width = scores.shape
+    short = torch.arange(k, device=scores.device).expand(rows, k)
+    short = short.masked_fill(beyond(lengths, k), -1)
+    if width <= k:
+        return short
+    step = max(1, _SORTED_AT_ONCE // width)
+    parts = zip(scores.split(step), lengths.split(step), strict=True)
+    largest = torch.cat([_descending(*part)[:, :k].clone() for part in parts])
+    return largest.where(lengths[:, None] > k, short)
+
+
+def _descending(scores: Tensor, lengths: Tensor) -> Tensor:
+    """The sort is stable, so a valid -inf comes before the columns that are not valid."""
+    keys = scores.float().masked_fill(scores.isnan(), torch.nan)  # of one sign
+    keys = keys.masked_fill(beyond(lengths, keys.shape[1]), -torch.inf)
+    return keys.sort(descending=True, stable=True).indices
+
+
+def top_k(logits: Tensor, seq_lens: Tensor, k: int, next_n: int, compress_ratio: int) -> Named:
+    lengths = valid_columns(seq_lens, next_n, compress_ratio, logits.shape[1])
+    return dict(indices=winners(logits, lengths, k), lengths=lengths)
+
+
+def check(got: Named, want: Named, inputs: Named) -> str | None:
+    indices, right, lengths = got["indices"], want["indices"], want["lengths"]
+    if fault := same_top_k(indices, right, inputs["logits"], lengths=lengths):
+        return fault
+    if fault := close(indices.where(lengths[:, None] <= inputs["k"], right), right):
+        return f"a row of at most k columns must list them in order: {fault}"
+    return None
