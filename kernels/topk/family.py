@@ -2,7 +2,7 @@
 
 from mkbench import Family, Lane
 
-from . import inputs, reference, shape, stock
+from . import inputs, lanes, reference, shape, stock
 
 FAMILY = Family(
     shapes=[
@@ -15,7 +15,11 @@ FAMILY = Family(
     reference=reference.top_k,
     check=reference.check,
     fixtures=inputs.FIXTURES,
-    lanes=dict(torch=Lane(stock.stock_torch, deterministic=False)),
+    lanes=dict(
+        sampled=Lane(lanes.sampled, deterministic=False),
+        gvr=Lane(lanes.gvr, deterministic=False),
+        torch=Lane(stock.stock_torch, deterministic=False),
+    ),
     hot=("seq_lens", "hint"),
     constrained=("logits",),  # with no tolerance, sorted scores find a dropped tail
     on_device=True,

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mkbench import Fixture
 
-from .reference import Named, beyond, valid_columns, winners
+from .reference import Named, beyond, listed, valid_columns
 from .scores import KINDS, Kind
 from .shape import DTYPES, Shape
 
@@ -48,14 +48,16 @@ def _logits(shape: Shape, valid: Tensor) -> Tensor:
 
 def _hint(logits: Tensor, valid: Tensor, k: int, overlap: float) -> Tensor:
     """Random winners, and random other columns while there are any, in a random order."""
-    right = winners(logits, valid, k)
+    in_order = listed(valid, k)
     if logits.shape[1] <= k:
-        return right.int()
+        return in_order.int()
+    invalid = beyond(valid, logits.shape[1])
+    right = logits.masked_fill(invalid, -torch.inf).topk(k, sorted=False).indices
     kept = torch.rand(right.shape).argsort() < round(overlap * k)
-    luck = torch.rand(logits.shape).scatter_(1, right.clamp(min=0), torch.where(kept, 2.0, -1.0))
-    chosen = luck.masked_fill_(beyond(valid, logits.shape[1]), -2).topk(k, sorted=False).indices
+    luck = torch.rand(logits.shape).scatter_(1, right, torch.where(kept, 2.0, -1.0))
+    chosen = luck.masked_fill_(invalid, -2).topk(k, sorted=False).indices
     shuffled = chosen.gather(1, torch.rand(right.shape).argsort())
-    return shuffled.where(valid[:, None] > k, right).int()
+    return shuffled.where(valid[:, None] > k, in_order).int()
 
 
 def _of_fields(make: Callable[[Shape], Named]) -> Callable[..., Named]:

@@ -22,11 +22,15 @@ def beyond(lengths: Tensor, width: int) -> Tensor:
     return torch.arange(width, device=lengths.device) >= lengths[:, None]
 
 
+def listed(lengths: Tensor, k: int) -> Tensor:
+    """[rows, k]: the first valid columns in order, and then -1."""
+    return torch.arange(k, device=lengths.device).where(~beyond(lengths, k), -1)
+
+
 def winners(scores: Tensor, lengths: Tensor, k: int) -> Tensor:
-    """One right answer, [rows, k]. A short row has its columns in order, and then -1."""
-    rows, width = scores.shape
-    short = torch.arange(k, device=scores.device).expand(rows, k)
-    short = short.masked_fill(beyond(lengths, k), -1)
+    """One right answer, [rows, k]."""
+    width = scores.shape[1]
+    short = listed(lengths, k)
     if width <= k:
         return short
     step = max(1, _SORTED_AT_ONCE // width)

@@ -11,10 +11,11 @@ from torch import Tensor
 
 Kind = Literal[
     "normal", "heavy", "narrow", "tied", "equal", "sparse", "infinite", "masked", "extreme", "tiny",
-    "ascending", "descending", "periodic", "nan",
+    "ascending", "descending", "periodic", "patchy", "nan",
 ]  # fmt: skip
 _TAIL = 1.5  # sigma of the log-normal: a score would need 7.4 sigma to overflow fp16
 _FEW = 100  # in a row: below every k, so that the cut falls among the others
+_PATCH = 100  # columns that share half of their variance
 _PERIODS = (32, 2, 128, 1024, 4, 1000)  # strides at which a kernel may sample, and one that is not
 
 
@@ -82,6 +83,12 @@ def _periodic(rows: int, n: int, dtype: torch.dtype) -> Tensor:
     return torch.rand(rows, n).add_(peaks, alpha=8)
 
 
+def _patchy(rows: int, n: int, dtype: torch.dtype) -> Tensor:
+    """Neighbours are alike, so a sample of runs says less than its size promises."""
+    levels = torch.randn(rows, -(-n // _PATCH)).repeat_interleave(_PATCH, dim=1)
+    return torch.randn(rows, n).add_(levels[:, :n])
+
+
 def _nan(rows: int, n: int, dtype: torch.dtype) -> Tensor:
     """Of both signs. Narrowing a NaN may drop its sign, so the bits are set afterwards."""
     scores = torch.randn(rows, n).to(dtype)
@@ -107,5 +114,6 @@ KINDS: dict[Kind, Callable[[int, int, torch.dtype], Tensor]] = {
     "ascending": _ascending,
     "descending": _descending,
     "periodic": _periodic,
+    "patchy": _patchy,
     "nan": _nan,
 }

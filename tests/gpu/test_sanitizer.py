@@ -29,6 +29,27 @@ def test_both_w4a8_lanes_are_clean(cli, tmp_path, tool):
     assert [tool in cell["checks"] for cell in result.json["cells"]] == [True] * 27
 
 
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        dict(rows=2, n=40001, scores="nan"),
+        dict(rows=3, n=16385, k=2048, dtype="bf16"),
+        dict(rows=3, n=4001, k=512, dtype="fp16"),
+    ],
+    ids=lambda shape: str(shape["n"]),
+)
+def test_both_topk_lanes_are_clean(cli, tmp_path, tool, shape):
+    """Short rows, and a ring that wraps. The fixtures lead into every fallback."""
+    forms = [dict(p2_warp_redundant=each, p4_warp_redundant=each) for each in (True, False)]
+    lanes = [{"sampled": dict(cluster=[1, 4])}, *({"gvr": f | dict(cluster=[1, 4])} for f in forms)]
+    sweep = write_sweep(tmp_path, "topk", shapes=[shape], lanes=lanes)
+    chosen = ("--lane", "sampled", "--lane", "gvr", "--repeat", "2")
+    result = cli("exact", sweep, *chosen, "--sanitize", tool, "--json")
+    assert result.code == 0, result.json["problems"]
+    assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
+
+
 @pytest.mark.parametrize(
     ("tool", "lane", "finding"),
     [

@@ -30,6 +30,39 @@ __device__ __forceinline__ u32 sm_clock() {
   return now;
 }
 
+// Adds the value of the lane so far below, where there is one. The shuffle itself says whether.
+__device__ __forceinline__ int plus_lane_below(int value, int distance) {
+  asm volatile(
+      "{\n.reg .pred there;\n.reg .b32 below;\n"
+      "shfl.sync.up.b32 below|there, %0, %1, 0, 0xffffffff;\n"
+      "@there add.s32 %0, %0, below;\n}"
+      : "+r"(value)
+      : "r"(distance));
+  return value;
+}
+
+__device__ __forceinline__ float widen_half(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+// The same value, which the compiler's front end will keep, and not work out again at each use.
+__device__ __forceinline__ int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// Stores a word in shared memory and steps past it, or does neither, without a branch.
+__device__ __forceinline__ void append_if(u32 wanted, u32& address, int value) {
+  asm volatile(
+      "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %1, 0;\n"
+      "@wanted st.shared.u32 [%0], %2;\n@wanted add.u32 %0, %0, 4;\n}"
+      : "+r"(address)
+      : "r"(wanted), "r"(value)
+      : "memory");
+}
+
 // ---- ptxas moves arithmetic to where its result is used, and repeats it there to save a register.
 // It does neither across a shuffle.
 
@@ -134,6 +167,22 @@ __device__ __forceinline__ void fence_before_bulk_copy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// ---- Asynchronous copies of 16 bytes, in groups for which the copying thread itself waits.
+
+__device__ __forceinline__ void copy_async(u32 to, const uint4* from) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+__device__ __forceinline__ void end_copy_group() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Returns once all groups but the last kPending have landed.
+template <int kPending>
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
 // ---- Clusters.
 
 // Every thread of the cluster meets here. It orders only what barrier_publish() released.
@@ -168,12 +217,28 @@ __device__ __forceinline__ u32 load_from_cluster(u32 address) {
   return value;
 }
 
-// Stores 16 bytes in a block of the cluster and counts them on that block's barrier.
+// Arrives at another block's barrier, and announces the bytes that this block sends to it.
+__device__ __forceinline__ void announce(u32 barrier, u32 bytes) {
+  asm volatile(
+      "mbarrier.arrive.expect_tx.relaxed.cluster.shared::cluster.b64 _, [%0], %1;" ::"r"(barrier),
+      "r"(bytes)
+      : "memory");
+}
+
+// These store bytes in a block of the cluster and count them on that block's barrier.
 __device__ __forceinline__ void send(u32 to, float4 value, u32 barrier) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
       "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
       "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w), "r"(barrier)
+      : "memory");
+}
+
+__device__ __forceinline__ void send(u32 to, u32 first, u32 second, u32 barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%1, %2}, [%3];" ::
+          "r"(to),
+      "r"(first), "r"(second), "r"(barrier)
       : "memory");
 }
 
@@ -187,6 +252,11 @@ __device__ __forceinline__ uint4 load_in_order(const uint4* from) {
                : "l"(from)
                : "memory");
   return v;
+}
+
+// L2 sees every write, so this may come before the wait for the launch that writes the data.
+__device__ __forceinline__ void prefetch_to_l2(const uint4* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
 // ---- Counters in global memory.

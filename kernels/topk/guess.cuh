@@ -1,0 +1,100 @@
+// gvr's thresholds: a guess from the hinted scores, and secant steps from there.
+#pragma once
+
+#include "rounds.cuh"
+#include "row.cuh"
+
+namespace topk {
+
+constexpr int kCapacity = CAPACITY;  // of the list of candidates
+
+// Of the finite scores that a hint names.
+struct Hinted {
+  float least = kLargest, greatest = -kLargest, sum = 0, count = 0;
+
+  __device__ __forceinline__ Hinted operator+(Hinted other) const {
+    return {fminf(least, other.least), fmaxf(greatest, other.greatest), sum + other.sum,
+            count + other.count};
+  }
+
+  // A butterfly: both lanes of a pair add the same two numbers, so all end with the same bits.
+  __device__ __forceinline__ Hinted over_warp() const {
+    float total = sum;
+#pragma unroll
+    for (int distance = 16; distance > 0; distance /= 2)
+      total += __shfl_xor_sync(kAllLanes, total, distance);
+    return {score_of(warp_min(key_of(least))), score_of(warp_max(key_of(greatest))), total,
+            float(warp_sum(count))};
+  }
+
+  // This thread's share. A column from along the row stands in for one that is out of range.
+  static __device__ __forceinline__ Hinted of(const int* hint, const Row& row) {
+    Hinted all;
+#pragma unroll
+    for (int first = 0; first < kK; first += kThreads) {
+      const int i = first + threadIdx.x;
+      if (kK < kThreads && i >= kK) break;
+      const int column = u32(hint[i]) < row.length ? hint[i] : i * (row.length / kK);
+      const float score = widen(row.scores[column]);
+      if (is_finite(score)) all = all + Hinted{score, score, score, 1};
+    }
+    return all;
+  }
+};
+
+// What a round of counting leads to.
+struct alignas(16) Step {
+  enum { kCountAgain, kCollect, kGiveUp } next;
+  float threshold;
+  int count;  // of the scores that reach it, once it is to be collected
+};
+
+// Looks for a threshold that between k and kCapacity scores reach. A tail thins about
+// exponentially, so the secant runs through the logarithms of the counts.
+struct Search {
+  static constexpr int kMaxRounds = 8;  // the exact method would have read the row less often
+
+  Hinted hinted;
+  int length;
+  float too_low = -infinity(), too_high = infinity();
+  float last_threshold = 0, last_log = 0;
+  int rounds = 0;
+
+  // Well within both limits.
+  __device__ __forceinline__ int aim() const { return min(2 * kK, (kK + kCapacity) / 2); }
+
+  __device__ __forceinline__ float guess() const {
+    const float mean = __fdividef(hinted.sum, hinted.count);
+    return length > aim() && is_finite(mean) ? mean : -infinity();
+  }
+
+  __device__ __forceinline__ Step after(float threshold, int count) {
+    if (kK <= count && count <= kCapacity) return {Step::kCollect, threshold, count};
+    const bool too_few = count < kK;
+    if (too_few)
+      too_high = threshold;
+    else
+      too_low = threshold;
+    if (rounds == 0) {  // the first secant takes the hint's extremes for the row's
+      last_threshold = too_few ? hinted.least : hinted.greatest;
+      last_log = too_few ? __log2f(length) : 0;
+    }
+    const float log = __log2f(fmaxf(count, 0.5f));
+    const float run = __fdividef(threshold - last_threshold, log - last_log);
+    float next = threshold + (__log2f(aim()) - log) * run;
+    last_threshold = threshold, last_log = log;
+
+    // The least of k different columns is never too high, so there is no need to go beyond it.
+    if (threshold > hinted.least) next = fmaxf(next, hinted.least);
+    if (threshold < hinted.greatest) next = fminf(next, hinted.greatest);
+    if (!is_open(next)) next = too_low / 2 + too_high / 2;
+    return {++rounds < kMaxRounds && is_open(next) ? Step::kCountAgain : Step::kGiveUp, next};
+  }
+
+ private:
+  __device__ __forceinline__ bool is_open(float threshold) const {
+    return too_low < threshold && threshold < too_high;
+  }
+};
+
+}  // namespace topk

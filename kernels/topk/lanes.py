@@ -1,0 +1,106 @@
+"""The launches of the two CUDA lanes."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from mkbench import Gpu, Launch, Out, Stamps, Step, Unsupported
+
+from .plan import Cluster, GvrPlan, Problem, SampledPlan, gvr_plan, sampled_plan
+from .shape import DTYPES
+
+MAX_REFINE_LEVELS = 2  # with the first histogram, these tell all 32 bits of a key apart
+_FORMATS = {dtype: name for name, dtype in DTYPES.items()}
+_MARKS = dict(
+    sampled=("threshold_set", "gathered", "cut_found"),
+    gvr=("guessed", "verified", "collected", "refined"),
+)
+
+
+def sampled(
+    gpu: Gpu,
+    logits: Tensor,
+    seq_lens: Tensor,
+    k: int,
+    next_n: int,
+    compress_ratio: int,
+    *,
+    cluster: Cluster = "auto",
+) -> list[Step]:
+    """One read of each row, with a threshold from a sample of it."""
+    plan = sampled_plan(gpu, _problem(logits, k), cluster)
+    own = (plan.prefetched_vectors(gpu),)
+    return [_launch("sampled", plan, logits, seq_lens, k, next_n, compress_ratio, own)]
+
+
+def gvr(
+    gpu: Gpu,
+    logits: Tensor,
+    seq_lens: Tensor,
+    hint: Tensor,
+    k: int,
+    next_n: int,
+    compress_ratio: int,
+    *,
+    p2_warp_redundant: bool = True,
+    p4_warp_redundant: bool = True,
+    refine_levels: int = MAX_REFINE_LEVELS,
+    cluster: Cluster = "auto",
+) -> list[Step]:
+    """Guess a threshold from the hint, verify it by counting, and refine among the candidates."""
+    if not 0 <= refine_levels <= MAX_REFINE_LEVELS:
+        raise Unsupported(f"refine_levels is 0 to {MAX_REFINE_LEVELS}, not {refine_levels}")
+    if hint.dtype != torch.int32 or hint.shape != (len(logits), k) or not hint.is_contiguous():
+        raise Unsupported("the hint must be contiguous int32 [rows, k]")
+    plan = gvr_plan(gpu, _problem(logits, k), cluster)
+    own = (hint, refine_levels)
+    launch = _launch("gvr", plan, logits, seq_lens, k, next_n, compress_ratio, own)
+    forms = dict(P2_WARP_REDUNDANT=int(p2_warp_redundant), P4_WARP_REDUNDANT=int(p4_warp_redundant))
+    return [replace(launch, defines={**launch.defines, **forms})]
+
+
+def _problem(logits: Tensor, k: int) -> Problem:
+    rows, width = logits.shape
+    if logits.dtype not in _FORMATS or (width > 1 and logits.stride(1) != 1):
+        raise Unsupported("logits must be fp32, bf16 or fp16, with each row contiguous")
+    return Problem(rows, width, k, logits.dtype.itemsize)
+
+
+def _launch(
+    name: str,
+    plan: GvrPlan | SampledPlan,
+    logits: Tensor,
+    seq_lens: Tensor,
+    k: int,
+    next_n: int,
+    compress_ratio: int,
+    own_args: tuple[object, ...],
+) -> Launch:
+    rows, width = logits.shape
+    if seq_lens.dtype != torch.int32 or not seq_lens.is_contiguous():
+        raise Unsupported("seq_lens must be contiguous int32")
+    indices = Out("indices", (rows, k), torch.int32)
+    sizes = (logits.stride(0), width, compress_ratio.bit_length() - 1)
+    stamps = Stamps(rows * plan.cluster, extra=_MARKS[name])
+    return Launch(
+        f"{name}.cu",
+        f"topk::{name}",
+        grid=(rows // next_n * plan.cluster, next_n),
+        block=plan.threads,
+        args=(logits, seq_lens, indices, *sizes, *own_args, stamps),
+        shared_bytes=plan.shared_bytes,
+        cluster=plan.cluster,
+        pdl=True,
+        defines=dict(
+            FORMAT=_FORMATS[logits.dtype],
+            SCORE_BYTES=logits.dtype.itemsize,
+            TOP_K=k,
+            THREADS=plan.threads,
+            CLUSTER=plan.cluster,
+            BLOCKS_PER_SM=plan.blocks_per_sm,
+            SHARED_BYTES=plan.shared_bytes,
+            **plan.defines,
+        ),
+        knobs=dict(cluster=plan.cluster),
+    )

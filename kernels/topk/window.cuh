@@ -1,0 +1,58 @@
+// Bins of equal width over the part of the scores in which the cut is likely to lie.
+//
+// Whatever the window, a higher score never gets a later bin. So a poor window only crowds a bin.
+#pragma once
+
+#include "histogram.cuh"
+#include "scores.cuh"
+
+namespace topk {
+
+struct Window {
+  float top, height;    // bin 0 starts at `top`, and the last bin lies `height` below it
+  float scale, offset;  // 1 / height, and top / height
+
+  __device__ __forceinline__ Window(float low, float high) {
+    constexpr float kMargin = 1.f / 8;  // at each end, since the end bins take all that lies beyond
+    top = high + kMargin * (high - low);
+    height = (1 + 2 * kMargin) * (high - low);
+    scale = __fdividef(1, height);
+    offset = top * scale;
+    if (!(scale > 0 && is_finite(offset))) top = height = scale = offset = 1;
+  }
+
+  // Two float instructions. Saturation takes a NaN to 0, and the bits of a subnormal product are
+  // the rounded product of its factor and an integer.
+  __device__ __forceinline__ int bin(float score) const {
+    const float depth = __saturatef(fmaf(score, -scale, offset));
+    return __float_as_int(__fmul_rn(depth, __int_as_float(kLastBin)));
+  }
+
+  // A little less than the scores of a bin that is not the last.
+  __device__ __forceinline__ float below(int bin) const {
+    return top - (bin + 1) * (1.f / kLastBin) * height;
+  }
+};
+
+// The keys of each warp's extremes.
+struct Extremes {
+  u32 least[32], greatest[32];
+};
+
+// For the whole block, with a barrier. The window spans the finite scores that the threads bring,
+// less the warps with the highest: a few outliers, or a heavy tail, would widen every bin.
+__device__ __forceinline__ Window window_around(float score, Extremes& extremes) {
+  constexpr int kWarpsLeftOut = 2;
+  const u32 least = warp_min(is_finite(score) ? key_of(score) : ~0u);
+  const u32 greatest = warp_max(is_finite(score) ? key_of(score) : 0);
+  if (lane() == 0) extremes.least[warp()] = least, extremes.greatest[warp()] = greatest;
+  __syncthreads();
+  const u32 low = warp_min(extremes.least[lane() % kWarps]);
+  const u32 own = extremes.greatest[lane() % kWarps];
+  u32 high = warp_max(own);
+#pragma unroll
+  for (int i = 0; i < kWarpsLeftOut; ++i) high = warp_max(own < high ? own : 0);
+  return {score_of(low), score_of(high)};
+}
+
+}  // namespace topk
