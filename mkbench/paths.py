@@ -16,7 +16,7 @@ def builtin_families() -> dict[str, Path]:
 
 
 def builtin_sweeps() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(SWEEPS.glob("*.yaml"), key=lambda path: path.stem)}
 
 
 def toolkit_folders() -> list[str]:

@@ -1,4 +1,4 @@
-# topk-ab.yaml on bf16 scores, of which many tie.
+# Does gvr gain from redundant warps on bf16 scores, of which many tie?
 family: topk
 shapes:
   - n: [4096, 8192, 16384, 32768, 65536, 131072, 262144]

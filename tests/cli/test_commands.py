@@ -130,9 +130,11 @@ def test_a_family_that_cannot_be_loaded(cli, tmp_path, source, cause):
 
 def test_list(cli):
     listing = cli("list", "--json").json
-    assert [sweep["name"] for sweep in listing["sweeps"]] == ["ksr", "overlap", "peers", "unseen"]
+    topk = ["topk", "topk-ab", "topk-ab-bf16", "topk-hard", "topk-heavy"]
+    names = [sweep["name"] for sweep in listing["sweeps"]]
+    assert names == ["ksr", "overlap", "peers", *topk, "unseen"]
     lanes = {family["name"]: family["lanes"] for family in listing["families"]}
-    assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]) == ("auto", {"torch": {}})
+    assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 
 
 def test_the_shipped_record_passes_and_its_tables_fit_100_columns(cli):

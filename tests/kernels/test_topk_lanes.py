@@ -23,7 +23,7 @@ def test_the_torch_lane_is_right_for_every_type_and_k(cli, tmp_path):
         dict(rows=3, n=2000, k=512, dtype="fp16", scores="nan", ragged=True, next_n=3),
         dict(rows=1, n=1),
     ]
-    sweep = write_sweep(tmp_path, "topk", shapes=shapes)
+    sweep = write_sweep(tmp_path, "topk", shapes=shapes, lanes=["torch"], served="torch")
     found = cli("exact", sweep, "--device", "cpu", "--json").json
     assert [(cell["status"], cell["detail"]) for cell in found["cells"]] == [("ok", None)] * 4
 
@@ -31,7 +31,8 @@ def test_the_torch_lane_is_right_for_every_type_and_k(cli, tmp_path):
 @pytest.fixture(scope="module")
 def cells(tmp_path_factory):
     folder = tmp_path_factory.mktemp("selecting")
-    sweep = write_sweep(folder, "selecting", shapes=["3:4000:512"])
+    lanes = ["torch", "last_of_ties", *CAUGHT_BY]
+    sweep = write_sweep(folder, "selecting", shapes=["3:4000:512"], lanes=lanes, served="torch")
     found = mkbench(folder, "exact", sweep, "--lane", "all", "--device", "cpu", "--json").json
     return {cell["lane"]: cell for cell in found["cells"]}
 

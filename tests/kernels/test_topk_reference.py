@@ -97,6 +97,8 @@ def test_each_kind_of_scores_is_hard_in_its_own_way_in_every_type(dtype):
     assert (cut["tiny"] > 0).all() and (cut["tiny"] < limits.smallest_normal).all()
     assert (made["ascending"].diff() >= 0).all() and (made["descending"].diff() <= 0).all()
     assert made["periodic"][0, ::32].min() > made["periodic"][0, 1::32].max()
+    patchy = made["patchy"][0].float()
+    assert 0.4 < torch.stack([patchy[1:], patchy[:-1]]).corrcoef()[0, 1] < 0.6
     bits = made["nan"].view(torch.int32 if dtype == "fp32" else torch.int16)[made["nan"].isnan()]
     assert bits.min() < 0 < bits.max()
 
