@@ -21,7 +21,7 @@ def show_stamps(out: Page, record: Record) -> None:
         out.heading(f"{name} in {readings[0].regime}: median us over at least {least} launches")
         header = [shape_heading(record), *(phase.replace("_", " ") for phase in _PHASES)]
         out.table([*header, "plain", "stamps cost"], map(_phase_row, readings))
-        marks = sorted(readings[0].marks_us, key=readings[0].marks_us.__getitem__)
+        marks = _all_marks(readings)
         out.heading("when the median unit reaches each mark, in us from the first unit's start")
         header = [shape_heading(record), *(mark.replace("_", " ") for mark in marks)]
         out.table([*header, "blocks on the fullest SM"], (_mark_row(r, marks) for r in readings))
@@ -31,6 +31,18 @@ def show_stamps(out: Page, record: Record) -> None:
             f"The stamps' clock ticks every {record.stamps[0].tick_ns} ns. `plain` is the time "
             "without stamps, and `stamps cost` what they add to it."
         )
+
+
+def _all_marks(readings: list[StampReading]) -> list[str]:
+    """Shapes may take different paths. A mark that is new follows the one before it on its path."""
+    marks: list[str] = []
+    for reading in sorted(readings, key=lambda each: -len(each.marks_us)):
+        place = 0
+        for mark in sorted(reading.marks_us, key=reading.marks_us.__getitem__):
+            if mark not in marks:
+                marks.insert(place, mark)
+            place = marks.index(mark) + 1
+    return marks
 
 
 def _phase_row(reading: StampReading) -> list[str]:

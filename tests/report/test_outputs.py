@@ -42,6 +42,16 @@ def test_the_report_opens_offline_with_every_chart(cli, tmp_path, browser):
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
+def test_stamps_show_the_marks_of_every_shapes_path(cli, tmp_path):
+    record = read_record(STAMPS_RECORD)
+    paths = (["entry", "exit"], ["entry", "one", "two", "exit"], ["entry", "two", "other", "exit"])
+    marks = [{mark: float(path.index(mark)) for mark in sorted(path)} for path in paths]
+    stamps = [replace(record.stamps[0], marks_us=each) for each in marks]
+    (tmp_path / "paths.jsonl").write_text(record_text(replace(record, stamps=stamps)))
+    header = next(line for line in cli("show", "paths.jsonl").out.splitlines() if "entry" in line)
+    assert header.split()[1:6] == ["entry", "one", "two", "other", "exit"]
+
+
 @pytest.fixture
 def marked_up(tmp_path):
     """The shipped record, with NAME as its sweep, GPU, baseline and a wrong cell's detail."""
