@@ -13,7 +13,7 @@ struct Bracket {
   u32 low, high;
   int wanted, inside;
 
-  // `reaching` scores reach the threshold, which is no NaN, and they are at least k.
+  // At least k scores, and at most `reaching`, reach the threshold, which is no NaN.
   static __device__ __forceinline__ Bracket above(float threshold, int reaching) {
     return {key_of(threshold), ~0u, kK, reaching};
   }

@@ -27,20 +27,30 @@ struct Hinted {
             float(warp_sum(count))};
   }
 
-  // This thread's share. A column from along the row stands in for one that is out of range.
+  // This thread's share. A column from along the row stands in for one that is out of range,
+  // and for all of a null hint.
   static __device__ __forceinline__ Hinted of(const int* hint, const Row& row) {
     Hinted all;
 #pragma unroll
     for (int first = 0; first < kK; first += kThreads) {
       const int i = first + threadIdx.x;
       if (kK < kThreads && i >= kK) break;
-      const int column = u32(hint[i]) < row.length ? hint[i] : i * (row.length / kK);
+      const int named = hint ? hint[i] : -1;
+      const int column = u32(named) < row.length ? named : i * (row.length / kK);
       const float score = widen(row.scores[column]);
       if (is_finite(score)) all = all + Hinted{score, score, score, 1};
     }
     return all;
   }
 };
+
+using Guessing = Rounds<Hinted, Hinted, true>;
+
+// For the whole block. A hint of one score, as before the first step, gives a secant no slope.
+__device__ __forceinline__ Hinted with_a_spread(Hinted own, const Row& row, Guessing guessing) {
+  const Hinted all = guessing.merged(own);
+  return all.least < all.greatest ? all : guessing.merged(Hinted::of(nullptr, row));
+}
 
 // What a round of counting leads to.
 struct alignas(16) Step {

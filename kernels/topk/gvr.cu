@@ -12,9 +12,7 @@
 
 namespace topk {
 
-enum GvrMark { kGuessed = kExtra, kVerified, kCollected, kRefined };  // as lanes.py names them
-
-using Guessing = Rounds<Hinted, Hinted, true>;
+enum GvrMark { kGuessed = kExtra, kVerified, kCollected, kRefined, kFellBack };  // as in lanes.py
 
 struct Shared {
   Histogram<kRedundantRefining>::Memory histogram;
@@ -47,14 +45,16 @@ __global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
   }
   const Hinted own = Hinted::of(hints + size_t(batch.row()) * kK, row);
   stamps.mark(unit, kFirstRecord);
-  const Search search{Guessing{shared.guessing}.merged(own), row.length};
+  const Search search{with_a_spread(own, row, {shared.guessing}), row.length};
   stamps.mark(unit, kGuessed);
 
   Verifier verifier{row, {shared.counting}, shared.exchange};
   const Step step = verifier.verify(search);
   stamps.mark(unit, kVerified);
-  if (step.next == Step::kCollect) verifier.collect(step, shared.candidates);
-  stamps.mark(unit, kCollected);
+  if (step.next == Step::kCollect) {
+    verifier.collect(step, shared.candidates);
+    stamps.mark(unit, kCollected);
+  }
   stamps.mark(unit, kLoopDone);
 
   if (rank() == 0 && step.next == Step::kCollect) {
@@ -64,6 +64,7 @@ __global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
     stamps.mark(unit, kRefined);
     write_winners(bracket, candidates, row, shared.written);
   } else if (rank() == 0) {
+    stamps.mark(unit, kFellBack);
     select_exactly(Bracket::above(-infinity(), row.length), row, row, histogram, shared.written);
   }
   stamps.mark_last(unit, kExit);

@@ -13,8 +13,8 @@ from .shape import DTYPES
 MAX_REFINE_LEVELS = 2  # with the first histogram, these tell all 32 bits of a key apart
 _FORMATS = {dtype: name for name, dtype in DTYPES.items()}
 _MARKS = dict(
-    sampled=("threshold_set", "gathered", "cut_found"),
-    gvr=("guessed", "verified", "collected", "refined"),
+    sampled=("threshold_set", "gathered", "cut_found", "fell_back"),
+    gvr=("guessed", "verified", "collected", "refined", "fell_back"),
 )
 
 
@@ -28,7 +28,7 @@ def sampled(
     *,
     cluster: Cluster = "auto",
 ) -> list[Step]:
-    """One read of each row, with a threshold from a sample of it."""
+    """One read of each row, unless the sample that gives its threshold misleads."""
     plan = sampled_plan(gpu, _problem(logits, k), cluster)
     own = (plan.prefetched_vectors(gpu),)
     return [_launch("sampled", plan, logits, seq_lens, k, next_n, compress_ratio, own)]

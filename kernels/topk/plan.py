@@ -47,6 +47,7 @@ class GvrPlan:
 
     @property
     def blocks_per_sm(self) -> int:
+        """As far as registers go."""
         return FULL_SM // self.threads
 
     @property

@@ -17,7 +17,7 @@ namespace topk {
 
 constexpr u32 kReadings = 2;  // before the exact method, which takes several
 
-enum SampledMark { kThresholdSet = kExtra, kGathered, kCutFound };  // as lanes.py names them
+enum SampledMark { kThresholdSet = kExtra, kGathered, kCutFound, kFellBack };  // as in lanes.py
 
 struct Shared {
   Histogram<false>::Memory histogram;
@@ -53,6 +53,12 @@ struct Block {
     return true;
   }
 
+  template <class Source>
+  __device__ __forceinline__ void fall_back(Bracket bracket, const Source& source) const {
+    stamps.mark(unit, kFellBack);
+    select_exactly(bracket, source, row, histogram, shared.written);
+  }
+
   __device__ __forceinline__ bool take_short() const {
     const ShortRow items(row);
     const Window window = window_around(items.sample(), shared.extremes);
@@ -77,7 +83,7 @@ struct Block {
 
 #pragma unroll 1
     for (u32 reading = 0;; ++reading) {
-      fill_list(stream, edge, threshold_at(sampling.rank, sample, window, histogram));
+      fill_list(stream, edge, threshold_at(sampling.order, sample, window, histogram));
       const Outcome outcome =
           rank() == 0 ? lead(window, reading) : shared.lists.ask_leader(reading);
       if (outcome == kEnough) return true;
@@ -116,8 +122,7 @@ struct Block {
     if (is_rankable(cut))
       select_at(cut, items, window, row, shared.winners, shared.boundary);
     else
-      select_exactly(Bracket::above(items.floor, items.total), items, row, histogram,
-                     shared.written);
+      fall_back(Bracket::above(items.floor, items.total), items);
     return kEnough;
   }
 #endif
@@ -149,8 +154,8 @@ __global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
   if (threadIdx.x == 0) shared.lists.set_up();
 #endif
 
-  if (!Block{row, shared, histogram, stamps, batch.unit()}.take())
-    select_exactly(Bracket::above(-infinity(), row.length), row, row, histogram, shared.written);
+  const Block block{row, shared, histogram, stamps, batch.unit()};
+  if (!block.take()) block.fall_back(Bracket::above(-infinity(), row.length), row);
   stamps.mark_last(batch.unit(), kExit);
 }
 

@@ -27,7 +27,7 @@ struct ShortRow {
     if (row.has_edge()) edge = row.edge();
   }
 
-  // The greatest of every fourth score. Few enough that the least of these lies below the cut.
+  // The greatest of every fourth score. Unless nearly all win, the least of these is below the cut.
   __device__ __forceinline__ float sample() const {
     float greatest = -infinity();
 #pragma unroll

@@ -108,7 +108,8 @@ struct Stream {
     end_copy_group();
   }
 
-  // A bit for each score. A NaN's distance is a NaN without a sign, as is that of equal infinities.
+  // A bit for each score. A NaN's distance is a NaN without a sign. A threshold of 0 drops -0,
+  // which does no harm, since it ties with whatever is kept in its place.
   __device__ __forceinline__ u32 survivors(int tile, float threshold) const {
     u32 dropped = ~0u;
 #pragma unroll

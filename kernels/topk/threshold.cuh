@@ -9,10 +9,10 @@ namespace topk {
 // Which of the threads' samples to take, counted from the greatest. plan.py sizes the lists by it.
 //
 // If the scores are in a random order, the number of samples above the true cut is binomial. The
-// rank lies so far beyond its mean that about one block in a million sets too high a threshold.
+// order lies so far beyond its mean that about one block in a million sets too high a threshold.
 struct Sampling {
   bool sparse;  // winners are so dense that nearly every thread's greatest score would be one
-  int rank;
+  int order;
 
   __device__ __forceinline__ Sampling(const Row& row, int tiles) {
     constexpr float kDeviations = 4.5f, kSkew = 4;
@@ -22,21 +22,21 @@ struct Sampling {
     sparse = scores * winning > 1;
     const float miss = __powf(1 - winning, sparse ? scores / 4 : scores);
     const float mean = threads * (1 - miss), variance = mean * miss;
-    rank = min(int(mean + kDeviations * variance * rsqrtf(variance) + kSkew), kThreads);
+    order = min(int(mean + kDeviations * variance * rsqrtf(variance) + kSkew), kThreads);
   }
 
   // For about twice as many survivors, or half as many.
   __device__ __forceinline__ void amend(bool too_few) {
-    const float miss = 1 - rank * (1.f / kThreads);
-    rank = max(1, int(kThreads * (1 - __powf(miss, too_few ? 2 : 0.5f))));
+    const float miss = 1 - order * (1.f / kThreads);
+    order = max(1, int(kThreads * (1 - __powf(miss, too_few ? 2 : 0.5f))));
   }
 };
 
 // For the whole block. It is finite, so that padding never reaches it.
-__device__ __forceinline__ float threshold_at(int rank, float sample, const Window& window,
+__device__ __forceinline__ float threshold_at(int order, float sample, const Window& window,
                                               Histogram<false>& histogram) {
   histogram.add(window.bin(sample));
-  const int bin = histogram.find(rank).bin;
+  const int bin = histogram.find(order).bin;
   return bin == kLastBin ? -kLargest : fmaxf(window.below(bin), -kLargest);
 }
 

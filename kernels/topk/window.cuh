@@ -28,7 +28,7 @@ struct Window {
     return __float_as_int(__fmul_rn(depth, __int_as_float(kLastBin)));
   }
 
-  // A little less than the scores of a bin that is not the last.
+  // A little less than a bin's scores, but for those beyond the window's end.
   __device__ __forceinline__ float below(int bin) const {
     return top - (bin + 1) * (1.f / kLastBin) * height;
   }

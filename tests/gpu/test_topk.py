@@ -21,7 +21,7 @@ def require_exact(cli, target, cells):
 
 
 def test_every_form_is_exact_on_every_hard_input(cli):
-    require_exact(cli, "topk-hard", (12 + 43) * 12)
+    require_exact(cli, "topk-hard", (12 + 44) * 12)
 
 
 def test_exact_with_other_clusters_levels_and_sizes(cli, tmp_path):
@@ -54,14 +54,16 @@ def test_rows_may_lie_apart(rig, lane, n):
     assert rig.family.check(rig.outputs(case, lane), want, case.inputs) is None
 
 
-def test_stamps_mark_each_phase_in_order(cli, tmp_path):
-    sweep = write_sweep(tmp_path, "topk", shapes=["4:65536"], regimes=["single"])
+def test_stamps_mark_each_phase_in_order_and_a_fallback_only_where_one_is_taken(cli, tmp_path):
+    shapes = [dict(rows=4, n=65536, scores=["normal", "tied"])]
+    sweep = write_sweep(tmp_path, "topk", shapes=shapes, regimes=["single"])
     readings = cli("stamps", sweep, "--lane", "sampled", "--lane", "gvr", "--json").json["stamps"]
     phases = dict(
         sampled=["first_record", "threshold_set", "loop_done", "gathered", "cut_found"],
         gvr=["guessed", "verified", "collected", "refined"],
     )
-    assert [each["lane"] for each in readings] == list(phases)
-    for reading in readings:
+    assert [each["lane"] for each in readings] == [*phases, *phases]
+    assert ["fell_back" in each["marks_us"] for each in readings] == [False, False, True, True]
+    for reading in readings[:2]:
         times = [reading["marks_us"][mark] for mark in phases[reading["lane"]]]
         assert times == sorted(set(times))
