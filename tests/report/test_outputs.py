@@ -47,7 +47,7 @@ def test_stamps_show_the_marks_of_every_shapes_path(cli, tmp_path):
     paths = (["entry", "exit"], ["entry", "one", "two", "exit"], ["entry", "two", "other", "exit"])
     marks = [{mark: float(path.index(mark)) for mark in sorted(path)} for path in paths]
     stamps = [replace(record.stamps[0], marks_us=each) for each in marks]
-    (tmp_path / "paths.jsonl").write_text(record_text(replace(record, stamps=stamps)))
+    (tmp_path / "paths.jsonl").write_text(record_text(replace(record, readings=stamps)))
     header = next(line for line in cli("show", "paths.jsonl").out.splitlines() if "entry" in line)
     assert header.split()[1:6] == ["entry", "one", "two", "other", "exit"]
 
