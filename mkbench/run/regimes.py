@@ -10,8 +10,9 @@ from mkbench.run.instance import Instance
 ROTATION_L2_MULTIPLE = 4
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
 CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, thinly enough
-SLOW_US = 100.0  # a kernel slower than this gets a chain that lasts about SLOW_CHAIN_US
-SLOW_CHAIN_US = 6400.0
+# The driver cannot queue a graph of many thousands of kernels behind the gate, and a lane that has
+# many to a launch is slow.
+LONGEST_CHAIN_US = 6400.0
 CPU_CHAIN_LAUNCHES = 4
 
 
@@ -31,10 +32,9 @@ def launches_for(device: Device, regime: str, copies: int, action: Action) -> in
         return CPU_CHAIN_LAUNCHES
     action()  # a first launch may load or compile
     once_us = device.sample_us(Work(action, 1, cold=False))
-    if once_us > SLOW_US:
-        return max(2, math.ceil(SLOW_CHAIN_US / once_us))
     cycle = copies if regime == "chain" else 1
-    return math.ceil(CHAIN_LAUNCHES / cycle) * cycle
+    whole_cycles = math.ceil(CHAIN_LAUNCHES / cycle) * cycle
+    return min(whole_cycles, max(2, math.ceil(LONGEST_CHAIN_US / once_us)))
 
 
 def make_work(

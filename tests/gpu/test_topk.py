@@ -67,3 +67,10 @@ def test_stamps_mark_each_phase_in_order_and_a_fallback_only_where_one_is_taken(
     for reading in readings[:2]:
         times = [reading["marks_us"][mark] for mark in phases[reading["lane"]]]
         assert times == sorted(set(times))
+
+
+def test_a_lane_of_many_kernels_is_chained_on_a_small_input(cli, tmp_path):
+    sweep = write_sweep(tmp_path, "topk", shapes=["1:32768"], lanes=["torch"], regimes=["chain"])
+    result = cli("sweep", sweep, "--json")
+    assert result.code == 0, result.json["problems"]
+    assert all(cell["samples_us"] for cell in result.json["cells"])
