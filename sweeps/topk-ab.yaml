@@ -10,3 +10,5 @@ lanes:
 served: gvr
 baseline: {lane: gvr, p2_warp_redundant: false, p4_warp_redundant: false}
 regimes: [single]
+known_slower:
+  - {shape: {n: 4096}, up_to: 1.06, why: a short row has few barriers to save}

@@ -5,7 +5,8 @@ shapes:
     rows: [1, 8, 64, 256, 1024]
     k: 1024
     scores: heavy
-    overlap: [0, 0.45, 0.75]
+    overlap: 0.75
+  - {n: [16384, 262144], rows: [1, 64, 1024], k: 1024, scores: heavy, overlap: [0, 0.45]}
 lanes: [sampled, gvr, torch]
 served: sampled
 baseline: gvr
