@@ -9,8 +9,8 @@ import pytest
 from tests.support import KSR_RECORD, ROOT, environment
 
 # No package imports one that comes after it.
-ORDER = ["errors", "paths", "files", "spec", "formats", "record", "judge", "pins", "device", "run"]
-ORDER += ["trace", "report", "nightly", "cli"]
+ORDER = ["errors", "paths", "files", "spec", "formats", "peers", "record", "judge", "pins"]
+ORDER += ["device", "run", "trace", "report", "nightly", "cli"]
 ONLY_IN = {"cupy": "device", "cuda": "device", "pynvml": "device", "rich": "report", "click": "cli"}
 SOURCES = [path for path in (ROOT / "mkbench").rglob("*.py") if path.parent.name != "mkbench"]
 

@@ -1,9 +1,10 @@
 """Decode GEMM: bf16 activations, quantised to e4m3 in the kernel, times NVFP4 weights."""
 
 from mkbench import Family, Fixture, Lane
+from mkbench.peers import humming
 
 from . import fixtures, lanes, reference
-from .peers import fp8, humming, int4, stock
+from .peers import fp8, int4, stock
 
 FAMILY = Family(
     shapes=[dict(m=8, n=4096, k=4096)],

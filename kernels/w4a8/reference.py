@@ -8,9 +8,9 @@ from torch import Tensor
 from mkbench import same_bits, within
 from mkbench.formats.nvfp4 import E4M3_MAX, dequantise
 from mkbench.formats.records import BLOCK_K, STRIP_COLUMNS
+from mkbench.peers.rounding import BF16_ROUNDING
 
 FRAGMENT = (8, STRIP_COLUMNS)  # rows and columns of y from one tensor-core product
-BF16_ROUNDING = 2.0**-8  # half a step, relative, at its worst
 
 
 def power_of_two_scale(amax: Tensor) -> Tensor:

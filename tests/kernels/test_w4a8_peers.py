@@ -4,9 +4,10 @@ import pytest
 import torch
 
 from kernels.w4a8 import fixtures, reference
-from kernels.w4a8.peers import fp8, humming, int4
+from kernels.w4a8.peers import fp8, int4
 from mkbench import Unsupported
 from mkbench.formats.nvfp4 import dequantise, with_positive_scales
+from mkbench.peers import humming
 from mkbench.spec.gpu import NOMINAL
 
 H100 = NOMINAL["sm_90a"]

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from mkbench import Call, Gpu, Step, Unsupported, once_per_input
+from mkbench.peers.rounding import rounded_product
 
-from .common import float_weights, rounded_product, y_of
+from .common import float_weights, y_of
 
 GROUP = 128
 COLUMN_TILE = 8

@@ -1,4 +1,4 @@
-"""The humming library's kernel: bf16 activations times the same NVFP4 weights."""
+"""The humming library's kernel: bf16 activations times NVFP4 weights."""
 
 import json
 import os
@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Scratch, Step, Unsupported, once_per_input
-from mkbench.formats.nvfp4 import GROUP, with_positive_scales
-
-from .common import float_weights, rounded_product, y_of
+from mkbench import Call, Gpu, Out, Scratch, Step, Unsupported, once_per_input
+from mkbench.formats.nvfp4 import GROUP, dequantise, with_positive_scales
+from mkbench.peers.rounding import rounded_product
 
 PADDED_N, ALIGNMENT = 128, 8  # n is padded to the one, and must be a multiple of the other
 LOCKS = 2048  # as many as humming's own layers keep
@@ -51,12 +50,13 @@ def humming(
         built.result()
         humming_forward(layer, x, **weights, outputs=y, locks=locks, tuning_config=tuning)
 
-    args = (x, weights, Scratch("locks", (LOCKS,), torch.int32), y_of(x, codes))
+    y = Out("y", (len(x), len(codes)), torch.bfloat16)
+    args = (x, weights, Scratch("locks", (LOCKS,), torch.int32), y)
     return [Call(multiply, args, needs_gpu=True)]
 
 
 def product(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> dict[str, Tensor]:
-    return rounded_product(x, float_weights(codes, scales, alpha), ROUNDINGS)
+    return rounded_product(x, dequantise(codes, scales, torch.float32) * alpha, ROUNDINGS)
 
 
 @once_per_input

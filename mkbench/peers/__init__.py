@@ -1,0 +1,1 @@
+"""Other libraries' kernels, for more than one family to race."""
