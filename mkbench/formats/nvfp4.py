@@ -32,15 +32,18 @@ def encode_e2m1(values: Tensor) -> Tensor:
     return codes
 
 
-def quantise(weights: Tensor) -> Nvfp4:
-    """Scales the tensor so that its largest value is 6 x 448, and each group's so that it is 6."""
+def quantise(weights: Tensor, alpha: float | None = None) -> Nvfp4:
+    """Scales each group so that its largest value is 6, and unless alpha is given, the tensor so
+    that its largest is 6 x 448.
+    """
     if weights.dim() != 2 or weights.shape[1] % GROUP:
         raise ValueError(f"NVFP4 needs a matrix whose rows are a multiple of {GROUP} long")
     groups = weights.float().unflatten(1, (-1, GROUP))
     amax = groups.abs().amax(2, keepdim=True)
     if not amax.isfinite().all():
         raise ValueError("NVFP4 cannot hold NaN or infinity")
-    alpha = max((amax.max() / (E2M1[-1] * E4M3_MAX)).item(), torch.finfo(torch.float32).tiny)
+    if alpha is None:
+        alpha = max((amax.max() / (E2M1[-1] * E4M3_MAX)).item(), torch.finfo(torch.float32).tiny)
     scales = (amax / E2M1[-1] / alpha).clamp(max=E4M3_MAX).to(torch.float8_e4m3fn)
     steps = scales.float() * alpha
     codes = encode_e2m1(groups / steps.where(steps > 0, torch.inf))

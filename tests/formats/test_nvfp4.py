@@ -1,3 +1,5 @@
+import ml_dtypes
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -14,6 +16,32 @@ def test_the_low_nibble_comes_first():
     scale = torch.tensor([[2.0]]).to(torch.float8_e4m3fn)
     wanted = [2 * sign * value for sign in (1, -1) for value in VALUES]
     assert dequantise(codes, scale, torch.float64).tolist() == [wanted]
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16])
+def test_every_code_times_every_finite_scale_is_exact(dtype):
+    codes = np.arange(16, dtype=np.uint8)
+    bits = np.array([each for each in range(256) if each % 128 != 127], dtype=np.uint8)[:, None]
+    wanted = codes.view(ml_dtypes.float4_e2m1fn).astype(float)
+    wanted = wanted * bits.view(ml_dtypes.float8_e4m3fn).astype(float)
+    packed = pack_codes(torch.from_numpy(codes).repeat(len(bits), 1))
+    got = dequantise(packed, torch.from_numpy(bits).view(torch.float8_e4m3fn), dtype)
+    assert got.double().numpy().tobytes() == wanted.tobytes()
+
+
+def test_every_code_and_positive_scale_survives_quantising():
+    scales = torch.arange(1, 127, dtype=torch.uint8).view(torch.float8_e4m3fn)[:, None]
+    codes = pack_codes(torch.arange(16).repeat(len(scales), 1))
+    values = dequantise(codes, scales, torch.float32)
+    again = quantise(values, alpha=1.0)
+    assert torch.equal(again.scales.view(torch.uint8), scales.view(torch.uint8))
+    assert torch.equal(dequantise(again.codes, again.scales, torch.float32), values)
+
+
+def test_encoding_rounds_as_ml_dtypes_does():
+    values = np.delete(np.arange(-512, 513, dtype=np.float32) / 64, 512)
+    wanted = values.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+    assert encode_e2m1(torch.from_numpy(values)).tolist() == wanted.tolist()
 
 
 def test_ties_go_to_the_even_code_and_large_values_saturate():
