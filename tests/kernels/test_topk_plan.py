@@ -9,9 +9,8 @@ from kernels.topk import lanes
 from kernels.topk.plan import CLUSTERS, MASK_BITS, RUN, Problem, sampled_plan
 from kernels.topk.shape import DTYPES, MAX_ROWS, MAX_WIDTH
 from mkbench import Unsupported
-from mkbench.device.compiler import Compiler, Job
-from mkbench.paths import KERNELS
 from mkbench.spec.gpu import NOMINAL
+from tests.kernels.support import compiled
 
 H100 = NOMINAL["sm_90a"]
 GPUS = st.sampled_from(list(NOMINAL.values()))
@@ -100,7 +99,5 @@ def test_what_cannot_be_launched_says_why(changes, reason):
 def test_both_lanes_compile_without_a_spill(arch, shape, redundant):
     forms = dict(p2_warp_redundant=redundant, p4_warp_redundant=redundant)
     for lane, knobs in ((lanes.sampled, {}), (lanes.gvr, forms)):
-        step = launch(lane, NOMINAL[arch], *shape, **knobs)
-        job = Job.of(KERNELS / "topk" / step.source, step.kernel, arch, step.defines)
-        cubin = Compiler().cubin(job)
+        cubin = compiled("topk", launch(lane, NOMINAL[arch], *shape, **knobs), arch)
         assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)

@@ -19,6 +19,7 @@ namespace mkbench::nvfp4 {
 constexpr int kStripColumns = 16;
 constexpr int kRecordBytes = 1152;
 constexpr float kExpandedToWeight = 128.f;
+constexpr u32 kCode = both_halves(0x81c0);
 
 struct Record {
   uint4 codes[2][32];
@@ -41,10 +42,26 @@ __device__ __forceinline__ u32 and_or(u32 a, u32 b, u32 c) {
 // No four shifts of the bit pattern cover a word, but three and a half do: the last pair finds
 // three of its bits in place, and its mantissa bit eight places up. Nine integer instructions.
 __device__ __forceinline__ uint4 expand_word(u32 word, u32 scale) {
-  constexpr u32 kCode = both_halves(0x81c0), kMantissa = both_halves(0x0040);
+  constexpr u32 kMantissa = both_halves(0x0040);
   return {mul2((word << 6) & kCode, scale), mul2((word << 2) & kCode, scale),
           mul2(rotate_right(word, 4) & kCode, scale),
           mul2((word & (kCode ^ kMantissa)) | ((word >> 8) & kMantissa), scale)};
+}
+
+// The same from a word as NVFP4 stores it. Pair p has codes p and p + 4. A multiply sets each code
+// down twice, so that one copy has its sign in place and the other its remaining bits.
+__device__ __forceinline__ uint4 expand_stored_word(u32 word, u32 scale) {
+  const auto pair = [scale](u32 bytes, int nibble) {
+    const u32 twice = (bytes & both_halves(0xf << 4 * nibble)) * (0x1040 >> 4 * nibble);
+    return mul2(twice & kCode, scale);
+  };
+  return {pair(word, 0), pair(word, 1), pair(word >> 8, 0), pair(word >> 8, 1)};
+}
+
+// Two e4m3 scales, as the pair of bf16 that either expansion takes.
+__device__ __forceinline__ u32 expand_scales(u16 scales) {
+  const float2 wide = widen_e4m3(scales);
+  return round_to_pair(wide.x * 0x1p119f, wide.y * 0x1p119f);
 }
 
 // One lane's share of a record, in 10 registers. It is expanded word by word, as it is used.

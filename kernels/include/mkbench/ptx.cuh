@@ -47,6 +47,30 @@ __device__ __forceinline__ float widen_half(u16 bits) {
   return value;
 }
 
+// Two of them, low byte first.
+__device__ __forceinline__ float2 widen_e4m3(u16 bits) {
+  float2 values;
+  asm("{\n.reg .b32 both;\n.reg .b16 low, high;\ncvt.rn.f16x2.e4m3x2 both, %2;\n"
+      "mov.b32 {low, high}, both;\ncvt.f32.f16 %0, low;\ncvt.f32.f16 %1, high;\n}"
+      : "=f"(values.x), "=f"(values.y)
+      : "h"(bits));
+  return values;
+}
+
+__device__ __forceinline__ u32 round_to_halves(float low, float high) {
+  u32 result;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+  return result;
+}
+
+// Each of the selector's four low nibbles picks one of the eight bytes. Unlike in __byte_perm, a
+// nibble's top bit counts: it gives copies of that byte's sign.
+__device__ __forceinline__ u32 pick_bytes(u32 low, u32 high, u32 selector) {
+  u32 result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
 // The same value, which the compiler's front end will keep, and not work out again at each use.
 __device__ __forceinline__ int opaque(int value) {
   asm volatile("" : "+r"(value));
@@ -162,15 +186,19 @@ __device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u
       : "memory");
 }
 
-// Orders this thread's ordinary shared-memory accesses before later bulk copies.
+// Orders this thread's ordinary shared-memory accesses before later bulk copies, and wgmma's reads.
 __device__ __forceinline__ void fence_before_bulk_copy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// ---- Asynchronous copies of 16 bytes, in groups for which the copying thread itself waits.
+// ---- Asynchronous copies of 16 or 4 bytes, in groups for which the copying thread itself waits.
 
 __device__ __forceinline__ void copy_async(u32 to, const uint4* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+}
+
+__device__ __forceinline__ void copy_async(u32 to, const u32* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
 __device__ __forceinline__ void end_copy_group() {

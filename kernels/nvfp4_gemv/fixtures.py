@@ -1,0 +1,60 @@
+"""Inputs for the GEMV: random ones to time, and three kinds that have only one right answer."""
+
+import torch
+
+from mkbench.formats import products
+from mkbench.formats.blocked import ATOM_GROUPS, ATOM_ROWS
+from mkbench.formats.nvfp4 import GROUP, quantise
+from mkbench.formats.products import LARGEST_SCALE, MINUS_SIX, SIX, Operand
+
+from .reference import Named
+
+K_MULTIPLE = GROUP * ATOM_GROUPS
+MAX_ELEMENTS = 1 << 30  # in A, with m padded as its scales are
+MAX_BATCH = 65535
+_FOUR, _SIXTEEN = 0x48, 0x58  # as e4m3
+
+
+def validate(m: int, k: int, l: int = 1) -> None:
+    if min(m, k, l) < 1 or k % K_MULTIPLE:
+        raise ValueError(f"m, k and l must be positive, and k a multiple of {K_MULTIPLE}")
+    if l > MAX_BATCH:
+        raise ValueError(f"l may be at most {MAX_BATCH:,}")
+    if l * (m + -m % ATOM_ROWS) * k > MAX_ELEMENTS:
+        raise ValueError(f"A, with m rounded up to {ATOM_ROWS}, is over the limit of 2^30 elements")
+
+
+def random(m: int, k: int, l: int = 1) -> Named:
+    """Normal values. With no scale for the tensor, about half of A's scales are subnormal."""
+    return _named(_normal(l, m, k, 0.05), _normal(l, 1, k, 1.0))
+
+
+def exact_sums(m: int, k: int, l: int = 1) -> Named:
+    return _named(*products.exact_sums((l, m), (l, 1), k))
+
+
+def single_products(m: int, k: int, l: int = 1) -> Named:
+    return _named(*products.single_products((l, m), (l, 1), k))
+
+
+def large_partial_sums(m: int, k: int, l: int = 1) -> Named:
+    """The first group sums to 16 x (6 x 448)^2, and the last cancels it. The second is left."""
+
+    def operand(rows: int, last: int, second_scale: int) -> Operand:
+        codes = torch.zeros(l, rows, k // GROUP, GROUP, dtype=torch.uint8)
+        codes[:, :, 0], codes[:, :, -1] = SIX, last
+        codes[:, :, 1] = products.any_codes(l, rows, GROUP)
+        scales = torch.full(codes.shape[:3], LARGEST_SCALE)
+        scales[:, :, 1] = second_scale
+        return Operand.of_bits(codes.flatten(2), scales)
+
+    return _named(operand(m, SIX, _SIXTEEN), operand(1, MINUS_SIX, _FOUR))
+
+
+def _normal(l: int, rows: int, k: int, deviation: float) -> Operand:
+    codes, scales, _ = quantise(torch.randn(l * rows, k).mul_(deviation), alpha=1.0)
+    return Operand.of(codes.view(l, rows, -1), scales.view(l, rows, -1))
+
+
+def _named(a: Operand, b: Operand) -> Named:
+    return dict(a=a.codes, a_scales=a.scales, b=b.codes, b_scales=b.scales)

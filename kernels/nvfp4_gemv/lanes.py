@@ -1,0 +1,102 @@
+"""The lanes of the GEMV. None repacks an operand."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported
+from mkbench.formats.blocked import ATOM_ROWS
+from mkbench.formats.products import Operand
+
+from .plan import THREADS, plan_for
+
+PIECE_BYTES = 16
+LUT_WARPS = 16
+
+
+def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
+    """Integer sums by byte permutes and dp4a, on a ring that fills before the PDL wait."""
+    _require_hopper(gpu)
+    batch, m, pieces = _sizes(a)
+    plan = plan_for(gpu, m, pieces, batch)
+    launch = Launch(
+        "fast.cu",
+        "gemv::fast",
+        grid=(plan.blocks, batch),
+        block=THREADS,
+        args=(a, a_scales, b, b_scales, _c(a), m, Stamps(plan.blocks * batch)),
+        shared_bytes=plan.shared_bytes,
+        carveout=100,
+        pdl=True,
+        defines=dict(
+            THREADS=THREADS,
+            TEAM=plan.team,
+            PIECES=pieces,
+            TURNS=plan.turns,
+            RING=plan.ring,
+            RAGGED=int(m % ATOM_ROWS > 0),
+            SHARED_BYTES=plan.shared_bytes,
+            LEFT=3,
+            PACE=1,
+            BLOCKS_PER_SM=2,
+        ),
+    )
+    return [launch]
+
+
+def lut(
+    gpu: Gpu,
+    a: Tensor,
+    a_scales: Tensor,
+    b: Tensor,
+    b_scales: Tensor,
+    *,
+    rows_per_warp: int | Literal["auto"] = "auto",
+    vec_bytes: int = 16,
+) -> list[Step]:
+    """fp32 arithmetic on values from tables in constant memory."""
+    _require_hopper(gpu)
+    batch, m, pieces = _sizes(a)
+    rows = (2 if batch >= 4 else 4) if rows_per_warp == "auto" else rows_per_warp
+    if rows not in (1, 2, 4):
+        raise Unsupported(f"rows_per_warp is 1, 2 or 4, not {rows}")
+    if vec_bytes not in (16, 32):
+        raise Unsupported(f"vec_bytes is 16 or 32, not {vec_bytes}")
+    blocks = math.ceil(m / (LUT_WARPS * rows))
+    launch = Launch(
+        "lut.cu",
+        "gemv::lut",
+        grid=(blocks, batch),
+        block=32 * LUT_WARPS,
+        args=(a, a_scales, b, b_scales, _c(a), m, pieces, Stamps(blocks * batch)),
+        pdl=True,
+        defines=dict(ROWS_PER_WARP=rows, VEC_BYTES=vec_bytes),
+        knobs=dict(rows_per_warp=rows),
+    )
+    return [launch]
+
+
+def stock_torch(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
+    """fp32 torch, on operands dequantised beforehand. It also runs on the CPU."""
+
+    def multiply(matrix: Tensor, vector: Tensor, c: Tensor) -> None:
+        c.copy_((matrix @ vector.mT).squeeze(2) + 0.0)
+
+    operands = (Operand(a, a_scales), Operand(b, b_scales))
+    return [Call(multiply, args=(*(each.values(torch.float32) for each in operands), _c(a)))]
+
+
+def _sizes(a: Tensor) -> tuple[int, int, int]:
+    batch, m, row_bytes = a.shape
+    return batch, m, row_bytes // PIECE_BYTES
+
+
+def _c(a: Tensor) -> Out:
+    return Out("c", tuple(a.shape[:2]), torch.float16)
+
+
+def _require_hopper(gpu: Gpu) -> None:
+    if gpu.capability < 90:
+        raise Unsupported(f"it needs sm_90 or later, not {gpu.arch}")

@@ -1,0 +1,99 @@
+"""The GEMV's definition and plans, and that its lanes compile. Only tests/gpu runs them."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernels.nvfp4_gemv import fixtures, lanes, reference
+from kernels.nvfp4_gemv.plan import THREADS, plan_for
+from mkbench import Unsupported
+from mkbench.formats.products import Operand
+from mkbench.spec.gpu import NOMINAL
+from tests.kernels.support import compiled
+
+H100 = NOMINAL["sm_90a"]
+
+
+def launch(lane, gpu, m, k, batch, **knobs):
+    a = torch.empty(batch, m, k // 2, dtype=torch.uint8, device="meta")
+    (only,) = lane(gpu, a, a, a, a, **knobs)
+    return only
+
+
+@given(
+    st.sampled_from(list(NOMINAL.values())),
+    st.integers(1, 20000),
+    st.integers(1, 1000),
+    st.integers(1, 300),
+)
+def test_a_plan_fits_and_covers_every_row_and_piece(gpu, m, atoms, batch):
+    plan = plan_for(gpu, m, 2 * atoms, batch)
+    assert plan.ring >= 2 and plan.shared_bytes <= gpu.shared_per_block
+    assert plan.rounds * plan.team >= 2 * atoms
+    first_left_out = plan.blocks * plan.turns * THREADS // plan.team
+    assert first_left_out // 16 * 128 + first_left_out % 16 * 2 >= m
+    assert gpu != H100 or 2 * (plan.shared_bytes + gpu.shared_reserved) <= gpu.shared_per_sm
+
+
+@pytest.mark.parametrize(("batch", "rows"), [(1, 4), (3, 4), (4, 2), (8, 2)])
+def test_luts_rule(batch, rows):
+    assert launch(lanes.lut, H100, 128, 64, batch).knobs["rows_per_warp"] == rows
+
+
+@pytest.mark.parametrize(
+    ("gpu", "knobs", "reason"),
+    [
+        (H100, dict(rows_per_warp=3), "1, 2 or 4, not 3"),
+        (H100, dict(vec_bytes=8), "16 or 32, not 8"),
+        (replace(H100, arch="sm_89"), {}, "sm_90 or later"),
+    ],
+)
+def test_what_cannot_be_launched_says_why(gpu, knobs, reason):
+    with pytest.raises(Unsupported, match=reason):
+        launch(lanes.lut, gpu, 128, 64, 1, **knobs)
+
+
+@pytest.mark.parametrize("shape", [(0, 64, 1), (1, 96, 1), (1, 64, 65536), (1, 1 << 24, 1)])
+def test_a_shape_beyond_the_limits_is_refused(shape):
+    with pytest.raises(ValueError):
+        fixtures.validate(*shape)
+
+
+@pytest.mark.parametrize(
+    ("fixture", "fault"),
+    [
+        (fixtures.large_partial_sums, lambda terms, scales: terms.half().float()),
+        (fixtures.exact_sums, lambda terms, scales: terms * (scales.abs() >= 2**-6)),
+        (fixtures.single_products, lambda terms, scales: terms * scales.sign()),
+    ],
+    ids=["f16 sums", "subnormal scales flushed", "unsigned scales"],
+)
+def test_a_fixture_passes_fp32_sums_and_catches_a_shortcut(fixture, fault):
+    torch.manual_seed(0)
+    inputs = fixture(100, 1024, 2)
+    a, b = (Operand(inputs[name], inputs[f"{name}_scales"]) for name in "ab")
+    groups = (a.values(torch.float32) * b.values(torch.float32)).unflatten(2, (-1, 16)).sum(3)
+    want = reference.product(**inputs)
+
+    def verdict(terms):
+        return reference.bit_for_bit(dict(c=(terms.sum(2) + 0.0).half()), want, inputs)
+
+    assert verdict(groups) is None
+    assert verdict(fault(groups, a.plain_scales.float())) is not None
+
+
+@pytest.mark.parametrize(
+    ("arch", "lane", "shape"),
+    [
+        ("sm_90a", lanes.fast, (4096, 7168, 8)),
+        ("sm_100a", lanes.fast, (100, 192, 3)),
+        ("sm_120a", lanes.lut, (128, 64, 4)),
+        ("sm_121a", lanes.fast, (161, 40000, 1)),
+    ],
+)
+def test_it_compiles_without_a_spill(arch, lane, shape):
+    cubin = compiled("nvfp4_gemv", launch(lane, NOMINAL[arch], *shape), arch)
+    assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)
