@@ -50,6 +50,34 @@ def test_both_topk_lanes_are_clean(cli, tmp_path, tool, shape):
     assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
 
 
+NVFP4_CELLS = dict(
+    nvfp4_gemv=dict(
+        shapes=["100:192:3", "129:1088:2", "161:40000:1"],
+        lanes=[{"fast": {}}, {"lut": dict(rows_per_warp=[1, 4], vec_bytes=[16, 32])}],
+    ),
+    nvfp4_gemm=dict(
+        shapes=["33:257:1056"],
+        lanes=[
+            {"dispatch": {}},
+            {"dispatch": dict(swap_ab=True, tile_m=[8, 48], tile_n=128, tile_k=128, ksr=[1, 3])},
+            {"dispatch": dict(swap_ab=False, tile_m=64, tile_n=64, tile_k=256, ksr=[1, 2])},
+        ],
+    ),
+)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+@pytest.mark.parametrize("family", NVFP4_CELLS)
+def test_the_nvfp4_lanes_are_clean(cli, tmp_path, tool, family):
+    """Ragged edges, rings and stages that wrap, both kinds of product, and a cluster's fold."""
+    cells = NVFP4_CELLS[family]
+    chosen = {f"--lane={name}" for each in cells["lanes"] for name in each}
+    sweep = write_sweep(tmp_path, family, **cells)
+    result = cli("exact", sweep, *chosen, "--repeat", "2", "--sanitize", tool, "--json")
+    assert result.code == 0, result.json["problems"]
+    assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
+
+
 @pytest.mark.parametrize(
     ("tool", "lane", "finding"),
     [

@@ -1,0 +1,56 @@
+"""Inputs for the GEMM: random ones to time, and three kinds that have only one right answer."""
+
+from typing import Literal
+
+import torch
+
+from mkbench.formats import products
+from mkbench.formats.blocked import ATOM_ROWS
+from mkbench.formats.nvfp4 import GROUP, quantise
+from mkbench.formats.products import EXACT_TERMS, LARGEST_SCALE, MINUS_SIX, SIX, Operand
+
+from .reference import Named
+
+Dtype = Literal["bf16", "fp16"]
+K_MULTIPLE = 32
+MAX_ELEMENTS = 1 << 30  # in A, B or y; the float64 reference needs 8 bytes for each
+
+
+def validate(m: int, n: int, k: int, dtype: Dtype = "bf16") -> None:
+    if min(m, n, k) < 1 or k % K_MULTIPLE:
+        raise ValueError(f"m, n and k must be positive, and k a multiple of {K_MULTIPLE}")
+    if max(max(m, n, ATOM_ROWS) * k, m * n) > MAX_ELEMENTS:
+        raise ValueError("a matrix is over the limit of 2^30 elements, or k over that of 2^23")
+
+
+def random(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:
+    """Normal weights, and activations with loud and quiet channels."""
+    a = quantise(torch.randn(m, k) * (torch.randn(k) / 2).exp())
+    b = quantise(torch.randn(n, k) * 0.02)
+    alpha = torch.tensor(a.alpha * b.alpha, dtype=torch.float32).item()
+    return _named(Operand.of(a.codes, a.scales), Operand.of(b.codes, b.scales), alpha, dtype)
+
+
+def exact_sums(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:
+    return _named(*products.exact_sums((m,), (n,), k), 2.0**-3, dtype)
+
+
+def single_products(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:
+    return _named(*products.single_products((m,), (n,), k), 2.0**-7, dtype)
+
+
+def large_sums(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:
+    """Terms of +-(6 x 448)^2, the first 32 all positive. Only alpha brings them within fp16."""
+
+    def operand(rows: int, share: float) -> Operand:
+        sixes = torch.where(torch.rand(rows, k) < 0.5, SIX, MINUS_SIX).to(torch.uint8)
+        codes = sixes * (torch.rand(rows, k) < share)
+        codes[:, :K_MULTIPLE] = SIX
+        return Operand.of_bits(codes, torch.full((rows, k // GROUP), LARGEST_SCALE))
+
+    return _named(operand(m, EXACT_TERMS / k), operand(n, 1), 2.0**-16, dtype)
+
+
+def _named(a: Operand, b: Operand, alpha: float, dtype: Dtype) -> Named:
+    operands = dict(a=a.codes, a_scales=a.scales, b=b.codes, b_scales=b.scales)
+    return operands | dict(alpha=alpha, dtype=dtype, a_bf16=a.values(torch.bfloat16))

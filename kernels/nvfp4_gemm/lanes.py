@@ -1,0 +1,51 @@
+"""The launch of the CUDA lane."""
+
+from typing import Literal
+
+from torch import Tensor
+
+from mkbench import Gpu, Launch, Stamps, Step
+
+from .plan import Problem
+from .reference import y_of
+from .rule import Auto, Knobs, published, quickest
+from .weights import records
+
+
+def dispatch(
+    gpu: Gpu,
+    a: Tensor,
+    a_scales: Tensor,
+    b: Tensor,
+    b_scales: Tensor,
+    alpha: float,
+    dtype: str,
+    *,
+    swap_ab: bool | Auto = "auto",
+    tile_m: int | Auto = "auto",
+    tile_n: int | Auto = "auto",
+    tile_k: int | Auto = "auto",
+    ksr: int | Auto = "auto",
+    wgmma: bool | Auto = "auto",
+    rule: Literal["model", "published"] = "model",
+) -> list[Step]:
+    """A block for each tile and slice of k, which expands both operands to bf16."""
+    problem = Problem(len(a), len(b), 2 * a.shape[1])
+    knobs = Knobs(swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
+    plan = quickest(gpu, problem, published(problem.m, knobs) if rule == "published" else knobs)
+    cut = plan.cut
+    operands = (a, a_scales, records(b, b_scales), y_of(a, b, dtype))
+    launch = Launch(
+        "dispatch.cu",
+        "gemm::dispatch",
+        grid=cut.blocks,
+        block=cut.threads,
+        args=(*operands, alpha, problem.m, problem.n, problem.k, Stamps(cut.blocks)),
+        shared_bytes=plan.shared_bytes,
+        carveout=100,
+        cluster=cut.ksr,
+        pdl=True,
+        defines=plan.defines | dict(FP16=int(dtype == "fp16")),
+        knobs={name: getattr(cut, name) for name in vars(knobs)},
+    )
+    return [launch]

@@ -1,0 +1,86 @@
+"""Picks what a cell leaves to `auto`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from typing import Any, Literal, TypeVar
+
+from mkbench import Gpu, Unsupported
+
+from .cost import clocks
+from .plan import MOST_SLICES, NARROW_SIZES, TILE_KS, WIDE_SIZES, Cut, Plan, Problem, fitted
+
+Auto = Literal["auto"]
+T = TypeVar("T")
+
+KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
+MOST_FOR_MMA_SYNC = 16  # narrow rows, up to which it is quicker than wgmma
+WGMMA_ARCH = "sm_90a"
+
+
+@dataclass(frozen=True)
+class Knobs:
+    swap_ab: bool | Auto = "auto"
+    tile_m: int | Auto = "auto"
+    tile_n: int | Auto = "auto"
+    tile_k: int | Auto = "auto"
+    ksr: int | Auto = "auto"
+    wgmma: bool | Auto = "auto"
+
+
+def published(m: int, knobs: Knobs) -> Knobs:
+    """The thresholds that were published for SM120. What they leave open stays with the model."""
+    picks: dict[str, Any] = dict(swap_ab=m <= 64, tile_k=256 if m <= 32 else 128)
+    if m > 64:
+        picks |= dict(tile_m=64 if m <= 256 else 128, tile_n=128)
+    return replace(knobs, **{k: v for k, v in picks.items() if getattr(knobs, k) == "auto"})
+
+
+@lru_cache(maxsize=4096)
+def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
+    """The model rule: of all plans that have these knobs, the one with the least estimated time."""
+    _check_supported(gpu, knobs)
+    if not (cuts := list(cuts_for(gpu, problem, knobs))):
+        raise Unsupported(
+            f"a tile is one of {_listed(WIDE_SIZES)} by one of {_listed(NARROW_SIZES)}, which is "
+            "tile_n by tile_m with swap_ab, and else tile_m by tile_n, of at least 16"
+        )
+    if not (cuts := [cut for cut in cuts if cut.ksr <= cut.k_tiles]):
+        raise Unsupported(f"a slice needs a k tile, and k = {problem.k} has fewer than ksr")
+    plans = filter(None, (fitted(gpu, cut) for cut in cuts))
+    if best := min(plans, key=lambda plan: clocks(gpu, plan), default=None):
+        return best
+    raise Unsupported("the tile does not fit in an SM's registers and shared memory")
+
+
+def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
+    for swap_ab, wide, narrow in product((True, False), WIDE_SIZES, NARROW_SIZES):
+        tile_m, tile_n = (narrow, wide) if swap_ab else (wide, narrow)
+        asked = ((knobs.swap_ab, swap_ab), (knobs.tile_m, tile_m), (knobs.tile_n, tile_n))
+        # B comes in strips of 16 columns.
+        if tile_n < 16 or any(knob not in ("auto", value) for knob, value in asked):
+            continue
+        pays = gpu.arch == WGMMA_ARCH and narrow > MOST_FOR_MMA_SYNC
+        others = (_or(knobs.tile_k, TILE_KS), _or(knobs.ksr, KSRS), _or(knobs.wgmma, [pays]))
+        for tile_k, ksr, wgmma in product(*others):
+            yield Cut(problem, swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
+
+
+def _or(knob: T | Auto, choices: Sequence[T]) -> Sequence[Any]:
+    return choices if knob == "auto" else [knob]
+
+
+def _listed(sizes: Sequence[int]) -> str:
+    return ", ".join(map(str, sizes))
+
+
+def _check_supported(gpu: Gpu, knobs: Knobs) -> None:
+    if gpu.capability < 90:
+        raise Unsupported(f"clusters and PDL need sm_90 or later, and this is {gpu.arch}")
+    if knobs.wgmma is True and gpu.arch != WGMMA_ARCH:
+        raise Unsupported(f"only {WGMMA_ARCH} has wgmma, and this is {gpu.arch}")
+    if knobs.tile_k not in ("auto", *TILE_KS):
+        raise Unsupported(f"tile_k is one of {_listed(TILE_KS)}")
+    if knobs.ksr != "auto" and not 1 <= knobs.ksr <= MOST_SLICES:
+        raise Unsupported(f"ksr is from 1 to {MOST_SLICES}")
