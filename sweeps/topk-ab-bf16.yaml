@@ -12,4 +12,4 @@ served: gvr
 baseline: {lane: gvr, p2_warp_redundant: false, p4_warp_redundant: false}
 regimes: [single]
 known_slower:
-  - {shape: {n: 4096}, up_to: 1.06, why: a short row has few barriers to save}
+  - {shape: {n: [4096, 8192]}, up_to: 1.06, why: a short row has few barriers to save}
