@@ -11,6 +11,7 @@ TILE_KS = (128, 256)
 MOST_SLICES = 8
 LEAST_STAGERS = 4
 BARRIER_BYTES = 256
+QUAD_BYTES = 512  # see output.cuh
 MOST_RING = 4
 
 
@@ -61,6 +62,15 @@ class Cut:
         return self.wide // STRIP_COLUMNS
 
     @property
+    def fragments(self) -> int:
+        """Of a multiplier's sums."""
+        return self.narrow // 8
+
+    @property
+    def quads(self) -> int:
+        return self.multipliers * self.fragments
+
+    @property
     def narrow_strips(self) -> int:
         return math.ceil(self.narrow / STRIP_COLUMNS)
 
@@ -97,8 +107,8 @@ class Plan:
         cut = self.cut
         rings = cut.multipliers * self.wide_ring + cut.stagers * self.narrow_ring
         loop = self.stages * cut.narrow * cut.tile_k * 2 + rings * RECORD_BYTES
-        quads = math.ceil(cut.multipliers * cut.narrow / 8 / cut.ksr) * cut.ksr
-        return max(loop, quads * 512 if cut.ksr > 1 else 0) + BARRIER_BYTES
+        quads = math.ceil(cut.quads / cut.ksr) * cut.ksr
+        return max(loop, quads * QUAD_BYTES if cut.ksr > 1 else 0) + BARRIER_BYTES
 
     @property
     def defines(self) -> dict[str, int]:

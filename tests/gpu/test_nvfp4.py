@@ -41,6 +41,8 @@ def test_a_gemm_peer_is_right(cli, tmp_path, lane):
 @pytest.mark.parametrize(("family", "shape"), [("gemv", "4096:2048:1"), ("gemm", "16:4096:2048")])
 def test_stamps_mark_the_phases_in_order(cli, tmp_path, family, shape):
     sweep = write_sweep(tmp_path, f"nvfp4_{family}", shapes=[shape], regimes=["single"])
-    (reading,) = cli("stamps", sweep, "--json").json["stamps"]
+    result = cli("stamps", sweep, "--json")
+    assert result.code == 0, result.out
+    (reading,) = result.json["stamps"]
     times = [reading["marks_us"][mark] for mark in ("first_record", "loop_done", "exit")]
     assert 0 < times[0] < times[1] <= times[2]
