@@ -16,11 +16,8 @@ constexpr int kTeamWarps = (kTeam + 31) / 32;
 constexpr int kRows = 8, kTurnsPerBand = kBandRows / kRows;
 constexpr int kPieces = PIECES, kRounds = (kPieces + kTeam - 1) / kTeam;
 constexpr int kTurns = TURNS, kItems = kRounds * kTurns, kRing = RING;
+constexpr int kTriggerItem = TRIGGER_ITEM;  // at which the next launch may start
 static_assert(kTeam == 8 || kTeam == 16 || kTeam % 32 == 0);
-
-// The next launch may start once the last copy has set out. Any sooner, it takes DRAM from this
-// one.
-constexpr int kTriggerItem = kItems > LEFT ? kItems - 1 - LEFT : 0;
 
 using Slot = uint4[kRows + 1][kThreads];  // the codes of each row, and then the scales
 
@@ -106,11 +103,11 @@ __device__ __forceinline__ float over_lanes(float (&sums)[kRows]) {
   return sums[0];
 }
 
-// One item at a time, so that the launch that is still running keeps most of DRAM.
+// Paced, it takes one item at a time, so that the launch that is still running keeps most of DRAM.
 __device__ __forceinline__ void fill_ring(const Operands& in, Shared& shared, u32 team) {
 #pragma unroll 1
   for (u32 item = 0; item < kRing; ++item) {
-    if (PACE) wait_for_copies<PACE ? PACE - 1 : 0>();
+    if (PACED) wait_for_copies<0>();
     fetch(in, shared.ring[item], team, item);
   }
 }
@@ -157,8 +154,7 @@ __device__ __forceinline__ void write_sums(const Operands& in, const Shared& sha
   }
 }
 
-// There is room for two blocks on an SM: the other is the next launch's.
-__global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
+__global__ void __launch_bounds__(kThreads, 2)
     fast(const uint4* a, const Atom* a_scales, const uint4* b, const Atom* b_scales, u16* c, int m,
          Stamps stamps) {
   extern __shared__ __align__(128) uint4 memory[];

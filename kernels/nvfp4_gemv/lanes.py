@@ -38,9 +38,8 @@ def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> 
             RING=plan.ring,
             RAGGED=int(m % ATOM_ROWS > 0),
             SHARED_BYTES=plan.shared_bytes,
-            LEFT=3,
-            PACE=1,
-            BLOCKS_PER_SM=2,
+            TRIGGER_ITEM=plan.trigger_item,
+            PACED=int(plan.paced),
         ),
     )
     return [launch]

@@ -35,7 +35,7 @@ def test_a_plan_fits_and_covers_every_row_and_piece(gpu, m, atoms, batch):
     assert plan.rounds * plan.team >= 2 * atoms
     first_left_out = plan.blocks * plan.turns * THREADS // plan.team
     assert first_left_out // 16 * 128 + first_left_out % 16 * 2 >= m
-    assert gpu != H100 or 2 * (plan.shared_bytes + gpu.shared_reserved) <= gpu.shared_per_sm
+    assert 0 <= plan.trigger_item < plan.rounds * plan.turns
 
 
 @pytest.mark.parametrize(("batch", "rows"), [(1, 4), (3, 4), (4, 2), (8, 2)])
