@@ -3,7 +3,9 @@
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -19,6 +21,20 @@ _THEME = Theme(
 
 def _text(entry: Entry) -> Text:
     return Text(*text_and_style(entry))
+
+
+def _widths(lines: Sequence[Sequence[Text]], room: int) -> list[int]:
+    """Narrows the columns that can break between words first. Left to rich, a shape would split."""
+    columns = [
+        "\n".join(cell.plain for cell in column) for column in zip_longest(*lines, fillvalue=Text())
+    ]
+    widths = [min(room, max(map(cell_len, column.split("\n")))) for column in columns]
+    words = [max(map(cell_len, column.split()), default=0) for column in columns]
+    for _ in range(sum(widths) - room):
+        if not (wider := [i for i, word in enumerate(words) if widths[i] > word]):
+            break
+        widths[max(wider, key=widths.__getitem__)] -= 1
+    return widths
 
 
 class Terminal:
@@ -46,11 +62,11 @@ class Terminal:
         self, header: Sequence[str], rows: Iterable[Sequence[Entry]], left: int = 1, gap: int = 2
     ) -> None:
         table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, gap))
-        for index, name in enumerate(header):
-            justify = index < left
-            table.add_column(_text(name), justify="left" if justify else "right", overflow="fold")
-        for row in rows:
-            table.add_row(*map(_text, row))
+        names, *cells = self._fitted([[*map(_text, line)] for line in (header, *rows)], gap)
+        for index, name in enumerate(names):
+            table.add_column(name, justify="left" if index < left else "right", overflow="fold")
+        for row in cells:
+            table.add_row(*row)
         for segments in self._console.render_lines(table, pad=False):
             line = Text.assemble(*((each.text, each.style or "") for each in segments))
             line.rstrip()
@@ -58,3 +74,16 @@ class Terminal:
 
     def verdict(self, word: str, reason: str) -> None:
         verdict_line(self, word, reason)
+
+    def _fitted(self, lines: list[list[Text]], gap: int) -> list[list[Text]]:
+        widths = _widths(lines, self._console.width - gap * (len(lines[0]) - 1))
+
+        def broken(cell: Text, width: int) -> Text:
+            if cell.cell_len <= width:
+                return cell
+            parts = cell.wrap(self._console, max(1, width))
+            for part in parts:
+                part.rstrip()
+            return Text("\n").join(parts)
+
+        return [[*map(broken, line, widths)] for line in lines]

@@ -138,6 +138,12 @@ def test_list(cli):
     assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 
 
+def test_a_crowded_table_breaks_its_headings_and_not_its_shapes(cli):
+    out = cli("show", KSR_RECORD.with_name("topk-stamps-h100.jsonl")).out
+    assert (out.count("\n1:262144:1024 "), out.count(" collected ")) == (4, 1)
+    assert max(map(len, out.splitlines())) <= 100
+
+
 def test_the_shipped_record_passes_and_its_tables_fit_100_columns(cli):
     result = cli("show", KSR_RECORD)
     *tables, _, verdict = result.out.splitlines()
