@@ -36,15 +36,19 @@ struct Sums {
     wgmma::wait<0>();
     pin();
 #else
+    // One load serves two products. Where fragments are many, those are two fragments': with two
+    // that depend on each other, the compiler loads far ahead, and spills.
+    constexpr int kNextStep = kFragments <= 2, kNextFragment = !kNextStep;
+    const u32 own = 16 * (kNextStep ? lane() : lane() % 16 + lane() / 16 * (kFragmentPitch / 16));
 #pragma unroll
-    for (int i = 0; i < 2 * kWords; i += 2) {
-      const uint4 a = steps[i], b = steps[i + 1];
+    for (int i = 0; i < 2 * kWords; i += 1 + kNextStep) {
+      const uint4 a = steps[i], b = steps[i + kNextStep];
 #pragma unroll
-      for (int f = 0; f < kFragments; ++f) {
+      for (int f = 0; f < kFragments; f += 1 + kNextFragment) {
         const uint4 narrow =
-            load_matrices(staged + 16 * lane() + offset + i / 2 * kWordBytes + f * kFragmentPitch);
+            load_matrices(staged + own + offset + 2 * i * kMatrixBytes + f * kFragmentPitch);
         mma_16x8x16(fragments[f], a.x, a.y, a.z, a.w, narrow.x, narrow.y);
-        mma_16x8x16(fragments[f], b.x, b.y, b.z, b.w, narrow.z, narrow.w);
+        mma_16x8x16(fragments[f + kNextFragment], b.x, b.y, b.z, b.w, narrow.z, narrow.w);
       }
     }
 #endif
