@@ -23,5 +23,6 @@ FAMILY = Family(
     ),
     hot=("a", "a_scales", "a_bf16"),
     constrained=("a_bf16",),
+    adapters=dict(activations=fixtures.from_activations, weights=fixtures.from_weights),
     on_device=True,
 )

@@ -3,11 +3,11 @@
 from typing import Literal
 
 import torch
+from torch import Tensor
 
 from mkbench.formats import products
-from mkbench.formats.blocked import ATOM_ROWS
 from mkbench.formats.nvfp4 import GROUP, quantise
-from mkbench.formats.products import EXACT_TERMS, LARGEST_SCALE, MINUS_SIX, SIX, Operand
+from mkbench.formats.products import EXACT_TERMS, LARGEST_SCALE, MAX_K, MINUS_SIX, SIX, Operand
 
 from .reference import Named
 
@@ -19,15 +19,15 @@ MAX_ELEMENTS = 1 << 30  # in A, B or y; the float64 reference needs 8 bytes for 
 def validate(m: int, n: int, k: int, dtype: Dtype = "bf16") -> None:
     if min(m, n, k) < 1 or k % K_MULTIPLE:
         raise ValueError(f"m, n and k must be positive, and k a multiple of {K_MULTIPLE}")
-    if max(max(m, n, ATOM_ROWS) * k, m * n) > MAX_ELEMENTS:
-        raise ValueError("a matrix is over the limit of 2^30 elements, or k over that of 2^23")
+    if k > MAX_K or max(m * k, n * k, m * n) > MAX_ELEMENTS:
+        raise ValueError(f"k may be at most {MAX_K:,}, and a matrix may have 2^30 elements")
 
 
 def random(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:
     """Normal weights, and activations with loud and quiet channels."""
     a = quantise(torch.randn(m, k) * (torch.randn(k) / 2).exp())
     b = quantise(torch.randn(n, k) * 0.02)
-    alpha = torch.tensor(a.alpha * b.alpha, dtype=torch.float32).item()
+    alpha = a.alpha * b.alpha
     return _named(Operand.of(a.codes, a.scales), Operand.of(b.codes, b.scales), alpha, dtype)
 
 
@@ -51,6 +51,19 @@ def large_sums(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:
     return _named(operand(m, EXACT_TERMS / k), operand(n, 1), 2.0**-16, dtype)
 
 
+def from_activations(values: Tensor) -> Named:
+    """alpha is left to the weights."""
+    return _activations(Operand.nearest(values))
+
+
+def from_weights(values: Tensor) -> Named:
+    codes, scales, alpha = quantise(values)
+    return dict(b=codes, b_scales=Operand.of(codes, scales).scales, alpha=alpha)
+
+
+def _activations(a: Operand) -> Named:
+    return dict(a=a.codes, a_scales=a.scales, a_bf16=a.values(torch.bfloat16))
+
+
 def _named(a: Operand, b: Operand, alpha: float, dtype: Dtype) -> Named:
-    operands = dict(a=a.codes, a_scales=a.scales, b=b.codes, b_scales=b.scales)
-    return operands | dict(alpha=alpha, dtype=dtype, a_bf16=a.values(torch.bfloat16))
+    return _activations(a) | dict(b=b.codes, b_scales=b.scales, alpha=alpha, dtype=dtype)

@@ -1,4 +1,4 @@
-"""The same layer from other libraries. Each takes A in bf16, which holds it exactly."""
+"""The same layer from other libraries. The peers take A in bf16, which holds it exactly."""
 
 import torch
 from torch import Tensor
@@ -14,22 +14,29 @@ HUMMING_K_MULTIPLE = 128
 
 
 def stock_torch(
-    gpu: Gpu, a_bf16: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
+    gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
 ) -> list[Step]:
-    """fp32 torch, on weights dequantised beforehand. It also runs on the CPU."""
+    """fp32 torch, on operands dequantised beforehand. It also runs on the CPU."""
 
-    def multiply(a: Tensor, weights: Tensor, y: Tensor) -> None:
-        y.copy_((a.float() @ weights.T + 0.0) * alpha)
+    def multiply(left: Tensor, right: Tensor, y: Tensor) -> None:
+        y.copy_((left @ right.T + 0.0) * alpha)
 
-    weights = Operand(b, b_scales).values(torch.float32)
-    return [Call(multiply, args=(a_bf16, weights, y_of(a_bf16, b, dtype)))]
+    operands = (each.values(torch.float32) for each in (Operand(a, a_scales), Operand(b, b_scales)))
+    return [Call(multiply, args=(*operands, y_of(a, b, dtype)))]
 
 
 def cublas(
-    gpu: Gpu, a_bf16: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
+    gpu: Gpu,
+    a: Tensor,
+    a_scales: Tensor,
+    a_bf16: Tensor,
+    b: Tensor,
+    b_scales: Tensor,
+    alpha: float,
+    dtype: str,
 ) -> list[Step]:
     """cuBLAS bf16: what the layer costs with no quantisation at all."""
-    _require_bf16(dtype)
+    _require_bf16(Operand(a, a_scales), a_bf16, dtype)
 
     def multiply(a: Tensor, weights: Tensor, y: Tensor) -> None:
         torch.mm(a, weights.T, out=y)
@@ -44,6 +51,8 @@ def cublas_product(a_bf16: Tensor, b: Tensor, b_scales: Tensor, alpha: float) ->
 
 def humming(
     gpu: Gpu,
+    a: Tensor,
+    a_scales: Tensor,
     a_bf16: Tensor,
     b: Tensor,
     b_scales: Tensor,
@@ -53,7 +62,7 @@ def humming(
     pdl: bool = True,
     split_k: bool = True,
 ) -> list[Step]:
-    _require_bf16(dtype)
+    _require_bf16(Operand(a, a_scales), a_bf16, dtype)
     if a_bf16.shape[1] % HUMMING_K_MULTIPLE:
         raise Unsupported(f"k must be a multiple of {HUMMING_K_MULTIPLE}")
     scales = _plain_scales(b, b_scales)
@@ -74,6 +83,8 @@ def _bf16_weights(b: Tensor, b_scales: Tensor, alpha: float) -> Tensor:
     return (Operand(b, b_scales).values(torch.float32) * alpha).bfloat16()
 
 
-def _require_bf16(dtype: str) -> None:
+def _require_bf16(a: Operand, a_bf16: Tensor, dtype: str) -> None:
     if dtype != "bf16":
         raise Unsupported("it gives only bf16")
+    if not torch.equal(a.values(torch.bfloat16), a_bf16):
+        raise Unsupported("a_bf16 is not A; under `inputs:`, name `activations` to set both")

@@ -20,7 +20,8 @@ def y_of(a: Tensor, b: Tensor, dtype: str) -> Out:
 def product(
     a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
 ) -> Named:
-    y, bound = bounded_product(Operand(a, a_scales), Operand(b, b_scales), alpha, DTYPES[dtype])
+    in_fp32 = torch.tensor(alpha, dtype=torch.float32).item()
+    y, bound = bounded_product(Operand(a, a_scales), Operand(b, b_scales), in_fp32, DTYPES[dtype])
     return dict(y=y, bound=bound)
 
 

@@ -33,7 +33,7 @@ def published(m: int, knobs: Knobs) -> Knobs:
     """The thresholds that were published for SM120. What they leave open stays with the model."""
     picks: dict[str, Any] = dict(swap_ab=m <= 64, tile_k=256 if m <= 32 else 128)
     if m > 64:
-        picks |= dict(tile_m=64 if m <= 256 else 128, tile_n=128)
+        picks["tile_m"] = 64 if m <= 256 else 128  # the middle tile, and the default one
     return replace(knobs, **{k: v for k, v in picks.items() if getattr(knobs, k) == "auto"})
 
 
@@ -48,10 +48,11 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
         )
     if not (cuts := [cut for cut in cuts if cut.ksr <= cut.k_tiles]):
         raise Unsupported(f"a slice needs a k tile, and k = {problem.k} has fewer than ksr")
-    plans = filter(None, (fitted(gpu, cut) for cut in cuts))
+    placed = (cut for cut in cuts if cut.ksr == 1 or gpu.clusters_at_once(cut.ksr))
+    plans = filter(None, (fitted(gpu, cut) for cut in placed))
     if best := min(plans, key=lambda plan: clocks(gpu, plan), default=None):
         return best
-    raise Unsupported("the tile does not fit in an SM's registers and shared memory")
+    raise Unsupported("the tile does not fit in an SM, or its slices in a cluster")
 
 
 def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:

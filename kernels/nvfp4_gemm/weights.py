@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mkbench import once_per_input
+from mkbench import Unsupported, once_per_input
 from mkbench.formats.nvfp4 import GROUP
 from mkbench.formats.products import Operand
 from mkbench.formats.records import pack_records
@@ -16,6 +16,8 @@ def records(b: Tensor, b_scales: Tensor) -> Tensor:
     """uint8 [k-blocks, strips, 1152], so that the blocks of a launch read neighbours."""
     n, more = len(b), -2 * b.shape[1] % max(TILE_KS)
     plain = Operand(b, b_scales).plain_scales
+    if plain.float().isnan().any():
+        raise Unsupported("a scale of B is NaN, which a record cannot hold")
     scales = torch.nn.functional.pad(plain.view(torch.uint8), (0, more // GROUP))
     codes = _in_pairs_four_apart(torch.nn.functional.pad(b, (0, more // 2)))
     # Of a k-block, a lane takes two groups that are neighbours in A, and four apart in a record.

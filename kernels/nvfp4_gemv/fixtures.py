@@ -1,11 +1,12 @@
 """Inputs for the GEMV: random ones to time, and three kinds that have only one right answer."""
 
 import torch
+from torch import Tensor
 
 from mkbench.formats import products
 from mkbench.formats.blocked import ATOM_GROUPS, ATOM_ROWS
-from mkbench.formats.nvfp4 import GROUP, quantise
-from mkbench.formats.products import LARGEST_SCALE, MINUS_SIX, SIX, Operand
+from mkbench.formats.nvfp4 import GROUP
+from mkbench.formats.products import LARGEST_SCALE, MAX_K, MINUS_SIX, SIX, Operand
 
 from .reference import Named
 
@@ -18,15 +19,17 @@ _FOUR, _SIXTEEN = 0x48, 0x58  # as e4m3
 def validate(m: int, k: int, l: int = 1) -> None:
     if min(m, k, l) < 1 or k % K_MULTIPLE:
         raise ValueError(f"m, k and l must be positive, and k a multiple of {K_MULTIPLE}")
-    if l > MAX_BATCH:
-        raise ValueError(f"l may be at most {MAX_BATCH:,}")
+    if l > MAX_BATCH or k > MAX_K:
+        raise ValueError(f"l may be at most {MAX_BATCH:,}, and k at most {MAX_K:,}")
     if l * (m + -m % ATOM_ROWS) * k > MAX_ELEMENTS:
         raise ValueError(f"A, with m rounded up to {ATOM_ROWS}, is over the limit of 2^30 elements")
 
 
 def random(m: int, k: int, l: int = 1) -> Named:
     """Normal values. With no scale for the tensor, about half of A's scales are subnormal."""
-    return _named(_normal(l, m, k, 0.05), _normal(l, 1, k, 1.0))
+    return _named(
+        Operand.nearest(torch.randn(l, m, k).mul_(0.05)), Operand.nearest(torch.randn(l, 1, k))
+    )
 
 
 def exact_sums(m: int, k: int, l: int = 1) -> Named:
@@ -51,9 +54,16 @@ def large_partial_sums(m: int, k: int, l: int = 1) -> Named:
     return _named(operand(m, SIX, _SIXTEEN), operand(1, MINUS_SIX, _FOUR))
 
 
-def _normal(l: int, rows: int, k: int, deviation: float) -> Operand:
-    codes, scales, _ = quantise(torch.randn(l * rows, k).mul_(deviation), alpha=1.0)
-    return Operand.of(codes.view(l, rows, -1), scales.view(l, rows, -1))
+def from_matrix(values: Tensor) -> Named:
+    """[l, m, k] or [m, k]."""
+    a = Operand.nearest(values[None] if values.dim() == 2 else values)
+    return dict(a=a.codes, a_scales=a.scales)
+
+
+def from_vector(values: Tensor) -> Named:
+    """[l, k] or [k]."""
+    b = Operand.nearest(torch.atleast_2d(values).unsqueeze(-2))
+    return dict(b=b.codes, b_scales=b.scales)
 
 
 def _named(a: Operand, b: Operand) -> Named:

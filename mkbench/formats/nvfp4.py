@@ -38,6 +38,8 @@ def quantise(weights: Tensor, alpha: float | None = None) -> Nvfp4:
     """
     if weights.dim() != 2 or weights.shape[1] % GROUP:
         raise ValueError(f"NVFP4 needs a matrix whose rows are a multiple of {GROUP} long")
+    if alpha is not None and not 0 < alpha < torch.inf:
+        raise ValueError(f"alpha must be positive and finite, not {alpha}")
     groups = weights.float().unflatten(1, (-1, GROUP))
     amax = groups.abs().amax(2, keepdim=True)
     if not amax.isfinite().all():

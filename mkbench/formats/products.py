@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from mkbench.formats.blocked import NAN_BITS, from_blocked, to_blocked
-from mkbench.formats.nvfp4 import GROUP, dequantise, pack_codes
+from mkbench.formats.nvfp4 import E2M1, E4M3_MAX, GROUP, dequantise, pack_codes, quantise
 
 SIX, MINUS_SIX, LARGEST_SCALE = 7, 15, 0x7E  # as bits
 EXACT_TERMS = 2048
+MAX_K = 1 << 17  # the bound grows faster with k than a random sum does, and soon says nothing
 _LEVELS = 14  # of e4m3's steps, from 2^-9 to 2^4
 
 
@@ -30,6 +31,16 @@ class Operand(NamedTuple):
         """From whole numbers: a code for each element, and a scale's bits. NaN becomes 448."""
         finite = scales - (scales & NAN_BITS == NAN_BITS).long()
         return cls.of(pack_codes(codes), finite.to(torch.uint8).view(torch.float8_e4m3fn))
+
+    @classmethod
+    def nearest(cls, values: Tensor) -> "Operand":
+        """From floats [..., rows, k], with no scale for the tensor."""
+        if values.dim() < 2 or not values.is_floating_point() or not values.numel():
+            raise ValueError("the data must be a matrix of floats")
+        if values.abs().max() > (most := E2M1[-1] * E4M3_MAX):
+            raise ValueError(f"with no scale for the tensor, NVFP4 holds values up to {most:g}")
+        codes, scales, _ = quantise(values.flatten(0, -2), alpha=1.0)
+        return cls.of(*(each.view(*values.shape[:-1], -1) for each in (codes, scales)))
 
     @property
     def plain_scales(self) -> Tensor:

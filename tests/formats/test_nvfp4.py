@@ -71,5 +71,7 @@ def test_quantising_stays_within_a_step_and_is_a_fixed_point(seed, power):
 def test_zeros_give_zeros_and_nan_is_refused():
     codes, scales, _ = quantise(torch.zeros(2, 32))
     assert not dequantise(codes, scales, torch.float32).any()
+    with pytest.raises(ValueError, match="alpha must be positive"):
+        quantise(torch.ones(1, 16), alpha=0.0)
     with pytest.raises(ValueError, match="NaN"):
         quantise(torch.full((1, 16), float("nan")))

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernels.nvfp4_gemm import fixtures, lanes, reference
+from kernels.nvfp4_gemm import fixtures, lanes, peers, reference
 from kernels.nvfp4_gemm.plan import Problem
 from kernels.nvfp4_gemm.rule import Knobs, published, quickest
 from mkbench import Unsupported
@@ -33,7 +34,7 @@ KNOBS = st.builds(Knobs, FLAG, SIZES, SIZES, auto_or(128, 256), auto_or(1, 2, 5,
 @settings(max_examples=25)
 @given(GPUS, PROBLEMS)
 def test_every_shape_has_a_plan(gpu, problem):
-    assert quickest(H100, problem, published(problem.m, Knobs()))
+    assert quickest(gpu, problem, published(problem.m, Knobs()))
     plan = quickest(gpu, problem, Knobs())
     assert plan.shared_bytes <= gpu.shared_per_block and plan.cut.threads <= 1024
     assert gpu == H100 or not plan.cut.wgmma
@@ -55,9 +56,9 @@ def test_a_knob_is_kept_or_refused_and_no_slice_is_empty(gpu, problem, knobs):
         (32, Knobs(True, tile_k=256)),
         (33, Knobs(True, tile_k=128)),
         (64, Knobs(True, tile_k=128)),
-        (65, Knobs(False, 64, 128, 128)),
-        (256, Knobs(False, 64, 128, 128)),
-        (257, Knobs(False, 128, 128, 128)),
+        (65, Knobs(False, 64, tile_k=128)),
+        (256, Knobs(False, 64, tile_k=128)),
+        (257, Knobs(False, 128, tile_k=128)),
     ],
 )
 def test_the_published_thresholds(m, knobs):
@@ -75,6 +76,7 @@ def test_the_published_thresholds(m, knobs):
         (H100, Knobs(tile_k=256, ksr=3), "k = 512 has fewer than ksr"),
         (NOMINAL["sm_120a"], Knobs(wgmma=True), "only sm_90a has wgmma"),
         (NOMINAL["sm_120a"], Knobs(tile_m=128, tile_n=256, tile_k=256), "does not fit"),
+        (replace(H100, cluster_counts=(8, 0)), Knobs(ksr=3), "its slices in a cluster"),
         (replace(H100, arch="sm_89"), Knobs(), "sm_90 or later"),
     ],
 )
@@ -114,14 +116,34 @@ def test_it_compiles_without_a_spill(arch, m, knobs):
     assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)
 
 
-def test_a_sweep_may_set_a_flag_or_leave_it_to_the_rule(cli, tmp_path):
-    lanes = [{"dispatch": dict(swap_ab=["auto", "on", "off"], tile_m=[8])}, {"torch": {}}]
-    sweep = write_sweep(tmp_path, "nvfp4_gemm", shapes=["3:20:96:fp16"], lanes=lanes)
-    cells = cli("exact", sweep, "--lane", "all", "--device", "cpu", "--json").json["cells"]
-    found = {(c["lane"], c["knobs"].get("swap_ab")): c["status"] for c in cells}
-    assert [found["dispatch", each] for each in ("auto", True, False)] == [
-        "not_run",
-        "not_run",
-        "unsupported",
-    ]
-    assert found["torch", None] == "ok"
+def test_a_peer_refuses_activations_that_are_not_the_operand():
+    inputs = fixtures.random(2, 16, 128)
+    assert peers.cublas(H100, **inputs)
+    with pytest.raises(Unsupported, match="name `activations`"):
+        peers.cublas(H100, **inputs | dict(a_bf16=-inputs["a_bf16"]))
+
+
+def test_a_sweep_may_set_a_flag_or_leave_it_and_bring_float_operands(cli, tmp_path):
+    values = np.random.default_rng(0).normal(size=(200, 128))
+    np.save(tmp_path / "values.npy", values)
+    data = {name: dict(file="values.npy", crop=True) for name in ("activations", "weights")}
+    lanes = [{"dispatch": dict(swap_ab=["auto", "on", "off"], tile_m=8)}, {"cublas": {}}]
+    sweep = write_sweep(tmp_path, "nvfp4_gemm", shapes=["3:20:96"], lanes=lanes, inputs=data)
+    chosen = ("--lane=dispatch", "--lane=cublas")
+    cells = cli("exact", sweep, *chosen, "--device", "cpu", "--json").json["cells"]
+    assert {(c["lane"], c["knobs"].get("swap_ab")): c["status"] for c in cells} == {
+        ("dispatch", "auto"): "not_run",
+        ("dispatch", True): "not_run",
+        ("dispatch", False): "unsupported",
+        ("cublas", None): "not_run",
+        ("torch", None): "ok",
+    }
+
+
+def test_float_operands_keep_their_product():
+    torch.manual_seed(0)
+    a, b = torch.randn(8, 256), torch.randn(16, 256) / 50
+    inputs = fixtures.from_activations(a) | fixtures.from_weights(b)
+    del inputs["a_bf16"]
+    y = reference.product(**inputs, dtype="bf16")["y"]
+    assert (y - a @ b.T).norm() < 0.2 * y.norm()

@@ -56,10 +56,22 @@ def test_what_cannot_be_launched_says_why(gpu, knobs, reason):
         launch(lanes.lut, gpu, 128, 64, 1, **knobs)
 
 
-@pytest.mark.parametrize("shape", [(0, 64, 1), (1, 96, 1), (1, 64, 65536), (1, 1 << 24, 1)])
+@pytest.mark.parametrize(
+    "shape", [(0, 64, 1), (1, 96, 1), (1, 64, 65536), (1, 1 << 18, 1), (1 << 25, 64, 1)]
+)
 def test_a_shape_beyond_the_limits_is_refused(shape):
     with pytest.raises(ValueError):
         fixtures.validate(*shape)
+
+
+def test_float_operands_keep_their_product_or_are_refused():
+    torch.manual_seed(0)
+    a, b = torch.randn(100, 256), torch.randn(256)
+    c = reference.product(**fixtures.from_matrix(a), **fixtures.from_vector(b))["c"]
+    assert c.shape == (1, 100) and (c - a @ b).norm() < 0.2 * c.norm()
+    for values, reason in ((a * 1e4, "up to 2688"), (a.int(), "floats"), (a * torch.nan, "NaN")):
+        with pytest.raises(ValueError, match=reason):
+            fixtures.from_matrix(values)
 
 
 @pytest.mark.parametrize(
