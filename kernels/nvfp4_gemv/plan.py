@@ -24,7 +24,7 @@ class Handover:
 
 
 SHORT = Handover(3, True, 4, 8)
-LONG = Handover(6, False, 1000, 8)
+LONG = Handover(4, True, 1000, 8)
 MOST_SHORT_ITEMS = 16
 
 
