@@ -10,6 +10,8 @@ lanes:
 served: dispatch
 baseline: cublas # the one peer that is always there
 regimes: [chain, single]
+known_slower:
+  - {shape: {m: 256}, up_to: 1.15, why: arithmetic sets the time and cuBLAS has nothing to expand}
 
 # Checked by `mkbench exact` as well, and never timed.
 exact:

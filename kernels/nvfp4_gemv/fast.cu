@@ -103,11 +103,11 @@ __device__ __forceinline__ float over_lanes(float (&sums)[kRows]) {
   return sums[0];
 }
 
-// Paced, it takes one item at a time, so that the launch that is still running keeps most of DRAM.
+// One item at a time, so that the launch that is still running keeps most of DRAM.
 __device__ __forceinline__ void fill_ring(const Operands& in, Shared& shared, u32 team) {
 #pragma unroll 1
   for (u32 item = 0; item < kRing; ++item) {
-    if (PACED) wait_for_copies<0>();
+    wait_for_copies<0>();
     fetch(in, shared.ring[item], team, item);
   }
 }

@@ -39,7 +39,6 @@ def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> 
             RAGGED=int(m % ATOM_ROWS > 0),
             SHARED_BYTES=plan.shared_bytes,
             TRIGGER_ITEM=plan.trigger_item,
-            PACED=int(plan.paced),
         ),
     )
     return [launch]

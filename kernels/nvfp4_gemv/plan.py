@@ -1,7 +1,7 @@
 """How lane fast shares out the rows and k. fast.cu explains the words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mkbench import Gpu
 from mkbench.formats.blocked import ATOM_ROWS
@@ -10,22 +10,21 @@ THREADS = 256
 TEAM_SIZES = (256, 128, 64, 32, 16, 8)
 TURN_ROWS = 8
 SLOT_BYTES = (TURN_ROWS + 1) * THREADS * 16
-LEAST_SUMS_BYTES = 5120
 
 
 @dataclass(frozen=True)
-class Handover:
-    """How a launch makes way for the next."""
+class Room:
+    """A block's shared memory."""
 
     ring: int
-    paced: bool
-    items_left: int  # at the trigger
-    least_team: int
+    sums_bytes: int
 
 
-SHORT = Handover(3, True, 4, 8)
-LONG = Handover(4, True, 1000, 8)
-MOST_SHORT_ITEMS = 16
+# Of an H100's SM. A short launch takes half, and triggers a few items before its end, so that the
+# next one fills its ring meanwhile. In a long launch some blocks end before the last has triggered.
+# Their SMs would then get two of the next one's, which is far slower, so it leaves no room for two.
+HALF, OVER_HALF = Room(3, 5120), Room(4, 10240)
+MOST_SHORT_ITEMS, ITEMS_AFTER_TRIGGER = 16, 4
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,11 @@ class Plan:
     turns: int
     blocks: int  # for each batch
     ring: int
-    paced: bool
-    trigger_item: int
+    trigger_item: int = 0
+
+    @property
+    def items(self) -> int:
+        return self.rounds * self.turns
 
     @property
     def shared_bytes(self) -> int:
@@ -44,31 +46,29 @@ class Plan:
 
 
 def plan_for(gpu: Gpu, m: int, pieces: int, batch: int) -> Plan:
-    short = _plan(gpu, m, pieces, batch, SHORT)
-    if short.rounds * short.turns <= MOST_SHORT_ITEMS:
-        return short
-    return _plan(gpu, m, pieces, batch, LONG)
+    short = _within(HALF, gpu, m, pieces, batch)
+    if short.items > MOST_SHORT_ITEMS:
+        return _within(OVER_HALF, gpu, m, pieces, batch)
+    return replace(short, trigger_item=max(0, short.items - 1 - ITEMS_AFTER_TRIGGER))
 
 
-def _plan(gpu: Gpu, m: int, pieces: int, batch: int, handover: Handover) -> Plan:
+def _within(room: Room, gpu: Gpu, m: int, pieces: int, batch: int) -> Plan:
     """The fewest items for each SM. Among equals, the widest team reads the longest runs."""
     whole_bands, last_rows = divmod(m, ATOM_ROWS)
     all_turns = whole_bands * ATOM_ROWS // TURN_ROWS + math.ceil(min(last_rows, 32) / 2)
-    ring = min(handover.ring, (gpu.shared_per_block - LEAST_SUMS_BYTES) // SLOT_BYTES)
-    sums_bytes = LEAST_SUMS_BYTES if ring <= 3 else 2 * LEAST_SUMS_BYTES
+    ring = min(room.ring, (gpu.shared_per_block - room.sums_bytes) // SLOT_BYTES)
 
     def with_team(team: int) -> Plan:
-        block_turns, rounds = math.ceil(all_turns / (THREADS // team)), math.ceil(pieces / team)
+        block_turns = math.ceil(all_turns / (THREADS // team))
         one_wave = min(block_turns, max(1, gpu.sms // batch))
-        turns = min(math.ceil(block_turns / one_wave), sums_bytes // _turn_bytes(team))
+        turns = min(math.ceil(block_turns / one_wave), room.sums_bytes // _turn_bytes(team))
         blocks = max(one_wave, math.ceil(block_turns / turns))
-        trigger_item = max(0, rounds * turns - 1 - handover.items_left)
-        return Plan(team, rounds, turns, blocks, ring, handover.paced, trigger_item)
+        return Plan(team, math.ceil(pieces / team), turns, blocks, ring)
 
-    def items(plan: Plan) -> int:
-        return math.ceil(plan.blocks * batch / gpu.sms) * plan.rounds * plan.turns
+    def items_on_an_sm(plan: Plan) -> int:
+        return math.ceil(plan.blocks * batch / gpu.sms) * plan.items
 
-    return min((with_team(team) for team in TEAM_SIZES if team >= handover.least_team), key=items)
+    return min(map(with_team, TEAM_SIZES), key=items_on_an_sm)
 
 
 def _turn_bytes(team: int) -> int:

@@ -35,7 +35,10 @@ def test_a_plan_fits_and_covers_every_row_and_piece(gpu, m, atoms, batch):
     assert plan.rounds * plan.team >= 2 * atoms
     first_left_out = plan.blocks * plan.turns * THREADS // plan.team
     assert first_left_out // 16 * 128 + first_left_out % 16 * 2 >= m
-    assert 0 <= plan.trigger_item < plan.rounds * plan.turns
+    assert 0 <= plan.trigger_item < plan.items
+    if gpu == H100:
+        two_fit = 2 * (plan.shared_bytes + gpu.shared_reserved) <= gpu.shared_per_sm
+        assert two_fit == (plan.ring == 3)
 
 
 @pytest.mark.parametrize(("batch", "rows"), [(1, 4), (3, 4), (4, 2), (8, 2)])
