@@ -6,6 +6,7 @@ from torch import Tensor
 from mkbench import Call, Gpu, Step, Unsupported, once_per_input
 from mkbench.formats.products import Operand
 from mkbench.peers import humming as library
+from mkbench.peers.common import float_weights
 from mkbench.peers.rounding import CUBLAS_ROUNDINGS, rounded_product
 
 from .reference import Named, y_of
@@ -80,7 +81,7 @@ def _plain_scales(b: Tensor, b_scales: Tensor) -> Tensor:
 
 @once_per_input
 def _bf16_weights(b: Tensor, b_scales: Tensor, alpha: float) -> Tensor:
-    return (Operand(b, b_scales).values(torch.float32) * alpha).bfloat16()
+    return float_weights(b, _plain_scales(b, b_scales), alpha).bfloat16()
 
 
 def _require_bf16(a: Operand, a_bf16: Tensor, dtype: str) -> None:

@@ -15,7 +15,7 @@ Auto = Literal["auto"]
 T = TypeVar("T")
 
 KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
-MOST_FOR_MMA_SYNC = 16  # narrow rows, up to which it is quicker than wgmma
+MOST_FOR_MMA_SYNC = 16  # narrow rows, beyond which wgmma is clearly the quicker
 WGMMA_ARCH = "sm_90a"
 
 

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Out, Scratch, Step, Unsupported, once_per_input
-from mkbench.formats.nvfp4 import GROUP, dequantise, with_positive_scales
+from mkbench import Call, Gpu, Scratch, Step, Unsupported, once_per_input
+from mkbench.formats.nvfp4 import GROUP, with_positive_scales
+from mkbench.peers.common import float_weights, y_of
 from mkbench.peers.rounding import rounded_product
 
 PADDED_N, ALIGNMENT = 128, 8  # n is padded to the one, and must be a multiple of the other
@@ -50,13 +51,12 @@ def humming(
         built.result()
         humming_forward(layer, x, **weights, outputs=y, locks=locks, tuning_config=tuning)
 
-    y = Out("y", (len(x), len(codes)), torch.bfloat16)
-    args = (x, weights, Scratch("locks", (LOCKS,), torch.int32), y)
+    args = (x, weights, Scratch("locks", (LOCKS,), torch.int32), y_of(x, codes))
     return [Call(multiply, args, needs_gpu=True)]
 
 
 def product(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> dict[str, Tensor]:
-    return rounded_product(x, dequantise(codes, scales, torch.float32) * alpha, ROUNDINGS)
+    return rounded_product(x, float_weights(codes, scales, alpha), ROUNDINGS)
 
 
 @once_per_input

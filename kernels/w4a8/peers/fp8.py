@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from mkbench import Call, Gpu, Launch, Scratch, Step, Unsupported, once_per_input
+from mkbench.peers.common import float_weights, y_of
 from mkbench.peers.rounding import rounded_product
 
 from ..reference import power_of_two_scale
-from .common import float_weights, y_of
 
 ALIGNMENT = 16  # of n, for cuBLAS
 CLUSTER, THREADS = 8, 512  # as in to_fp8.cu

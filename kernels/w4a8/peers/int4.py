@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from mkbench import Call, Gpu, Step, Unsupported, once_per_input
+from mkbench.peers.common import float_weights, y_of
 from mkbench.peers.rounding import rounded_product
-
-from .common import float_weights, y_of
 
 GROUP = 128
 COLUMN_TILE = 8

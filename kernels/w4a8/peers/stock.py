@@ -5,10 +5,10 @@ from torch import Tensor
 
 from mkbench import Call, Gpu, Step, once_per_input
 from mkbench.formats.nvfp4 import dequantise
+from mkbench.peers.common import float_weights, y_of
 from mkbench.peers.rounding import CUBLAS_ROUNDINGS, rounded_product
 
 from ..reference import quantise_activations
-from .common import float_weights, y_of
 
 
 def stock_torch(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> list[Step]:
