@@ -55,6 +55,7 @@ class Family:
     near_zero: Sequence[
         str
     ] = ()  # outputs that are meant to be, so that their check may pass zeros
+    activations: Sequence[str] = ()  # float inputs that `exact --magnitudes` scales
     # What else a sweep's `inputs:` may name: each turns a stored tensor into some of the inputs.
     adapters: Mapping[str, Callable[[Tensor], Named]] = field(default_factory=dict)
 
