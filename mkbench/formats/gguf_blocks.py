@@ -1,0 +1,165 @@
+"""Six of GGUF's block formats, taken apart in torch, so that it can be done on a GPU.
+
+A stored tensor is uint8 [..., blocks, bytes], with the blocks along k. In every format a weight is
+`d * scale * level - dmin * min`: d and dmin belong to its block, and scale and min to its group.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, NamedTuple
+
+import gguf
+import torch
+from torch import Tensor
+
+Name = Literal["Q8_0", "Q5_0", "Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]
+
+
+class Parts(NamedTuple):
+    """Each is [..., blocks, so many]. Codes, scales and mins are the unsigned bits as stored."""
+
+    d: Tensor  # f16
+    codes: Tensor  # for IQ2_S, a row of the grid for each 8 weights
+    scales: Tensor | None = None
+    dmin: Tensor | None = None  # f16
+    mins: Tensor | None = None
+    signs: Tensor | None = None  # 1 for a negative weight
+
+
+@dataclass(frozen=True)
+class Format:
+    name: Name
+    parts: Callable[[Tensor], Parts]
+    level: Callable[[Tensor], Tensor]  # of codes
+    scale: Callable[[Tensor], Tensor] = Tensor.float  # of stored scales
+    d_at: int = 0  # the byte at which d starts
+
+    @property
+    def type(self) -> gguf.GGMLQuantizationType:
+        return gguf.GGMLQuantizationType[self.name]
+
+    @property
+    def block(self) -> int:
+        """Weights in a block."""
+        return gguf.GGML_QUANT_SIZES[self.type][0]
+
+    @property
+    def block_bytes(self) -> int:
+        return gguf.GGML_QUANT_SIZES[self.type][1]
+
+
+def format_of(blocks: Tensor) -> Format:
+    """No two of the formats have blocks of one size."""
+    for each in FORMATS.values():
+        if blocks.dtype == torch.uint8 and blocks.shape[-1:] == (each.block_bytes,):
+            return each
+    raise ValueError(f"these are no blocks of {', '.join(FORMATS)}")
+
+
+def dequantise(blocks: Tensor) -> Tensor:
+    """fp32 [..., k], with the same bits as the gguf package gives."""
+    format = format_of(blocks)
+    parts = format.parts(blocks)
+    scales = parts.d.float() * (1 if parts.scales is None else format.scale(parts.scales))
+    levels = format.level(parts.codes)
+    if parts.signs is not None:
+        levels = levels.where(parts.signs == 0, -levels)
+    weights = levels.unflatten(-1, (scales.shape[-1], -1)) * scales[..., None]
+    if (offsets := offsets_of(parts)) is not None:
+        weights -= offsets[..., None]
+    return torch.flatten(weights, -3)
+
+
+def offsets_of(parts: Parts) -> Tensor | None:
+    """dmin * min, for each group."""
+    return None if parts.dmin is None or parts.mins is None else parts.dmin.float() * parts.mins
+
+
+def dequantise_by_package(blocks: Tensor) -> Tensor:
+    """The same from the gguf package itself, which works on one core."""
+    stored = blocks.flatten(-2).cpu().numpy()
+    return torch.from_numpy(gguf.dequantize(stored, format_of(blocks).type)).to(blocks.device)
+
+
+@cache
+def iq2_s_grid() -> Tensor:
+    """[1024, 8] magnitudes, each 8, 25 or 43. Do not change it."""
+    table = gguf.quants.IQ2_S
+    table.init_grid()  # type: ignore[no-untyped-call]
+    return torch.tensor(table.grid, device="cpu").view(table.grid_shape)
+
+
+def _fields(stored: Tensor, bits: int, run: int = 1) -> Tensor:
+    """Splits bytes into fields. Each run of bytes gives all its lowest fields, then the next."""
+    shifts = torch.arange(0, 8, bits, dtype=torch.uint8, device=stored.device)
+    runs = stored.unflatten(-1, (-1, 1, run))
+    return torch.flatten(runs >> shifts[:, None] & (1 << bits) - 1, -3)
+
+
+def _f16(stored: Tensor) -> Tensor:
+    return stored.clone(memory_format=torch.contiguous_format).view(torch.float16)
+
+
+def _q8_0(blocks: Tensor) -> Parts:
+    d, codes = blocks.split([2, 32], -1)
+    return Parts(_f16(d), codes)
+
+
+def _q5_0(blocks: Tensor) -> Parts:
+    d, high, low = blocks.split([2, 4, 16], -1)
+    return Parts(_f16(d), _fields(low, 4, 16) | _fields(high, 1) << 4)
+
+
+def _q5_k(blocks: Tensor) -> Parts:
+    d, dmin, scales, mins, nibbles, high, low = blocks.split([2, 2, 4, 4, 4, 32, 128], -1)
+
+    def six_bits(first: Tensor, nibble: Tensor) -> Tensor:
+        """The last four have their top bits above the first four."""
+        return torch.cat([first & 63, nibble | first >> 6 << 4], -1)
+
+    codes = _fields(low, 4, 32) | _fields(high, 1, 32) << 4
+    return Parts(
+        _f16(d), codes, six_bits(scales, nibbles & 15), _f16(dmin), six_bits(mins, nibbles >> 4)
+    )
+
+
+def _q6_k(blocks: Tensor) -> Parts:
+    low, high, scales, d = blocks.split([128, 64, 16, 2], -1)
+    return Parts(_f16(d), _fields(low, 4, 64) | _fields(high, 2, 32) << 4, scales)
+
+
+def _iq4_xs(blocks: Tensor) -> Parts:
+    d, high, low, codes = blocks.split([2, 2, 4, 128], -1)
+    return Parts(_f16(d), _fields(codes, 4, 16), _fields(low, 4) | _fields(high, 2) << 4)
+
+
+def _iq2_s(blocks: Tensor) -> Parts:
+    d, low, signs, high, scales = blocks.split([2, 32, 32, 8, 8], -1)
+    rows = low.short() | _fields(high, 2).short() << 8
+    return Parts(_f16(d), rows, _fields(scales, 4), signs=_fields(signs, 1))
+
+
+def _signed(stored: Tensor) -> Tensor:
+    return stored.view(torch.int8).float()
+
+
+def _iq4_level(codes: Tensor) -> Tensor:
+    return torch.tensor(gguf.quants.IQ4_NL.kvalues, device=codes.device).float()[codes.int()]
+
+
+def _iq2_level(rows: Tensor) -> Tensor:
+    return iq2_s_grid().to(rows.device)[rows.int()].flatten(-2)
+
+
+FORMATS: dict[str, Format] = {
+    each.name: each
+    for each in (
+        Format("Q8_0", _q8_0, _signed),
+        Format("Q5_0", _q5_0, lambda codes: codes - 16.0),
+        Format("Q5_K", _q5_k, Tensor.float),
+        Format("Q6_K", _q6_k, lambda codes: codes - 32.0, _signed, d_at=208),
+        Format("IQ4_XS", _iq4_xs, _iq4_level, lambda scales: scales - 32.0),
+        Format("IQ2_S", _iq2_s, _iq2_level, lambda scales: (scales + 0.5) / 4),
+    )
+}
