@@ -23,14 +23,14 @@ class Loaded:
 
 
 def load_family(folder: Path) -> Loaded:
-    """Files beside family.py can be imported from it, as `.name` or as `name`."""
-    package = types.ModuleType(f"mkbench_family_{len(sys.modules)}")
-    package.__path__ = [str(folder)]
-    sys.modules[package.__name__] = package
+    """Files beside family.py can be imported from it, as `.name` or as `name`, and a folder beside
+    its own as `..name`."""
+    parent = _package(f"mkbench_family_{len(sys.modules)}", folder.parent)
+    package = _package(f"{parent}.mkbench_folder", folder)  # its own name may hold a dot
     sys.path.append(str(folder))
     where = folder / "family.py"
     try:
-        module = importlib.import_module(f"{package.__name__}.family")
+        module = importlib.import_module(f"{package}.family")
         family = getattr(module, "FAMILY", None)
         if not isinstance(family, Family):
             raise BadInput(f"{where}: it must set FAMILY = Family(...)")
@@ -43,6 +43,12 @@ def load_family(folder: Path) -> Loaded:
     if problem := _problem(loaded):
         raise BadInput(f"{where}: {problem}")
     return loaded
+
+
+def _package(name: str, folder: Path) -> str:
+    sys.modules[name] = package = types.ModuleType(name)
+    package.__path__ = [str(folder)]
+    return name
 
 
 def load_another(folder: Path, first: Loaded) -> Loaded:
