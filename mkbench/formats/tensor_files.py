@@ -1,4 +1,4 @@
-"""Reads one tensor from a .safetensors or .npy file. Neither can run code, as a pickle can."""
+"""Reads one tensor from a .safetensors, .gguf or .npy file. None can run code, as a pickle can."""
 
 import math
 from pathlib import Path
@@ -9,15 +9,18 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from mkbench.errors import unknown
+from mkbench.formats.quantised import Quantised
 
 MAX_ELEMENTS = 1 << 32
 
 
-def read_tensor(path: Path, name: str | None, likely: str) -> Tensor:
-    """Raises ValueError. With no name, a .safetensors file must hold one, or one named `likely`."""
+def read_tensor(path: Path, name: str | None, likely: str) -> Tensor | Quantised:
+    """Raises ValueError. With no name, a file must hold one tensor, or one named `likely`."""
     try:
         if path.suffix.lower() == ".npy":
             return _from_npy(path)
+        if path.suffix.lower() == ".gguf":
+            return _from_gguf(path, name, likely)
         return _from_safetensors(path, name, likely)
     except OSError as error:
         raise ValueError(error.strerror or str(error)) from error
@@ -39,16 +42,33 @@ def _from_npy(path: Path) -> Tensor:
 
 def _from_safetensors(path: Path, name: str | None, likely: str) -> Tensor:
     with safe_open(path, "pt") as file:
-        names = list(file.keys())
-        if name is None and len(names) != 1 and likely not in names:
-            some = f", such as {names[0][:80]!r}" if names else ""
-            raise ValueError(f"it holds {len(names)} tensors{some}; name one with `tensor:`")
-        if name is not None and name not in names:
-            raise ValueError(unknown("tensor", name, names).partition(" (valid:")[0])
-        name = name or (likely if likely in names else names[0])
+        name = _chosen(list(file.keys()), name, likely)
         _require_size(file.get_slice(name).get_shape())
         tensor: Tensor = file.get_tensor(name)
         return tensor.clone()  # or it would change with the file
+
+
+def _from_gguf(path: Path, name: str | None, likely: str) -> Tensor | Quantised:
+    from mkbench.formats.gguf_header import read_header
+    from mkbench.formats.gguf_tensors import read_entry
+
+    header = read_header(path)
+    try:
+        entry = header.tensors[_chosen(list(header.tensors), name, likely)]
+    except ValueError as error:
+        split = f" (this is shard {header.shard}, so `file:` may have to name another)"
+        raise ValueError(f"{error}{split if header.shard else ''}") from None
+    _require_size(entry.shape)
+    return read_entry(path, entry)
+
+
+def _chosen(names: list[str], name: str | None, likely: str) -> str:
+    if name is None and len(names) != 1 and likely not in names:
+        some = f", such as {names[0][:80]!r}" if names else ""
+        raise ValueError(f"it holds {len(names)} tensors{some}; name one with `tensor:`")
+    if name is not None and name not in names:
+        raise ValueError(unknown("tensor", name, names).partition(" (valid:")[0])
+    return name or (likely if likely in names else names[0])
 
 
 def _require_size(shape: tuple[int, ...]) -> None:

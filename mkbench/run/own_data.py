@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mkbench.device.buffers import clone_with_gaps
 from mkbench.errors import unknown
+from mkbench.formats.quantised import Quantised
 from mkbench.formats.tensor_files import read_tensor
 from mkbench.spec.checks import as_bytes
 from mkbench.spec.family import Family, Named, call_with
@@ -20,9 +21,8 @@ from mkbench.spec.sweep import DataFile, shape_text
 def with_own_data(family: Family, files: Sequence[DataFile], /, **shape: Value) -> Named:
     inputs = dict(call_with(family.inputs, shape))
     for file in files:
-        tensor = _stored(file).to(torch.get_default_device(), copy=True)
         try:
-            for name, given in _as_inputs(family, file, tensor, inputs).items():
+            for name, given in _as_inputs(family, file, inputs).items():
                 inputs[name] = _fitted(given, inputs[name], name, crop=file.crop)
         except ValueError as error:
             raise file.error(f"at shape {shape_text(shape)}, {error}") from error
@@ -31,30 +31,69 @@ def with_own_data(family: Family, files: Sequence[DataFile], /, **shape: Value) 
 
 def describe(file: DataFile) -> dict[str, Any]:
     """For the record, where it tells whether two runs had the same data."""
-    tensor = _stored(file)
-    hashed = hashlib.sha256(f"{tensor.dtype} {tuple(tensor.shape)}".encode())
+    stored = _stored(file)
+    if isinstance(stored, Quantised):
+        kind, tensor = f"{stored}{' transposed' if file.transpose else ''}", stored.blocks
+    else:
+        kind, tensor = f"{stored.dtype} {tuple(stored.shape)}", stored
+    hashed = hashlib.sha256(kind.encode())
     hashed.update(as_bytes(tensor).numpy().data)
     return {"file": file.path.name, "tensor": file.tensor, "sha256": hashed.hexdigest()[:16]}
 
 
 @cache
-def _stored(file: DataFile) -> Tensor:
+def _stored(file: DataFile) -> Tensor | Quantised:
+    """Blocks cannot be transposed, so they are as in the file."""
     try:
         with torch.device("cpu"):
-            tensor = read_tensor(file.path, file.tensor, file.name)
+            stored = read_tensor(file.path, file.tensor, file.name)
     except ValueError as error:
         raise file.error(str(error)) from error
+    return stored if isinstance(stored, Quantised) else _turned(file, stored)
+
+
+@cache
+def _values(file: DataFile) -> Tensor:
+    stored = _stored(file)
+    return _turned(file, stored.dequantised()) if isinstance(stored, Quantised) else stored
+
+
+def _turned(file: DataFile, tensor: Tensor) -> Tensor:
     if file.transpose and tensor.dim() != 2:
         raise file.error(f"only a matrix can be transposed, and this is {tuple(tensor.shape)}")
     return tensor.T.contiguous() if file.transpose else tensor
 
 
-def _as_inputs(family: Family, file: DataFile, tensor: Tensor, drawn: Named) -> Named:
-    if file.name in family.adapters:
-        return family.adapters[file.name](tensor)
-    if file.name not in drawn:
+def _as_inputs(family: Family, file: DataFile, drawn: Named) -> Named:
+    adapter = family.adapters.get(file.name)
+    if not adapter and file.name not in drawn:
         raise file.error(unknown("input", file.name, [*drawn, *family.adapters]))
-    return {file.name: tensor}
+    if not adapter and (wanted := Quantised.recognised(drawn[file.name])):
+        return {file.name: _as_blocks(file, wanted)}
+    tensor = _values(file).to(torch.get_default_device(), copy=True)
+    return adapter(tensor) if adapter else {file.name: tensor}
+
+
+def _as_blocks(file: DataFile, wanted: Quantised) -> Tensor:
+    stored = _stored(file)
+    if isinstance(stored, Tensor):
+        if not stored.is_floating_point() and wanted.blocks.dim() < 3:
+            return stored  # a plain matrix of bytes may be as wide as a block by chance
+        if not (recognised := Quantised.recognised(stored)):
+            raise ValueError(
+                f"{file.name} is blocks of {wanted}, and the data is {_kind_of(stored)}; "
+                f"name a tensor that is quantised to {wanted.type}"
+            )
+        stored = recognised
+    mismatch = f"{file.name} is {wanted}, and the data is {stored}"
+    if stored.type != wanted.type:
+        raise ValueError(f"{mismatch}; blocks are not converted to another format")
+    if file.transpose:
+        raise ValueError(f"{file.name} is blocks of {wanted}, which cannot be transposed")
+    covers = _covers(stored.blocks, wanted.blocks)
+    if stored.shape != wanted.shape and not (file.crop and covers):
+        raise ValueError(mismatch + ("; try `crop: on`" if covers else ""))
+    return stored.blocks
 
 
 def _fitted(given: Any, drawn: Any, name: str, *, crop: bool) -> Any:
@@ -66,7 +105,7 @@ def _fitted(given: Any, drawn: Any, name: str, *, crop: bool) -> Any:
             kind = type(drawn).__name__
             raise ValueError(f"{name} is one {kind}, and the data is {_kind_of(given)}")
         return type(drawn)(given.item())
-    covers = given.dim() == drawn.dim() and all(map(int.__ge__, given.shape, drawn.shape))
+    covers = _covers(given, drawn)
     if crop and covers:
         given = given[tuple(map(slice, drawn.shape))]
     if given.shape != drawn.shape or given.is_floating_point() != drawn.is_floating_point():
@@ -78,6 +117,10 @@ def _fitted(given: Any, drawn: Any, name: str, *, crop: bool) -> Any:
     if given.dtype != drawn.dtype and _is_mangled(given, fitted):
         raise ValueError(f"{name} is {drawn.dtype}, which cannot hold the data's values")
     return fitted
+
+
+def _covers(given: Tensor, drawn: Tensor) -> bool:
+    return given.dim() == drawn.dim() and all(map(int.__ge__, given.shape, drawn.shape))
 
 
 def _is_mangled(given: Tensor, fitted: Tensor) -> bool:

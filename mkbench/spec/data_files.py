@@ -43,8 +43,8 @@ def _path(node: Scalar, folder: Path) -> Path:
     path = folder / os.path.expanduser(node.text.replace("\\", "/"))  # noqa: PTH111 (never raises)
     if path.suffix.lower() in _PICKLES:
         raise node.error(f"{path.name[:200]} may be a pickle, which can run code; use .safetensors")
-    if path.suffix.lower() not in (".safetensors", ".npy"):
-        raise node.error(f"{node.text[:200]} is neither a .safetensors nor a .npy file")
+    if path.suffix.lower() not in (".safetensors", ".gguf", ".npy"):
+        raise node.error(f"{node.text[:200]} is no .safetensors, .gguf or .npy file")
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a long name)
         raise node.error(f"there is no file {node.text[:200]}, relative to this one")
     return path.absolute()
