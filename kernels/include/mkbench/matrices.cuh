@@ -37,6 +37,14 @@ struct Descriptor {
     return {(address & 0x3ffff) / 16 | kMatrixBytes / 16 << 16, pitch / 16};
   }
 
+  // Or else in rows of 128 bytes, in which row r has its 16-byte piece i at place i ^ r % 8.
+  __device__ __forceinline__ static Descriptor of_swizzled(u32 address) {
+    constexpr u32 kSwizzle128 = 1 << 30;
+    return {(address & 0x3ffff) / 16, 8 * 128 / 16 | kSwizzle128};
+  }
+
+  __device__ __forceinline__ u32 pitch() const { return 16 * (high & 0x3fff); }
+
   __device__ __forceinline__ Descriptor operator+(u32 bytes) const {
     return {low + bytes / 16, high};
   }
@@ -66,43 +74,48 @@ __device__ __forceinline__ void pin(uint4& operand) {
   asm volatile("" : "+r"(operand.x), "+r"(operand.y), "+r"(operand.z), "+r"(operand.w)::"memory");
 }
 
-#define MKBENCH_SUM(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
-#define MKBENCH_WGMMA(n, sum_list, a_list, b_number, ...)                                          \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 {" sum_list "}, {" a_list \
-               "}, " b_number ", 1, 1, 1, 0;"                                                      \
-               : __VA_ARGS__                                                                       \
+enum Operands { kBf16, kF16 };
+
+#define MKBENCH_SUMS_1(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
+#define MKBENCH_SUMS_2(i) MKBENCH_SUMS_1(i), MKBENCH_SUMS_1(i + 1)
+#define MKBENCH_SUMS_4(i) MKBENCH_SUMS_2(i), MKBENCH_SUMS_2(i + 2)
+#define MKBENCH_SUMS_8(i) MKBENCH_SUMS_4(i), MKBENCH_SUMS_4(i + 4)
+#define MKBENCH_SUMS_16(i) MKBENCH_SUMS_8(i), MKBENCH_SUMS_8(i + 8)
+#define MKBENCH_TEN(t)                                                                     \
+  ", %" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t \
+  "8, %" #t "9"
+#define MKBENCH_LIST_1 "%0, %1, %2, %3"
+#define MKBENCH_LIST_2 MKBENCH_LIST_1 ", %4, %5, %6, %7"
+#define MKBENCH_LIST_4 MKBENCH_LIST_2 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define MKBENCH_FIRST_30 MKBENCH_LIST_2 ", %8, %9" MKBENCH_TEN(1) MKBENCH_TEN(2)
+#define MKBENCH_LIST_8 MKBENCH_FIRST_30 ", %30, %31"
+#define MKBENCH_LIST_16 \
+  MKBENCH_FIRST_30 MKBENCH_TEN(3) MKBENCH_TEN(4) MKBENCH_TEN(5) ", %60, %61, %62, %63"
+#define MKBENCH_TYPED(types, n, fragments, a_and_b)                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32" types      \
+               " {" MKBENCH_LIST_##fragments "}, " a_and_b ", 1, 1, 1, 0;" \
+               : MKBENCH_SUMS_##fragments(0)                               \
                : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(u64(b.high) << 32 | b.low))
-#define MKBENCH_4 "%0, %1, %2, %3"
-#define MKBENCH_8 MKBENCH_4 ", %4, %5, %6, %7"
-#define MKBENCH_16 MKBENCH_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define MKBENCH_32 \
-  MKBENCH_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define MKBENCH_WGMMA(n, fragments, a_and_b)          \
+  if constexpr (kNow == fragments && kType == kF16)   \
+    MKBENCH_TYPED(".f16.f16", n, fragments, a_and_b); \
+  if constexpr (kNow == fragments && kType == kBf16)  \
+  MKBENCH_TYPED(".bf16.bf16", n, fragments, a_and_b)
 
 // Starts sums[64 x 8 kFragments] += a[64 x 16] * b. Each warp has 16 rows of a and of the sums,
-// laid out as for mma_16x8x16.
-template <int kFragments>
+// laid out as for mma_16x8x16. One instruction takes at most kWidest fragments.
+template <int kFragments, Operands kType = kBf16, int kWidest = 8>
 __device__ __forceinline__ void add_product(float4* sums, uint4 a, Descriptor b) {
-  constexpr int kNow = kFragments >= 8 ? 8 : kFragments >= 4 ? 4 : kFragments >= 2 ? 2 : 1;
-  if constexpr (kNow == 1) MKBENCH_WGMMA(8, MKBENCH_4, "%4, %5, %6, %7", "%8", MKBENCH_SUM(0));
-  if constexpr (kNow == 2)
-    MKBENCH_WGMMA(16, MKBENCH_8, "%8, %9, %10, %11", "%12", MKBENCH_SUM(0), MKBENCH_SUM(1));
-  if constexpr (kNow == 4)
-    MKBENCH_WGMMA(32, MKBENCH_16, "%16, %17, %18, %19", "%20", MKBENCH_SUM(0), MKBENCH_SUM(1),
-                  MKBENCH_SUM(2), MKBENCH_SUM(3));
-  if constexpr (kNow == 8)
-    MKBENCH_WGMMA(64, MKBENCH_32, "%32, %33, %34, %35", "%36", MKBENCH_SUM(0), MKBENCH_SUM(1),
-                  MKBENCH_SUM(2), MKBENCH_SUM(3), MKBENCH_SUM(4), MKBENCH_SUM(5), MKBENCH_SUM(6),
-                  MKBENCH_SUM(7));
+  constexpr int kMost = kFragments < kWidest ? kFragments : kWidest;
+  constexpr int kNow = kMost >= 16 ? 16 : kMost >= 8 ? 8 : kMost >= 4 ? 4 : kMost >= 2 ? 2 : 1;
+  MKBENCH_WGMMA(8, 1, "{%4, %5, %6, %7}, %8");
+  MKBENCH_WGMMA(16, 2, "{%8, %9, %10, %11}, %12");
+  MKBENCH_WGMMA(32, 4, "{%16, %17, %18, %19}, %20");
+  MKBENCH_WGMMA(64, 8, "{%32, %33, %34, %35}, %36");
+  MKBENCH_WGMMA(128, 16, "{%64, %65, %66, %67}, %68");
   if constexpr (kFragments > kNow)
-    add_product<kFragments - kNow>(sums + kNow, a, b + kNow * 16 * b.high);
+    add_product<kFragments - kNow, kType, kWidest>(sums + kNow, a, b + kNow * b.pitch());
 }
-
-#undef MKBENCH_SUM
-#undef MKBENCH_WGMMA
-#undef MKBENCH_4
-#undef MKBENCH_8
-#undef MKBENCH_16
-#undef MKBENCH_32
 
 }  // namespace wgmma
 }  // namespace mkbench

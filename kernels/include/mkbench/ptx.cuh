@@ -71,6 +71,13 @@ __device__ __forceinline__ u32 pick_bytes(u32 low, u32 high, u32 selector) {
   return result;
 }
 
+// (bits & mask) | others, in one instruction even where the last two are constants.
+__device__ __forceinline__ u32 masked_into(u32 bits, u32 mask, u32 others) {
+  u32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(others));
+  return result;
+}
+
 // The same value, which the compiler's front end will keep, and not work out again at each use.
 __device__ __forceinline__ int opaque(int value) {
   asm volatile("" : "+r"(value));
@@ -93,17 +100,28 @@ __device__ __forceinline__ void append_if(u32 wanted, u32& address, int value) {
 // A value that all lanes share. What follows from it can use the uniform registers.
 __device__ __forceinline__ u32 uniform(u32 value) { return __shfl_sync(kAllLanes, value, 0); }
 
+// The same value in a register of its own, even a constant. The block must have one dimension.
+__device__ __forceinline__ u32 held(u32 value) {
+  return __shfl_sync(kAllLanes, value + threadIdx.y, threadIdx.x);
+}
+
 // The same pointer, worked out here.
 template <class T>
 __device__ __forceinline__ T* held(T* pointer) {
   return reinterpret_cast<T*>(__shfl_sync(kAllLanes, reinterpret_cast<u64>(pointer), threadIdx.x));
 }
 
-// For a branch that is never taken. Its presence gives the kernel all the registers that its launch
-// bounds allow, so that no more blocks than those share an SM. Only the "a" targets have it.
+// Raises four warps to so many registers each, once others have yielded them. Even in a branch that
+// is never taken, it gives the kernel all the registers that its launch bounds allow, so that no
+// more blocks than those share an SM. Only the "a" targets have it.
 template <int kRegisters>
 __device__ __forceinline__ void claim_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+__device__ __forceinline__ void yield_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 // ---- Hardware barriers, numbered 1 to 15, for so many warps of a block.
@@ -176,6 +194,12 @@ __device__ __forceinline__ u64 evict_first_policy() {
   return policy;
 }
 
+__device__ __forceinline__ u64 evict_normal_policy() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
 // The destination is .shared::cta because on sm_120 the .shared::cluster form is a system call.
 __device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u32 barrier,
                                           u64 policy) {
@@ -183,6 +207,16 @@ __device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u
       "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%1], %2, [%3], %4;" ::"r"(to),
       "l"(from), "r"(bytes), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+// To the same address, and counted on the same barrier, in both blocks of a cluster of two.
+__device__ __forceinline__ void bulk_copy_to_pair(u32 to, const void* from, u32 bytes,
+                                                  u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier), "h"(u16(3))
       : "memory");
 }
 
@@ -245,6 +279,10 @@ __device__ __forceinline__ u32 load_from_cluster(u32 address) {
   return value;
 }
 
+__device__ __forceinline__ void barrier_arrive_in_cluster(u32 barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 // Arrives at another block's barrier, and announces the bytes that this block sends to it.
 __device__ __forceinline__ void announce(u32 barrier, u32 bytes) {
   asm volatile(
@@ -297,6 +335,16 @@ __device__ __forceinline__ u32 load_acquire(const u32* counter) {
 
 __device__ __forceinline__ void add_release(u32* counter, u32 amount) {
   asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
+}
+
+// Returns the count so far, and after `last` starts again from zero. It releases and acquires.
+__device__ __forceinline__ u32 take_ticket(u32* counter, u32 last) {
+  u32 ticket;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(ticket)
+               : "l"(counter), "r"(last)
+               : "memory");
+  return ticket;
 }
 
 // ---- Global memory that another block may be writing. Each word is read or written whole.

@@ -21,6 +21,12 @@ enum Mark {
 };
 
 struct Stamps {
+#ifdef MKBENCH_STAMPS
+  static constexpr bool kOn = true;
+#else
+  static constexpr bool kOn = false;
+#endif
+
   unsigned long long* rows;  // [units][kColumns], zero before the launch
 
   // Records when the block's first thread gets here.

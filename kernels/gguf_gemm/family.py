@@ -1,0 +1,29 @@
+"""Prefill GEMM: fp32 activations times GGUF weights, staged as f16."""
+
+import torch
+
+from mkbench import Family, Fixture
+
+from . import fixtures, lanes, peers, reference
+
+FAMILY = Family(
+    shapes=[
+        dict(m=512, n=4096, k=4096, format="Q6_K", epilogue="none"),
+        dict(m=130, n=257, k=1056, format="Q5_0", epilogue="swiglu"),
+    ],
+    validate=fixtures.validate,
+    inputs=fixtures.random,
+    reference=reference.product,
+    check=reference.within_bound,
+    fixtures={"single products": Fixture(fixtures.single_products)},
+    lanes=dict(
+        rowscale=lanes.staged_by("rowscale"),
+        prescale=lanes.staged_by("prescale"),
+        raw=lanes.staged_by("raw"),
+        ceiling=peers.in_type(torch.float16),
+        torch=peers.in_type(torch.float32),
+    ),
+    hot=("x",),
+    activations=("x",),
+    on_device=True,
+)

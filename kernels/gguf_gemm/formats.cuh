@@ -1,0 +1,207 @@
+// A dequantiser for each format. weights.py packs what they read.
+//
+// A record is 16 rows of weights by a stage of k. Lane 4g + t has a piece of each of rows 2g and
+// 2g + 1: the 32 weights from k = 32t on. A dequantiser gives a piece in octets of f16.
+// Every level is exact in f16, so a weight is rounded twice at most: as its group's
+// scale is formed, and as that is applied.
+#pragma once
+
+#include <mkbench/bf16.cuh>
+
+#include "staged.cuh"
+
+namespace gguf {
+
+using f16::fma2, f16::mul2, f16::sub2;
+
+constexpr int kStripRows = 16;
+
+// For each lane, the two pieces' words lie side by side, so that one load brings both.
+template <int kWords, class Scales>
+struct alignas(16) Pieces {
+  u32 words[kWords][32][2];
+  Scales scales[32][2];
+};
+
+template <int kWords, class Scales, class Block>
+struct PiecesOfBlocks : Pieces<kWords, Scales> {
+  Block blocks[8][2];  // what a row's whole block shares
+};
+
+template <class Record>
+struct Piece {
+  const Record& record;
+  u32 lane, row;
+
+  __device__ __forceinline__ u32 word(int i) const {
+    const uint2 both = *reinterpret_cast<const uint2*>(record.words[i][lane]);
+    return row ? both.y : both.x;
+  }
+
+  __device__ __forceinline__ auto scales() const { return record.scales[lane][row]; }
+  __device__ __forceinline__ auto block() const { return record.blocks[lane / 4][row]; }
+};
+
+// ---- Whole numbers become f16 as the low bits of a power of two, which is then taken away.
+//
+// An instruction takes one constant. Where it needs two, the other is held in a register, or ptxas
+// would load it again for each use.
+
+// Codes that are bytes, plus 128. With kEighths they count eighths.
+template <bool kEighths = false>
+struct Bytes {
+  static constexpr u32 kPower = kEighths ? 0x58 : 0x64;  // the high byte of 128 or of 1024
+  u32 power = held(kPower);
+
+  __device__ __forceinline__ u32 pair(u32 bytes, int i) const {
+    return sub2(pick_bytes(bytes, power, i ? 0x4342 : 0x4140), both_halves(kPower << 8 | 128));
+  }
+
+  __device__ __forceinline__ uint4 octet(u32 first, u32 second, u32 scale) const {
+    return {mul2(pair(first, 0), scale), mul2(pair(first, 1), scale), mul2(pair(second, 0), scale),
+            mul2(pair(second, 1), scale)};
+  }
+};
+
+// Codes of kBits, plus half their range. The words' low halves hold the even weights' codes end to
+// end, and the high halves the odd ones'. Each is moved to the top of an f16's fraction.
+template <int kBits>
+struct Fields {
+  static constexpr int kFractionBits = 10, kAt = kFractionBits - kBits;
+  static constexpr u32 kPower = 15 + kBits << kFractionBits;
+  u32 power = held(both_halves(kPower));
+
+  template <class Piece>
+  __device__ __forceinline__ u32 pair(const Piece& piece, int i) const {
+    const int first = i * kBits / 16, start = i * kBits % 16;
+    u32 bits = start < kAt ? piece.word(first) << kAt - start : piece.word(first) >> start - kAt;
+    if (start + kBits > 16) {
+      const u32 low = both_halves((1 << kAt + 16 - start) - 1);
+      bits = bits & low | piece.word(first + 1) << kAt + 16 - start & ~low;
+    }
+    return sub2(masked_into(bits, both_halves((1 << kBits) - 1 << kAt), power),
+                both_halves(kPower | 1 << kFractionBits - 1));
+  }
+
+  template <class Piece, class Scale>
+  __device__ __forceinline__ uint4 octet(const Piece& piece, int i, Scale scale) const {
+    return {scale(pair(piece, 4 * i)), scale(pair(piece, 4 * i + 1)), scale(pair(piece, 4 * i + 2)),
+            scale(pair(piece, 4 * i + 3))};
+  }
+};
+
+// ---- The formats. scales() reads what a piece needs for each of its octets.
+
+// d * code
+struct Q8_0 {
+  using Record = Pieces<8, u16>;
+  Bytes<> codes;
+
+  __device__ __forceinline__ u32 scales(Piece<Record> piece) const { return piece.scales(); }
+
+  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 d, int i, const u32*) const {
+    return codes.octet(piece.word(2 * i), piece.word(2 * i + 1), repeat_half(d, false));
+  }
+};
+
+// d * (code - 16)
+struct Q5_0 {
+  using Record = Pieces<5, u16>;
+  Fields<5> codes;
+
+  __device__ __forceinline__ u32 scales(Piece<Record> piece) const { return piece.scales(); }
+
+  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 d, int i, const u32*) const {
+    return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, repeat_half(d, false)); });
+  }
+};
+
+// d * scale * code - dmin * min. Measured from code 16, the two terms seldom cancel.
+struct Q5_K {
+  using Record = PiecesOfBlocks<5, uchar2, ushort2>;  // scale and min; d and dmin
+  Fields<5> codes;
+
+  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+    const float step = widen_half(piece.block().x) * piece.scales().x;
+    return round_to_halves(step, 16 * step - widen_half(piece.block().y) * piece.scales().y);
+  }
+
+  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 both, int i, const u32*) const {
+    const u32 step = repeat_half(both, false), middle = repeat_half(both, true);
+    return codes.octet(piece, i, [&](u32 levels) { return fma2(levels, step, middle); });
+  }
+};
+
+// d * scale * (code - 32), with a scale for each 16.
+struct Q6_K {
+  using Record = PiecesOfBlocks<6, u16, u16>;
+  Fields<6> codes;
+  Bytes<> bytes;
+
+  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+    return mul2(bytes.pair(piece.scales(), 0), repeat_half(piece.block(), false));
+  }
+
+  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 steps, int i, const u32*) const {
+    const u32 step = repeat_half(steps, i >= 2);
+    return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, step); });
+  }
+};
+
+// d * scale * one of 16 levels, of which the first 8 are negative.
+struct IQ4_XS {
+  using Record = PiecesOfBlocks<4, unsigned char, u16>;
+  static constexpr u64 kNegative = 0x0a16'2331'4153'687f, kPositive = 0x7159'4535'2619'0d01;
+  u32 negative = held(u32(kNegative)), positive = held(u32(kPositive));
+  Bytes<> bytes;
+
+  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+    return mul2(bytes.pair(piece.scales(), 0), piece.block());
+  }
+
+  // Four levels, plus 128. A code with its top bit set picks a magnitude's sign, which is zero.
+  __device__ __forceinline__ u32 levels(u32 codes, u32 flipped) const {
+    return 0x80808080 + pick_bytes(positive, kPositive >> 32, flipped) -
+           pick_bytes(negative, kNegative >> 32, codes);
+  }
+
+  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 step, int i, const u32*) const {
+    const u32 codes = piece.word(i), flipped = codes ^ 0x88888888;
+    return bytes.octet(levels(codes, flipped), levels(codes >> 16, flipped >> 16),
+                       repeat_half(step, false));
+  }
+};
+
+// d * (2 scale + 1) * a row of the grid / 8, with a sign for each weight and a scale for each 16.
+// Word 0 has the four rows' low bytes. Nibble j of word 1 has the signs of weight j of each octet.
+struct IQ2_S {
+  using Record = PiecesOfBlocks<2, u16, u16>;  // two scales, and above them the rows' top bits
+  static constexpr int kGridRows = 1024;       // each has a nibble of 0, 1 or 2 for each weight
+  static constexpr u32 kMagnitudes = 43 << 16 | 25 << 8 | 8, kZeros = 0x808080;
+  u32 positive = held(kZeros + kMagnitudes);
+  Bytes<true> eighths;
+
+  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+    constexpr u32 kPower = both_halves(Bytes<>::kPower << 8);
+    const u32 doubled = piece.scales() % 256 * (2 + (2 << 12));  // a nibble in each half
+    const u32 odd = sub2(masked_into(doubled, both_halves(30), kPower | both_halves(1)), kPower);
+    return mul2(odd, repeat_half(piece.block(), false));
+  }
+
+  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 steps, int i,
+                                         const u32* grid) const {
+    const u32 low = pick_bytes(piece.word(0), 0, 0x4440 + i);
+    const u32 ranks = grid[masked_into(piece.scales() >> 2 * i, 0x300, low)];
+    const u32 codes =
+        masked_into(i < 2 ? piece.word(1) << 2 - i : piece.word(1) >> i - 2, 0x44444444, ranks);
+    const auto levels = [&](u32 four) { return pick_bytes(positive, kZeros - kMagnitudes, four); };
+    return eighths.octet(levels(codes), levels(codes >> 16), repeat_half(steps, i >= 2));
+  }
+};
+
+template <class Format>
+constexpr int kGridRowsOf = 0;
+template <>
+constexpr int kGridRowsOf<IQ2_S> = IQ2_S::kGridRows;
+
+}  // namespace gguf

@@ -1,0 +1,54 @@
+"""A case's inputs, as the lanes of both families take them."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mkbench import Out, Unsupported
+from mkbench.formats.gguf_blocks import format_of
+
+
+@dataclass(frozen=True)
+class Layer:
+    x: Tensor  # [..., k]
+    w: Tensor  # blocks [n, ...] or [experts, n, ...]
+    up: Tensor | None
+    bias: Tensor | None
+    residual: Tensor | None
+
+    def __post_init__(self) -> None:
+        if self.k % (block := format_of(self.w).block):
+            raise Unsupported(f"{self.format} needs k to be a multiple of {block}, not {self.k}")
+
+    @property
+    def format(self) -> str:
+        return format_of(self.w).name
+
+    @property
+    def n(self) -> int:
+        return self.w.shape[-3]
+
+    @property
+    def k(self) -> int:
+        return self.x.shape[-1]
+
+    @property
+    def x_rows(self) -> int:
+        return self.x.numel() // self.k
+
+    @property
+    def weight_rows(self) -> int:
+        return self.n if self.up is None else 2 * self.n
+
+    @property
+    def addend(self) -> Tensor | None:
+        return self.residual if self.bias is None else self.bias
+
+    @property
+    def epilogue(self) -> str:
+        needs = dict(swiglu=self.up, bias=self.bias, residual=self.residual)
+        return next((name for name, tensor in needs.items() if tensor is not None), "none")
+
+    def y(self, *slots: int, dtype: torch.dtype = torch.float32) -> Out:
+        return Out("y", (*slots, self.n), dtype)

@@ -1,0 +1,78 @@
+"""What the product must give, in float64, and how near f16 staging must come."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import silu
+
+from mkbench import within
+from mkbench.formats.gguf_blocks import dequantise, dequantise_by_package, format_of, offsets_of
+
+Named = dict[str, Any]
+Dequantise = Callable[[Tensor], Tensor]
+
+MOST_FOR_PACKAGE = 1 << 26  # weights; it takes a second for these, and a layer's experts are 2^30
+F16_ROUNDING, FP32_ROUNDING = 2.0**-11, 2.0**-24  # half a step, relative, at its worst
+F16_NORMAL, FP32_NORMAL = 2.0**-14, 2.0**-126  # below these, a step stops shrinking
+ROW_RANGE = 2.0**-28  # of f16's normal values, under a row's largest
+ROUNDINGS = 3  # of each term: its activation, its group's scale, and its weight
+DEVIATIONS = 8  # of their sum, which is at most one rounding of the terms' root sum of squares
+SILU_SLOPE = 1.1  # at its steepest
+SILU_ERROR = 2.0**-14  # relative, with the hardware's exponential
+
+
+def product(
+    x: Tensor,
+    w: Tensor,
+    up: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+) -> Named:
+    return bounded(x, w, up, residual if bias is None else bias, dequantiser_for(w))
+
+
+def within_bound(got: Named, want: Named, inputs: object) -> str | None:
+    return within(got["y"], want["y"], want["bound"])
+
+
+def dequantiser_for(w: Tensor) -> Dequantise:
+    weights = w[..., 0].numel() * format_of(w).block
+    return dequantise_by_package if weights <= MOST_FOR_PACKAGE else dequantise
+
+
+def bounded(
+    x: Tensor, w: Tensor, up: Tensor | None, addend: Tensor | None, values_of: Dequantise
+) -> Named:
+    y, bound = _sums(x, w, values_of)
+    if up is not None:
+        factor, factor_bound = _sums(x, up, values_of)
+        gate, gate_bound = silu(y), SILU_SLOPE * bound + SILU_ERROR * silu(y).abs()
+        y = gate * factor
+        bound = gate_bound * (factor.abs() + factor_bound) + gate.abs() * factor_bound
+    if addend is not None:
+        y = y + addend
+    return dict(y=y, bound=bound + 2 * FP32_ROUNDING * y.abs().clamp(min=FP32_NORMAL))
+
+
+def _sums(x: Tensor, w: Tensor, values_of: Dequantise) -> tuple[Tensor, Tensor]:
+    """Roundings that all lean one way add up to a share of y. The rest add up at random."""
+    activations, weights = x.double(), values_of(w).double()
+    y = activations @ weights.T
+    sizes = activations.abs()
+    sizes = sizes.maximum(ROW_RANGE * sizes.amax(-1, keepdim=True))
+    spread = (sizes.square() @ _rounded_sizes(w, weights).square_().T).sqrt()
+    return y, F16_ROUNDING * (ROUNDINGS * y.abs() + DEVIATIONS * spread)
+
+
+def _rounded_sizes(w: Tensor, weights: Tensor) -> Tensor:
+    """Of what is rounded on the way to each weight. Q5_K's is a difference of two larger terms."""
+    sizes = weights.abs().clamp_(min=F16_NORMAL)
+    if format_of(w).name != "Q5_K":
+        return sizes
+    parts = format_of(w).parts(w)
+    offsets = offsets_of(parts)
+    assert offsets is not None and parts.scales is not None
+    terms = (16 * parts.d.float() * parts.scales).abs().maximum(offsets.abs())
+    return sizes.maximum(terms.flatten(-2).repeat_interleave(32, -1))

@@ -1,0 +1,91 @@
+// Narrows fp32 activations to f16, a block for each row. The lanes differ only in the power of two
+// by which they multiply it first.
+#include "staged.cuh"
+
+namespace gguf {
+
+enum Staging { raw, prescale, rowscale };
+
+constexpr Staging kStaging = STAGING;
+constexpr int kThreads = THREADS, kWarps = kThreads / 32;
+constexpr int kSteps = 2 * kSlabSteps * kAllStages, kPasses = (kSteps + kThreads - 1) / kThreads;
+constexpr int kHeldPasses = kPasses < 2 ? kPasses : 2;  // the rest of a long row is read twice
+
+constexpr int kPrescale = -6;
+constexpr int kTop = 14;  // the exponent of a row's largest value, which then cannot round to inf
+constexpr int kBias = 127, kFractionBits = 23;
+
+// Four values for each of the four lanes that share a step.
+struct Step {
+  uint4 bits[4];
+
+  __device__ __forceinline__ static Step of(const uint4* row, u32 step) {
+    Step loaded{};
+#pragma unroll
+    for (u32 t = 0; t < 4; ++t)
+      if (const u32 at = step / 8 * 32 + 8 * t + step % 8; at < kK / 4)
+        loaded.bits[t] = load_in_order(row + at);
+    return loaded;
+  }
+
+  // Twice its bits, which drops the sign.
+  __device__ __forceinline__ u32 largest() const {
+    u32 most = 0;
+#pragma unroll
+    for (const uint4& v : bits) most = max(most, max(max(2 * v.x, 2 * v.y), max(2 * v.z, 2 * v.w)));
+    return most;
+  }
+
+  __device__ __forceinline__ void store(uint4* staged, u32 step, float scale) const {
+    if (step >= kSteps) return;
+    const auto pair = [scale](u32 low, u32 high) {
+      return round_to_halves(__uint_as_float(low) * scale, __uint_as_float(high) * scale);
+    };
+    const auto [a, b, c, d] = bits;
+    uint4* row = slab_row(staged, gridDim.x, step / kSlabSteps, blockIdx.x);
+    const u32 place = 2 * (step % kSlabSteps) ^ blockIdx.x % 8;
+    row[place] = {pair(a.x, a.y), pair(b.x, b.y), pair(c.x, c.y), pair(d.x, d.y)};
+    row[place ^ 1] = {pair(a.z, a.w), pair(b.z, b.w), pair(c.z, c.w), pair(d.z, d.w)};
+  }
+};
+
+__device__ __forceinline__ float two_to(int exponent) {
+  return __int_as_float(exponent + kBias << kFractionBits);
+}
+
+// It and its inverse are both normal floats, for zeros and infinities too.
+__device__ __forceinline__ int row_exponent(const uint4* row, const Step (&held)[kHeldPasses]) {
+  __shared__ u32 of_warps[kWarps];
+  u32 most = 0;
+#pragma unroll
+  for (const Step& step : held) most = max(most, step.largest());
+  for (int pass = kHeldPasses; pass < kPasses; ++pass)
+    most = max(most, Step::of(row, pass * kThreads + threadIdx.x).largest());
+  most = __reduce_max_sync(kAllLanes, most);
+  if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = most;
+  __syncthreads();
+  most = __reduce_max_sync(kAllLanes, of_warps[threadIdx.x % 32 % kWarps]);
+  return min(kTop + kBias - int(most >> kFractionBits + 1), kBias - 1);
+}
+
+__global__ void __launch_bounds__(kThreads) stage(const uint4* x,  // [rows][k / 4], fp32
+                                                  uint4* staged, Row* rows) {
+  wait_for_previous_launch();
+  allow_next_launch();
+  const uint4* row = x + u64(blockIdx.x) * (kK / 4);
+  Step held[kHeldPasses];
+#pragma unroll
+  for (int pass = 0; pass < kHeldPasses; ++pass)
+    held[pass] = Step::of(row, pass * kThreads + threadIdx.x);
+
+  int exponent = kStaging == prescale ? kPrescale : 0;
+  if constexpr (kStaging == rowscale) exponent = row_exponent(row, held);
+  if (threadIdx.x == 0) rows[blockIdx.x] = {blockIdx.x, two_to(-exponent)};
+#pragma unroll
+  for (int pass = 0; pass < kHeldPasses; ++pass)
+    held[pass].store(staged, pass * kThreads + threadIdx.x, two_to(exponent));
+  for (u32 step = kHeldPasses * kThreads + threadIdx.x; step < kSteps; step += kThreads)
+    Step::of(row, step).store(staged, step, two_to(exponent));
+}
+
+}  // namespace gguf

@@ -1,0 +1,128 @@
+"""Packs GGUF blocks into the records of formats.cuh.
+
+No weight is dequantised. The bits are moved, and a block's d is repeated in both of its records.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from mkbench import once_per_input
+from mkbench.formats.gguf_blocks import FORMATS, Format, Parts, format_of, iq2_s_grid
+
+STAGE_K, PIECE, STRIP_ROWS = 128, 32, 16
+_CHUNK_BYTES = 1 << 26  # of blocks, which take several times that while they are packed
+
+# As bytes: each piece's words [pieces, 4 x words] and scales, and what each block shares.
+Packed = tuple[Tensor, Tensor, Tensor | None]
+
+
+@once_per_input
+def records(w: Tensor, up: Tensor | None) -> Tensor:
+    """[experts, stages, strips, bytes], from blocks [experts, n, ...] or [n, ...]."""
+    rows = w if up is None else torch.stack([w, up], -3).flatten(-4, -3)
+    rows = rows.reshape(-1, *rows.shape[-3:])
+    chunks = rows.split(max(1, _CHUNK_BYTES // rows[0].numel()))
+    return torch.cat([_records(chunk, format_of(w)) for chunk in chunks])
+
+
+@cache
+def record_bytes(name: str) -> int:
+    format = FORMATS[name]
+    return _records(torch.zeros(1, 1, 1, format.block_bytes, dtype=torch.uint8), format).shape[-1]
+
+
+@once_per_input
+def grid_for(w: Tensor) -> Tensor | None:
+    """IQ2_S's grid, with a nibble for each weight that ranks its magnitude."""
+    if format_of(w).name != "IQ2_S":
+        return None
+    ranks = iq2_s_grid().unique(return_inverse=True)[1]
+    return _joined(ranks.to(w.device, torch.uint8), 4)
+
+
+def _records(blocks: Tensor, format: Format) -> Tensor:
+    experts, rows, count, _ = blocks.shape
+    per_stage = max(1, STAGE_K // format.block)
+    blocks = pad(blocks, (0, 0, 0, -count % per_stage, 0, -rows % STRIP_ROWS))
+    stages = blocks.shape[2] * format.block // STAGE_K
+    words, scales, shared = _PACKERS[format.name](format.parts(blocks))
+
+    def by_lane(values: Tensor, each: int, lanes: int = 4) -> Tensor:
+        """From (strip, g, row, stage, t, unit) to (stage, strip, unit, g, t, row)."""
+        values = values.reshape(
+            experts, blocks.shape[1] // STRIP_ROWS, 8, 2, stages, lanes, -1, each
+        )
+        return values.permute(0, 4, 1, 6, 2, 5, 3, 7).flatten(3)
+
+    planes = [by_lane(words, 4), by_lane(scales, scales.shape[-1])]
+    if shared is not None:
+        repeated = shared.repeat_interleave(format.block // STAGE_K, -2)
+        planes.append(by_lane(repeated, shared.shape[-1], lanes=1))
+    return torch.cat(planes, -1)
+
+
+def _bytes(values: Tensor) -> Tensor:
+    return values.contiguous().view(torch.uint8)
+
+
+def _each_piece(values: Tensor | None, count: int) -> Tensor:
+    assert values is not None
+    return values.reshape(-1, count)
+
+
+def _joined(fields: Tensor, bits: int) -> Tensor:
+    """Bytes of so many fields each, the first one lowest."""
+    joined = fields[..., :: 8 // bits].clone()
+    for i in range(1, 8 // bits):
+        joined |= fields[..., i :: 8 // bits] << bits * i
+    return joined
+
+
+def _end_to_end(codes: Tensor, bits: int) -> Tensor:
+    """The even weights' codes in the low halves of a piece's words, and the odd ones' above."""
+    pairs = codes.reshape(-1, PIECE // 2, 2)
+    halves = pairs.new_zeros((len(pairs), bits, 2), dtype=torch.int16)
+    for i in range(PIECE // 2):
+        word, start = divmod(i * bits, 16)
+        halves[:, word] |= pairs[:, i].short() << start
+        if start + bits > 16:
+            halves[:, word + 1] |= pairs[:, i] >> 16 - start
+    return _bytes(halves)
+
+
+def _q8_0(parts: Parts) -> Packed:
+    return parts.codes ^ 128, _bytes(parts.d), None
+
+
+def _q5_0(parts: Parts) -> Packed:
+    return _end_to_end(parts.codes, 5), _bytes(parts.d), None
+
+
+def _q5_k(parts: Parts) -> Packed:
+    assert parts.dmin is not None
+    scales = torch.cat([_each_piece(parts.scales, 1), _each_piece(parts.mins, 1)], -1)
+    return _end_to_end(parts.codes, 5), scales, _bytes(torch.cat([parts.d, parts.dmin], -1))
+
+
+def _q6_k(parts: Parts) -> Packed:
+    return _end_to_end(parts.codes, 6), _each_piece(parts.scales, 2) ^ 128, _bytes(parts.d)
+
+
+def _iq4_xs(parts: Parts) -> Packed:
+    return _joined(parts.codes, 4), _each_piece(parts.scales, 1) + (128 - 32), _bytes(parts.d)
+
+
+def _iq2_s(parts: Parts) -> Packed:
+    low, top = _bytes(parts.codes).view(-1, 4, 2).unbind(-1)
+    signs = _each_piece(parts.signs, PIECE).view(-1, 4, 8).mT.flatten(1)
+    scales = torch.cat([_joined(_each_piece(parts.scales, 2), 4), _joined(top, 2)], -1)
+    return torch.cat([low, _joined(signs, 1)], -1), scales, _bytes(parts.d)
+
+
+_PACKERS: dict[str, Callable[[Parts], Packed]] = dict(
+    Q8_0=_q8_0, Q5_0=_q5_0, Q5_K=_q5_k, Q6_K=_q6_k, IQ4_XS=_iq4_xs, IQ2_S=_iq2_s
+)
