@@ -26,6 +26,7 @@ FAMILY = Family(
         humming=Lane(humming.humming, reference=humming.product, deterministic=False),
     ),
     hot=("x",),
+    activations=("x",),
     adapters=dict(weights=fixtures.quantised),
     on_device=True,
 )

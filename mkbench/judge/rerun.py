@@ -4,6 +4,7 @@ import shlex
 
 from mkbench.judge.verdict import Problem
 from mkbench.record.types import Run
+from mkbench.spec.ladder import DEFAULT_SPAN
 from mkbench.spec.sweep import FLOOR, pairs_text, value_text
 
 
@@ -13,7 +14,7 @@ def rerun_command(run: Run, problem: Problem) -> str | None:
     if cell is None or run.calibration:
         return None
     target = run.target or sweep.name
-    words = ["mkbench", run.command, f"./{target}" if target.startswith("-") else target]
+    words = ["mkbench", *run.command_words, f"./{target}" if target.startswith("-") else target]
     for shape in sweep.shapes if run.command == "overlap" else [cell.shape]:
         words += ["--shape", pairs_text(shape)] if shape else []
     if cell.lane != FLOOR:
@@ -29,6 +30,8 @@ def rerun_command(run: Run, problem: Problem) -> str | None:
     words += ["--repeat", str(sweep.repeat)] if sweep.repeat else []
     words += [word for tool in sweep.sanitize for word in ("--sanitize", tool)]
     words += sweep.beside
+    if sweep.magnitudes not in ((), DEFAULT_SPAN):
+        words += ["--span", ":".join(map(value_text, sweep.magnitudes))]
     words += ["--timeout", f"{run.timeout_s:g}"] if run.timeout_s else []
     words += ["--device", "cpu"] if run.device == "cpu" else []
     return shlex.join(words)

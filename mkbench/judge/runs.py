@@ -126,6 +126,8 @@ def _served_otherwise(old: Record, new: Record) -> list[tuple[Cell, Cell, Cell]]
 def _why_unlike(old: Run, new: Run) -> str | None:
     if old.calibration or new.calibration:
         return "a calibration has no times to compare; `mkbench show` prints its rates"
+    if old.sweep.magnitudes or new.sweep.magnitudes:
+        return "ranges of magnitude are not compared; `mkbench show` prints them"
     if old.model != new.model:
         return f"the old run is from {old.model}, and the new one from {new.model}"
     sms = old.gpu.get("sms"), new.gpu.get("sms")

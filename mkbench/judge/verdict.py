@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mkbench.judge.calibration import calibration_of
+from mkbench.judge.ranges import where_it_fails
 from mkbench.judge.served import Served, by_shape, judge_shape, judged_variants
 from mkbench.judge.stats import SLOWER
+from mkbench.record.points import RIGHT
 from mkbench.record.types import FAILURES, Cell, Record
+from mkbench.spec.ladder import magnitude_text
 from mkbench.spec.sweep import FLOOR, shape_key, shape_text
 
 PASS, FAIL, NOT_JUDGED, CPU_ONLY = "PASS", "FAIL", "NOT JUDGED", "CPU ONLY"
@@ -77,10 +80,15 @@ def judge(record: Record) -> Verdict:
     rows = tuple(row for cells in shapes for row in judge_shape(sweep, cells))
     over_baseline = summary([(row.cell, row.comparison.ratio) for row in rows if row.comparison])
     over_floor = summary([(row.cell, row.over_floor) for row in rows if row.over_floor])
-    problems = (*_failures(record, rows), *_gaps(record, rows))
+    if sweep.magnitudes:
+        problems = (*_magnitude_problems(record),)
+    else:
+        problems = (*_failures(record, rows), *_gaps(record, rows))
     if problems:
         word, reason = worst_of(problems)
         reason += f" ({CPU_ONLY})" if on_cpu else ""
+    elif sweep.magnitudes:
+        word, reason = CPU_ONLY if on_cpu else PASS, _magnitude_reason(record)
     elif on_cpu:
         word, reason = CPU_ONLY, _cpu_reason(record)
     else:
@@ -169,6 +177,25 @@ def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
             yield Problem(NOT_JUDGED, text, row.cell, of_time=True)
 
 
+def _magnitude_problems(record: Record) -> Iterator[Problem]:
+    """Only the served lane can fail. On the CPU it need not run, as long as another lane does."""
+    lane = record.run.sweep.served
+    served = [cell for cell in record.cells if cell.lane == lane]
+    for cell in (each for each in served if each.status in FAILURES):
+        text = f"{label(cell)}: {cell.status} {where_it_fails(cell.points)}"
+        yield Problem(FAIL, text.rstrip(), cell)
+    idle = [cell for cell in served if cell.status in ("unsupported", "not_run")]
+    on_gpu = record.run.device != "cpu"
+    if lacking := what_is_missing(record):
+        yield Problem(NOT_JUDGED, lacking)
+    elif idle and (on_gpu or (idle == served and all(cell.points for cell in idle))):
+        yield from (Problem(NOT_JUDGED, f"{label(c)} has no range: {c.detail}", c) for c in idle)
+    elif not any(p.kind == RIGHT or p.failed for cell in record.cells for p in cell.points):
+        yield Problem(NOT_JUDGED, _why_nothing_ran(record) or "nothing was measured")
+    elif on_gpu and not served:
+        yield Problem(NOT_JUDGED, f"the served lane, {lane}, was not run, and no other is judged")
+
+
 def what_is_missing(record: Record) -> str | None:
     sweep = record.run.sweep
     present = {cell.key for cell in record.cells}
@@ -218,6 +245,21 @@ def _cpu_reason(record: Record) -> str:
     reason = f"{count(len(right), 'cell')} of {lanes} right on the CPU"
     idle = sum(cell.status == "not_run" for cell in record.cells)
     return f"{reason}; {idle} not run, since that takes a GPU" if idle else reason
+
+
+def _magnitude_reason(record: Record) -> str:
+    lane = record.run.sweep.served
+    served = [cell for cell in _right(record) if cell.lane == lane]
+    reason = f"the served lane, {lane}, was not run"
+    if right := [p.magnitude for cell in served for p in cell.points if p.kind == RIGHT]:
+        shapes = count(len({shape_key(cell.shape) for cell in served}), "shape")
+        reach = f"from {magnitude_text(min(right))} to {magnitude_text(max(right))}"
+        reason = f"{lane} is right wherever it was judged, {reach}, on {shapes}"
+    failing = dict.fromkeys(cell.lane for cell in record.cells if cell.status in FAILURES)
+    sound = dict.fromkeys(c.lane for c in _right(record) if c.lane not in (lane, *failing))
+    if sound and not served:
+        reason += f"; right wherever judged: {', '.join(sound)}"
+    return f"{reason}; failing but not served: {', '.join(failing)}" if failing else reason
 
 
 def _pass_reason(record: Record, rows: Sequence[Served], over_baseline: Summary | None) -> str:

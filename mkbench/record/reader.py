@@ -1,6 +1,7 @@
 """Reads a record, whole or cut short. Unknown kinds of line and unknown fields are passed over."""
 
 import json
+import math
 import os
 import types
 import typing
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mkbench.errors import BadInput
+from mkbench.record.points import KINDS, Point
 from mkbench.record.types import (
     READINGS,
     SCHEMA,
@@ -109,7 +111,9 @@ def _with_health(line: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cell(line: dict[str, Any]) -> Cell:
-    cell = _build(Cell, _with_health(line))
+    points = sorted(map(_point, line.get("points") or ()), key=lambda point: point.magnitude)
+    own = _point(line["own_point"]) if line.get("own_point") else None
+    cell = _build(Cell, _with_health(line) | {"points": points, "own_point": own})
     if cell.status not in STATUSES:
         raise ValueError(f"unknown status {cell.status!r}")
     _check_samples(cell.samples_us)
@@ -121,6 +125,15 @@ def _cell(line: dict[str, Any]) -> Cell:
         ]:
             raise ValueError(f"a launch's {wrong[0]} has the wrong type")
     return cell
+
+
+def _point(stored: Any) -> Point:
+    match stored:
+        case [int() | float() as size, str(outcome), int() | float() | None as nmse] if (
+            outcome in KINDS and 0 < size < math.inf and 0 <= (nmse or 0) < math.inf
+        ):
+            return Point(size, outcome, nmse)
+    raise ValueError("a point is not a magnitude, a known outcome, and an nmse or null")
 
 
 def _reading(line: dict[str, Any]) -> Reading:
@@ -162,6 +175,7 @@ def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
         "data": (),
         "sanitize": tuple(stored.get("sanitize") or ()),
         "beside": tuple(stored.get("beside") or ()),
+        "magnitudes": tuple(stored.get("magnitudes") or ()),
         "shard": _build(Shard, stored["shard"]) if stored.get("shard") else None,
         "regimes": tuple(
             stored.get("regimes") or dict.fromkeys(cell.regime for cell in judged if cell.regime)
@@ -171,6 +185,8 @@ def _sweep(stored: dict[str, Any], cells: list[Cell]) -> Sweep:
     sweep = _build(Sweep, whole)
     if not 0 <= sweep.threshold < 1:
         raise ValueError("the threshold is not between 0 and 1")
+    if len(sweep.magnitudes) not in (0, 2):
+        raise ValueError("magnitudes is not the lowest and the highest")
     return sweep
 
 

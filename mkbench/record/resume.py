@@ -53,7 +53,7 @@ def what_stays(path: Path, old: Record, new: Run) -> Record:
 
 def _why_not(old: Run, new: Run) -> str | None:
     if old.command != new.command:
-        return f"`mkbench {old.command}` wrote it"
+        return f"`mkbench {' '.join(old.command_words)}` wrote it"
     if not old.code or old.missing_shards:
         return "it was merged, or does not say which code it measured"
     if (old.card, old.gpu) != (new.card, new.gpu):

@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
+from mkbench.record.points import Point
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import FLOOR, Shape, ShapeKey, Sweep, Variant, shape_key
 
@@ -54,6 +55,11 @@ class Run:
         return "CPU" if self.device == "cpu" else str(self.gpu.get("name") or "an unknown GPU")
 
     @property
+    def command_words(self) -> list[str]:
+        """As they are typed."""
+        return ["exact", "--magnitudes"] if self.command == "magnitudes" else [self.command]
+
+    @property
     def regimes(self) -> tuple[str | None, ...]:
         """Those of its cells."""
         return (self.command == "sweep" and self.sweep.regimes) or (None,)
@@ -97,6 +103,9 @@ class Cell(Subject):
     health: Health | None = None  # during its shape's rounds
     disturbed: str | None = None  # why its samples decide nothing
     took_s: float | None = None  # only in a calibration
+    points: list[Point] = field(default_factory=list)  # of `exact --magnitudes`, ascending
+    own_point: Point | None = None  # on the inputs as they are
+    notes: dict[str, str] = field(default_factory=dict)  # what was said of an outcome
 
     @property
     def median_us(self) -> float | None:

@@ -15,7 +15,8 @@ from mkbench.errors import BadInput, CannotJudge
 from mkbench.files import replace_file, shareable
 from mkbench.record.types import READINGS, SCHEMA, Cell, Reading, Record, Run
 
-_OFTEN_EMPTY = ("warnings", "output_hash", "health", "disturbed", "took_s")
+_OFTEN_EMPTY = ["warnings", "output_hash", "health", "disturbed", "took_s"]
+_OFTEN_EMPTY += ["points", "own_point", "notes"]
 _END = {"kind": "end"}
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/)\]])/(?:[^\s/'\"():,]+/)+(?=[^\s/])")
 
@@ -30,7 +31,8 @@ def line_of(item: Cell | Reading) -> dict[str, Any]:
         kind = next(kind for kind, each in READINGS.items() if isinstance(item, each))
         return {"kind": kind, **asdict(item)}
     detail = item.detail and _ABSOLUTE_PATH.sub("", item.detail)  # a record names no folders
-    line = {"kind": "cell", **asdict(item), "detail": detail}
+    notes = {outcome: _ABSOLUTE_PATH.sub("", text) for outcome, text in item.notes.items()}
+    line = {"kind": "cell", **asdict(item), "detail": detail, "notes": notes}
     return {name: value for name, value in line.items() if value or name not in _OFTEN_EMPTY}
 
 

@@ -14,6 +14,7 @@ from mkbench.judge.stats import spread
 from mkbench.judge.verdict import Problem, Verdict
 from mkbench.record.types import Cell, Record, Run
 from mkbench.record.writer import line_of, run_line
+from mkbench.report.magnitudes import magnitudes_document
 from mkbench.report.verdict import gigabytes_per_second, units_and_waves
 
 
@@ -45,6 +46,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
         "stamps": [line_of(reading) for reading in record.stamps],
         "profiles": [line_of(reading) for reading in record.profiles],
         "overlaps": [line_of(each) | asdict(exposure_of(each)) for each in record.overlaps],
+        "magnitudes": magnitudes_document(record),
     }
 
 

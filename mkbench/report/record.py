@@ -12,6 +12,7 @@ from mkbench.record.types import FAILURES, Cell, Record, Run
 from mkbench.report import medians
 from mkbench.report.calibration import show_calibration
 from mkbench.report.grid import show_grids
+from mkbench.report.magnitudes import show_magnitudes
 from mkbench.report.markdown import folded, markdown
 from mkbench.report.overlap import show_overlaps
 from mkbench.report.page import Blocks, Page, styled, verdict_line
@@ -44,6 +45,8 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
         show_profiles(out, record)
     elif run.command == "overlap":
         show_overlaps(out, record)
+    elif run.command == "magnitudes":
+        show_magnitudes(out, record)
     elif record.cells:
         medians.show_statuses(out, record)
         checks = dict.fromkeys(name for cell in record.cells for name in cell.checks)
@@ -119,6 +122,8 @@ def _show_reasons(out: Page, record: Record) -> None:
     for cell in once_each(too_fast(record.cells)):
         remarks["warning", TOO_FAST].append(cell)
     failed = [cell for cell in cells if cell.status in FAILURES]
+    # Where a lane that is not served goes wrong is in the table of magnitudes.
+    failed = [cell for cell in failed if not cell.points or cell.lane == record.run.sweep.served]
     if remarks or failed or record.run.lane_notes:
         out.line()
     for lane, note in record.run.lane_notes.items():

@@ -1,5 +1,6 @@
 """What the parent can ask of the worker. Each public method is one request."""
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,11 +17,13 @@ from mkbench.errors import BadInput, CannotJudge
 from mkbench.judge.build import Built
 from mkbench.judge.health import health_of, health_text
 from mkbench.run import floor, own_data
+from mkbench.run.activations import activations_of
 from mkbench.run.bare import bare_cases, launch_bare, launch_profiled
 from mkbench.run.build import NoInputs, build_shape, case_to_plan
 from mkbench.run.case import Case
 from mkbench.run.code_hash import Dependencies
 from mkbench.run.exactness import check_shape
+from mkbench.run.magnitudes import climb_shape
 from mkbench.run.messages import Background, Card, Finding, Machine, Working
 from mkbench.run.old_family import with_old_lanes
 from mkbench.run.overlap import overlap
@@ -78,6 +81,15 @@ class Bench:
             case_to_plan(self._loaded, sweep, shape)
         return described
 
+    def check_activations(self, sweep: Sweep) -> None:
+        """Before the GPU is used, so on a shape that is likely to be small."""
+        loaded = self._loaded
+        shape = min(sweep.shapes, key=lambda s: math.prod(v for v in s.values() if type(v) is int))
+        try:
+            activations_of(case_to_plan(loaded, sweep, shape), loaded.outline.activations)
+        except ValueError as error:
+            raise BadInput(f"{loaded.folder / 'family.py'}: {error}") from error
+
     def code_hashes(self) -> dict[str, str]:
         return self._dependencies.hashes()
 
@@ -131,6 +143,9 @@ class Bench:
         if self._cuda:
             self._cuda.release_graphs()
         trials = [Trial(v, self._loaded.family.lane(v.lane)) for v in variants if v.lane != FLOOR]
+        if command == "magnitudes":
+            climb_shape(stage, trials)
+            return
         floors = [Trial(v, floor.FAMILY.lane(FLOOR)) for v in variants if v.lane == FLOOR]
         launches = sweep.repeat or (EXACT_LAUNCHES if command == "exact" else CHECKED_LAUNCHES)
         case = check_shape(stage, trials, launches)

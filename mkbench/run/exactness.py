@@ -84,10 +84,15 @@ def _plan_all(stage: Stage, trials: list[Trial], case: Case) -> None:
     compile_all(stage, (job for trial in alive(trials) for job in trial.plan.jobs.values()))
     for trial in alive(trials):
         with stage.attempt("loading", trial):
-            trial.launches = trial.plan.describe(stage.compiler, stage.device)
-            if trial.plan.needs_gpu and stage.device.kind == "cpu":
-                done = "compiled and planned, but " if trial.plan.jobs else ""
-                stage.settle(trial, "not_run", f"{done}it needs a GPU to run")
+            load_plan(stage, trial)
+
+
+def load_plan(stage: Stage, trial: Trial) -> None:
+    """Notes its launches, and settles it if this device cannot run them."""
+    trial.launches = trial.plan.describe(stage.compiler, stage.device)
+    if trial.plan.needs_gpu and stage.device.kind == "cpu":
+        done = "compiled and planned, but " if trial.plan.jobs else ""
+        stage.settle(trial, "not_run", f"{done}it needs a GPU to run")
 
 
 def verify(

@@ -56,6 +56,8 @@ class Host:
         if refused := self.call("validate", sweep.shapes):
             raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
         data: dict[str, dict[str, Any]] = self.call("read_data", sweep)
+        if sweep.magnitudes:
+            self.call("check_activations", sweep)
         return data
 
     def open(self, device: str, timed_regimes: Sequence[str] = (), alone: bool = False) -> Machine:

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -39,6 +39,12 @@ class Memory:
         if (key := (id(tensor), copies)) not in self._inputs:
             self._inputs[key] = InputBuffer(tensor, self.device.memory, copies, self.guard_bytes)
         return self._inputs[key]
+
+    def carried_to(self, case: Case, tensors: Iterable[Tensor]) -> "Memory":
+        """For another case, with the copies of these tensors, which it may use again."""
+        wanted = set(map(id, tensors))
+        kept = {key: buffer for key, buffer in self._inputs.items() if key[0] in wanted}
+        return Memory(self.device, case, self.guard_bytes, kept)
 
     def new(self, shape: tuple[int, ...], dtype: torch.dtype, copies: int = 1) -> Buffer:
         return Buffer(layout(shape, dtype), self.device.memory, copies, self.guard_bytes)

@@ -98,7 +98,9 @@ def take_card(host: Host, setting: Setting) -> Card:
 
 
 def _refuse_if_broken(writer: RecordWriter, broken: list[Cell]) -> None:
-    if broken:
+    """Where only the served lane can fail the run, only it can stop it."""
+    sweep = writer.run.sweep
+    if any(cell.lane == sweep.served or not sweep.magnitudes for cell in broken):
         written = {item.key for item in writer.items}
         for cell in (each for each in broken if each.key not in written):
             writer.add(cell)

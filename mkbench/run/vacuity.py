@@ -23,13 +23,23 @@ def require_a_real_check(case: Case, lane: Lane, got: Outputs) -> None:
     tested = case.check(lane), lane.reference, tuple((k, v.dtype) for k, v in got.items())
     if tested in case.tested_checks:
         return
-    # An output that the reference does not name may be working memory, unless it names none.
-    named = [[name] for name in got if name in case.want(lane)]
-    for names in named or [list(got)]:
-        for probe in (_wants_only_nan, _passes_nan, _passes_zeros):
+    for names in tried_together(case, lane, got):
+        for probe in (_wants_only_nan, passes_nan, _passes_zeros):
             if flaw := probe(case, lane, got, names):
                 raise Vacuous(f"the check is vacuous on {case.name}: {flaw}")
     case.tested_checks.add(tested)
+
+
+def tried_together(case: Case, lane: Lane, got: Outputs) -> list[list[str]]:
+    """An output that the reference does not name may be working memory, unless it names none."""
+    return [[name] for name in got if name in case.want(lane)] or [list(got)]
+
+
+def accepts_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> bool:
+    """On this draw of the inputs, and where they are not the right answer."""
+    zeros = {n: torch.zeros_like(got[n]) for n in names if n not in case.family.near_zero}
+    wrong = any(_peak(case.want(lane).get(name), got[name]) for name in zeros)
+    return wrong and _accepts(case, lane, got | zeros)
 
 
 def _wants_only_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
@@ -43,12 +53,11 @@ def _wants_only_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> s
 
 
 def _passes_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
-    if not (names := [name for name in names if name not in case.family.near_zero]):
+    if not accepts_zeros(case, lane, got, names):
         return None
+    names = [name for name in names if name not in case.family.near_zero]
     zeros = {name: torch.zeros_like(got[name]) for name in names}
     peak = max(_peak(case.want(lane).get(name), got[name]) for name in names)
-    if not peak or not _accepts(case, lane, got | zeros):
-        return None
     if all(got[name].numel() < 256 for name in names):
         for other in map(case.redrawn, range(REDRAWS)):
             if not _accepts(other, lane, _as_wanted(other, lane, got) | zeros):
@@ -56,7 +65,7 @@ def _passes_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str
     return f"it accepts zeros for {_listed(names)}, whose true values reach {peak:.3g} ({_ADVICE})"
 
 
-def _passes_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
+def passes_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
     """In one element. Several places are tried, since a check may rightly pass over padding."""
     floats = [name for name in names if got[name].is_floating_point() or got[name].is_complex()]
     want = case.want(lane)

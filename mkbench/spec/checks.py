@@ -103,7 +103,9 @@ def _describe(wrong: Tensor, got: Tensor, want: Tensor, fault: str, tile: Tile) 
     )
     if tile is None:
         return sentence
-    tiles = sorted(set(map(tuple, (places // places.new_tensor(tile)).tolist())))
+    held = places // places.new_tensor(tile)
+    later = held[1:][(held[1:] != held[:-1]).any(1)]  # a list of every element's tile is slow
+    tiles = sorted(set(map(tuple, [held[0].tolist(), *later.tolist()])))
     named = ", ".join(str(list(each)) for each in tiles[:_TILES_NAMED])
     more = f" and {len(tiles) - _TILES_NAMED} more" if len(tiles) > _TILES_NAMED else ""
     return f"{sentence}; in {' x '.join(map(str, tile))} tiles {named}{more}"

@@ -19,7 +19,7 @@ from mkbench.spec.sweep import (
     value_text,
 )
 from mkbench.spec.sweep_file import MAX_CELLS, combinations_in, partial_shapes
-from mkbench.spec.target import knob_defaults, with_main_variants
+from mkbench.spec.target import knob_defaults, with_exact_cells, with_main_variants
 
 MAX_TEXT = 10_000
 _NEXT_PAIR = re.compile(r"[,\s]\s*(?=[A-Za-z_]\w*=)")
@@ -66,6 +66,19 @@ def main_cells(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
     """Each lane as it is served, and the baseline, unless --set asks for other knobs."""
     sweep = narrowed(sweep, family, choice)
     return sweep if choice.settings else with_main_variants(sweep, family)
+
+
+def cells_to_scale(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+    """Each lane as it is served, but for what --set says. Only --shape reaches the edge shapes."""
+    if not family.activations:
+        raise BadInput(
+            f"--magnitudes: {family.name} names no activations; add the float inputs to scale to "
+            'its Family, as in activations=("x",)'
+        )
+    if choice.shapes:
+        sweep = replace(sweep, shapes=with_exact_cells(sweep).shapes)
+    sweep = replace(narrowed(sweep, family, replace(choice, settings=())), baseline=None)
+    return narrowed(with_main_variants(sweep, family), family, Choice(settings=choice.settings))
 
 
 def one_cell(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:

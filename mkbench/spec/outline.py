@@ -39,6 +39,7 @@ class Outline:
     fields: dict[str, Field]
     shapes: tuple[dict[str, Value], ...]
     lanes: dict[str, LaneOutline]
+    activations: tuple[str, ...] = ()
 
     @property
     def defaults(self) -> dict[str, Value]:
@@ -63,7 +64,9 @@ def outline(name: str, summary: str, family: Family) -> Outline:
             own_check=bool(lane.reference or lane.check),
             deterministic=lane.deterministic,
         )
-    return Outline(name, summary, fields, tuple(map(dict, family.shapes)), lanes)
+    named = family.activations
+    activations = (named,) if isinstance(named, str) else tuple(named)
+    return Outline(name, summary, fields, tuple(map(dict, family.shapes)), lanes, activations)
 
 
 def _shape_parameters(family: Family) -> list[inspect.Parameter]:

@@ -111,6 +111,7 @@ class Sweep:
     repeat: int | None = None  # checked launches on each fixture, if not the command's own number
     sanitize: tuple[str, ...] = ()
     beside: tuple[str, ...] = ()  # the options that chose the background of `overlap`, as typed
+    magnitudes: tuple[float, ...] = ()  # the lowest and the highest of `exact --magnitudes`
 
     @property
     def own_shapes(self) -> tuple[Shape, ...]:
@@ -145,4 +146,5 @@ class Sweep:
             "repeat": self.repeat,
             "sanitize": list(self.sanitize),
             "beside": list(self.beside),
+            "magnitudes": list(self.magnitudes),
         }

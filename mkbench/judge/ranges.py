@@ -1,0 +1,104 @@
+"""The ranges of magnitude in which a lane is right, and what it does outside them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from mkbench.record.points import INEXACT, RIGHT, UNJUDGED, Point
+from mkbench.spec.ladder import between, magnitude_text
+
+FAR_OFF = 0.01  # an nmse from which fewer than four bits are right
+_ALIKE = 16  # how far the nmse of one lane's rounding may vary from one magnitude to another
+
+
+@dataclass(frozen=True)
+class Range:
+    """The lane is right at every magnitude that was tried from `low` to `high`."""
+
+    low: float
+    high: float
+    below: list[str]  # what happens, going outwards, as far as the next range or the span's end
+    above: list[str]
+
+
+def edges_to_narrow(points: Sequence[Point]) -> list[float]:
+    """One magnitude within each gap at which being right gives way to failing or refusing."""
+    pairs = (
+        (a, b)
+        for a, b in pairwise(points)
+        if (a.kind == RIGHT) != (b.kind == RIGHT) and UNJUDGED not in (a.kind, b.kind)
+    )
+    return [middle for a, b in pairs if (middle := between(a.magnitude, b.magnitude))]
+
+
+def ranges_of(points: Sequence[Point]) -> list[Range]:
+    """Here and below, `points` ascend."""
+    runs = [[], *_runs(points, lambda point: point.kind == RIGHT), []]
+    return [
+        Range(run[0].magnitude, run[-1].magnitude, _outwards(before[::-1]), _outwards(after))
+        for before, run, after in zip(runs, runs[1:], runs[2:], strict=False)
+        if run[0].kind == RIGHT
+    ]
+
+
+def where_it_fails(points: Sequence[Point]) -> str:
+    """Names the magnitude at which each failure begins, as seen from where the lane is right."""
+    right = [point.magnitude for point in points if point.kind == RIGHT]
+    found = []
+    for run in _runs(points, lambda point: point.failed):
+        if not run[0].failed:
+            continue
+        if right and len(run) > 1 and run[-1].magnitude < right[0]:
+            found.append(f"from {magnitude_text(run[-1].magnitude)} down ({_how(run[-1])})")
+        elif right and len(run) > 1 and run[0].magnitude > right[-1]:
+            found.append(f"from {magnitude_text(run[0].magnitude)} up ({_how(run[0])})")
+        else:
+            found.append(f"{_extent(run)} ({_how(run[0])})")
+    return " and ".join(found)
+
+
+def in_full(points: Sequence[Point]) -> str:
+    """For a lane that has no range to see them from."""
+    runs = _runs(points, lambda point: point.outcome)
+    return "; ".join(f"{_how(run[0])} {_extent(run)}" for run in runs)
+
+
+def check_is_too_tight(points: Sequence[Point]) -> bool:
+    """Whether, well above its range, the lane fails with no more error than it has within."""
+    right = [point for point in points if point.kind == RIGHT]
+    usual = max((point.nmse or 0 for point in right), default=0)
+    return any(
+        point.outcome == INEXACT
+        and point.magnitude >= 10 * right[-1].magnitude
+        and point.nmse is not None
+        and point.nmse <= _ALIKE * usual
+        for point in (points if right else ())
+    )
+
+
+def _runs(points: Sequence[Point], key: Callable[[Point], object]) -> list[list[Point]]:
+    return [[*run] for _, run in groupby(points, key)]
+
+
+def _outwards(points: Sequence[Point]) -> list[str]:
+    """Each outcome, with the magnitude at which it first shows."""
+    firsts: dict[str, Point] = {}
+    for point in points:
+        firsts.setdefault(point.outcome, point)
+    return [f"{magnitude_text(point.magnitude)}: {_how(point)}" for point in firsts.values()]
+
+
+def _extent(run: Sequence[Point]) -> str:
+    low, high = (magnitude_text(point.magnitude) for point in (run[0], run[-1]))
+    return f"from {low} to {high}" if len(run) > 1 else f"at {low}"
+
+
+def _how(point: Point) -> str:
+    if point.kind == UNJUDGED:
+        return f"{UNJUDGED}, {point.outcome}"
+    if point.outcome != INEXACT:
+        return point.outcome
+    if point.nmse is None:
+        return "other values"
+    size = magnitude_text(point.nmse, digits=1)
+    return f"{'lost bits' if point.nmse < FAR_OFF else 'far off'}, nmse {size}"

@@ -1,0 +1,108 @@
+"""For each shape and lane, the magnitudes at which it is right, and how it fails outside them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import zip_longest
+from typing import Any
+
+from mkbench.judge.ranges import check_is_too_tight, in_full, ranges_of
+from mkbench.judge.served import by_shape
+from mkbench.record.points import INFINITY, NAN
+from mkbench.record.types import Cell, Record
+from mkbench.report.medians import shape_heading
+from mkbench.report.page import Entry, Page, styled
+from mkbench.spec.ladder import magnitude_text
+from mkbench.spec.sweep import shape_text
+
+_HEADER = ["lane", "right", "nmse", "below", "above"]
+_LEGEND = (
+    "A magnitude is the activations' largest absolute value. * is served. nmse is "
+    "sum((got - want)^2) / sum(want^2); in its column, at the inputs' own magnitude."
+)
+_TOO_TIGHT = (
+    "above its range it fails with no larger an nmse than within, so the check may not scale "
+    "with the data, as with a fixed atol"
+)
+
+
+def show_magnitudes(out: Page, record: Record) -> None:
+    sweep = record.run.sweep
+    for cells in by_shape(record.cells, None).values():
+        cells.sort(key=lambda cell: (*sweep.variants, cell.variant).index(cell.variant))
+        out.heading(f"{shape_heading(record)} = {shape_text(cells[0].shape)}{_extent(cells)}")
+        rows = [row for cell in cells for row in _rows(cell, served=cell.lane == sweep.served)]
+        out.table(_HEADER, rows, left=len(_HEADER))
+        for cell in cells:
+            if cell.points and cell.status != "unsupported" and not ranges_of(cell.points):
+                out.note(f"{cell.variant}: {in_full(cell.points)}")
+    if record.cells:
+        out.line()
+        out.note(_LEGEND)
+    _show_notes(out, record)
+
+
+def magnitudes_document(record: Record) -> list[dict[str, Any]]:
+    return [
+        {
+            "shape": cell.shape,
+            "lane": cell.lane,
+            "knobs": cell.knobs,
+            "served": cell.lane == record.run.sweep.served,
+            "status": cell.status,
+            "own_magnitude": cell.own_point and cell.own_point.magnitude,
+            "nmse": cell.own_point and cell.own_point.nmse,
+            "ranges": [*map(asdict, ranges_of(cell.points))],
+            "points": [point._asdict() | {"kind": point.kind} for point in cell.points],
+        }
+        for cell in record.cells
+        if record.run.sweep.magnitudes
+    ]
+
+
+def _extent(cells: list[Cell]) -> str:
+    for cell in cells:
+        if cell.points and cell.own_point:
+            low, high = (magnitude_text(cell.points[end].magnitude) for end in (0, -1))
+            own = magnitude_text(cell.own_point.magnitude, digits=3)
+            return f", scaled from {low} to {high}; its own magnitude is {own}"
+    return ""
+
+
+def _rows(cell: Cell, *, served: bool) -> Iterator[list[Entry]]:
+    """Each range begins a row, so that a hole shows."""
+    name, error = f"{cell.variant}{' *' * served}", _own_error(cell)
+    if not (ranges := ranges_of(cell.points)):
+        yield [name, _instead_of_a_range(cell), error, "-", "-"]
+    for each in ranges:
+        ends = " to ".join(dict.fromkeys(map(magnitude_text, (each.low, each.high))))
+        columns = [name], [ends], [error], each.below or ["-"], each.above or ["-"]
+        yield from map(list, zip_longest(*columns, fillvalue=""))
+        name, error = "  and", ""
+
+
+def _instead_of_a_range(cell: Cell) -> Entry:
+    if cell.points and cell.status in ("wrong", "not_run"):
+        return "nowhere" if cell.status == "wrong" else "not judged"
+    return styled(cell.status.replace("_", " "))
+
+
+def _own_error(cell: Cell) -> str:
+    own = cell.own_point
+    if own and own.nmse is not None:
+        return magnitude_text(own.nmse, digits=2)
+    return own.outcome if own and own.outcome in (NAN, INFINITY) else "-"
+
+
+def _show_notes(out: Page, record: Record) -> None:
+    """Once for each lane and outcome, whatever the shape."""
+    sentences: dict[tuple[str, str], str] = {}
+    for cell in (each for each in record.cells if each.status != "unsupported"):
+        tight = {"warning": _TOO_TIGHT} if check_is_too_tight(cell.points) else {}
+        for outcome, sentence in (cell.notes | tight).items():
+            sentences.setdefault((str(cell.variant), outcome), sentence)
+    lanes = defaultdict(list)
+    for (lane, outcome), sentence in sentences.items():
+        lanes[outcome, sentence].append(lane)
+    for (outcome, sentence), which in lanes.items():
+        out.note(f"{outcome}: {', '.join(which)}: {sentence}")
