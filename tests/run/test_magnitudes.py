@@ -87,25 +87,27 @@ def test_other_commands_read_the_record(folder, loud):
     assert "a point is not" in mkbench(folder, "show", "bad.jsonl").err
 
 
-def test_the_served_lane_fails_where_it_first_goes_wrong(cli, tmp_path):
-    sections = dict(lanes=dict(raw=dict(unused=[1, 2])), exact=dict(shapes=[dict(k=3)]))
-    sweep = write_sweep(tmp_path, "narrowing", shapes=[dict(k=32)], served="raw", **sections)
-    result = cli("exact", sweep, *SCALED, "--span", "1:1e9", "--json")
-    assert result.code == 1 and "raw unused=1 at 32: wrong from 6.6e4 up" in result.json["reason"]
+def test_the_served_lane_fails_where_it_first_goes_wrong(folder, loud):
+    text = (folder / "loud.jsonl").read_text().replace('"served":"by_row"', '"served":"raw"')
+    (folder / "raw.jsonl").write_text(text.replace("[1e-30,1e+30]", "[1e-30,1e+31]"))
+    result = mkbench(folder, "show", "raw.jsonl", "--json")
+    assert result.code == 1 and "and from 6.6e4 up" in result.json["reason"]
     (problem,) = result.json["problems"]
-    assert {"--magnitudes", "1:1e+09"} <= {*shlex.split(problem["rerun"])}
+    assert {"exact", "--magnitudes", "1e-30:1e+31"} <= {*shlex.split(problem["rerun"])}
 
 
 def test_a_window_in_shards_that_are_resumed_and_merged(cli, tmp_path):
     shapes = [dict(magnitude=91000, dtype="bfloat16"), dict(magnitude=1, dtype="float16")]
-    sweep = write_sweep(tmp_path, "narrowing", shapes=shapes, served="raw", lanes=dict(raw={}))
-    command = ("exact", sweep, *SCALED, "--lane", "raw", "--span", "0.5:65504")
+    sections = dict(lanes=dict(raw=dict(unused=[1, 2])), exact=dict(shapes=[dict(k=3)]))
+    sweep = write_sweep(tmp_path, "narrowing", shapes=shapes, served="raw", **sections)
+    command = ("exact", sweep, *SCALED, "--span", "0.5:65504")
     assert cli(*command, "--shard", "1/2", "--out", "1.jsonl").code == 0
     header = (tmp_path / "1.jsonl").read_text().splitlines(keepends=True)[0]
     (tmp_path / "2.jsonl").write_text(header.replace('"index":1', '"index":2'))
     assert cli(*command, "--shard", "2/2", "--resume", "2.jsonl").code == 0
     merged = cli("merge", "1.jsonl", "2.jsonl")
     assert merged.code == 0 and "from 0.5 to 6.5504e4, on 2 shapes" in merged.last_line
+    assert "unused=1" in merged.out and "unused=2" not in merged.out
 
 
 @pytest.mark.parametrize(
