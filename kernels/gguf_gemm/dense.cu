@@ -33,38 +33,45 @@ struct Dense {
   __device__ __forceinline__ void feed_x(u32 feeder) const {
     if (feeder > 0) return;
     Cursor cursor;
+    u32 issued = 0;
     for_each([&](const Unit& unit) {
 #pragma unroll 1
-      for (u32 stage = unit.first_stage(); stage < unit.end_stage(); ++stage, cursor.advance()) {
-        cursor.wait_until_empty();
-        if (elect_one()) copy_stage(unit, stage, cursor);
-      }
+      for (u32 stage = unit.first_stage(); stage < unit.end_stage(); ++stage)
+#pragma unroll
+        for (int part = 0; part < kParts; cursor.advance(part++)) {
+          cursor.wait_until_empty();
+          if (elect_one()) copy_part(unit, 2 * stage + part * kPartSlabs, cursor);
+#ifdef PACE
+          if (++issued == PACE) Cursor{}.wait_until_full();
+#endif
+        }
     });
     // A block must outlive the other's arrivals at its barriers.
-    for (int i = 0; kCluster > 1 && i < kStages; ++i, cursor.advance()) cursor.wait_until_empty();
+    for (int i = 0; kCluster > 1 && i < kRing; ++i, cursor.advance()) cursor.wait_until_empty();
   }
 
   __device__ __forceinline__ void finish(u32) const {}
 
  private:
-  // In a cluster, each block fetches one slab for both.
-  __device__ __forceinline__ void copy_stage(const Unit& unit, u32 stage, Cursor cursor) const {
+  // In a cluster, each block fetches half of the rows for both.
+  __device__ __forceinline__ void copy_part(const Unit& unit, u32 first_slab, Cursor cursor) const {
     Shared& shared = block_memory();
-    const u32 bytes = unit.rows * kSlabRowBytes;
-    const u32 row_bytes = stage + 1 == unit.end_stage() ? (unit.rows + 1) / 2 * 2 * sizeof(Row) : 0;
-    barrier_expect(cursor.full(), 2 * bytes + row_bytes);
+    const bool is_last = first_slab + kPartSlabs == 2 * unit.end_stage();
+    const u32 bytes = unit.rows * kSlabRowBytes, share = bytes / kCluster;
+    const u32 offset = blockIdx.x % kCluster * share;
+    const u32 row_bytes = is_last ? (unit.rows + 1) / 2 * 2 * sizeof(Row) : 0;
+    barrier_expect(cursor.full(), kPartSlabs * bytes + row_bytes);
 #pragma unroll
-    for (u32 i = 0; i < 2; i += kCluster) {
-      const u32 slab = i + blockIdx.x % kCluster, to = shared_address(shared.x[cursor.slot][slab]);
-      const uint4* from =
-          slab_row(problem.staged, problem.x_rows, 2 * stage + slab, unit.first_row);
+    for (u32 i = 0; i < kPartSlabs; ++i) {
+      const u32 to = shared_address(shared.x[cursor.slot][i]) + offset;
+      const uint4* from = slab_row(problem.staged, problem.x_rows, first_slab + i, unit.first_row);
       if constexpr (kCluster == 1)
         bulk_copy(to, from, bytes, cursor.full(), evict_normal_policy());
       else
-        bulk_copy_to_pair(to, from, bytes, cursor.full());
+        bulk_copy_to_pair(to, from + offset / 16, share, cursor.full());
     }
-    if (row_bytes)
-      bulk_copy(shared_address(shared.rows[cursor.slot]), rows + unit.first_row, row_bytes,
+    if (is_last)
+      bulk_copy(shared_address(shared.rows[cursor.stage]), rows + unit.first_row, row_bytes,
                 cursor.full(), evict_normal_policy());
   }
 };

@@ -19,6 +19,7 @@ constexpr int kStripRows = 16;
 // For each lane, the two pieces' words lie side by side, so that one load brings both.
 template <int kWords, class Scales>
 struct alignas(16) Pieces {
+  using Scale = Scales;
   u32 words[kWords][32][2];
   Scales scales[32][2];
 };
@@ -30,15 +31,22 @@ struct PiecesOfBlocks : Pieces<kWords, Scales> {
 
 template <class Record>
 struct Piece {
+  static constexpr int kWords = sizeof(Record::words) / sizeof(Record::words[0]);
   const Record& record;
-  u32 lane, row;
+  u32 lane, row, words[kWords];
+  typename Record::Scale own_scales = record.scales[lane][row];
 
-  __device__ __forceinline__ u32 word(int i) const {
-    const uint2 both = *reinterpret_cast<const uint2*>(record.words[i][lane]);
-    return row ? both.y : both.x;
+  __device__ __forceinline__ Piece(const Record& record, u32 lane, u32 row)
+      : record(record), lane(lane), row(row) {
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const uint2 both = *reinterpret_cast<const uint2*>(record.words[i][lane]);
+      words[i] = row ? both.y : both.x;
+    }
   }
 
-  __device__ __forceinline__ auto scales() const { return record.scales[lane][row]; }
+  __device__ __forceinline__ u32 word(int i) const { return words[i]; }
+  __device__ __forceinline__ auto scales() const { return own_scales; }
   __device__ __forceinline__ auto block() const { return record.blocks[lane / 4][row]; }
 };
 

@@ -1,8 +1,5 @@
 """The CUDA lanes, which differ only in how they stage x."""
 
-import math
-from typing import Literal
-
 from torch import Tensor
 
 from mkbench import Gpu, Step
@@ -11,9 +8,8 @@ from mkbench.spec.family import LaneFunction
 from . import launches
 from .launches import Staging
 from .layer import Layer
-from .plan import Plan
-
-Auto = Literal["auto"]
+from .plan import Plan, Problem
+from .rule import Auto, Knobs, quickest
 
 
 def staged_by(staging: Staging) -> LaneFunction:
@@ -25,21 +21,21 @@ def staged_by(staging: Staging) -> LaneFunction:
         bias: Tensor | None = None,
         residual: Tensor | None = None,
         *,
-        tile_m: int = 128,
-        tile_n: int = 128,
+        tile_m: int | Auto = "auto",
+        tile_n: int | Auto = "auto",
+        ksr: int | Auto = "auto",
+        wgmma: bool | Auto = "auto",
     ) -> list[Step]:
         layer = Layer(x, w, up, bias, residual)
-        return steps(
-            layer, staging, Plan(gpu, layer.format, layer.weight_rows, layer.k, tile_m, tile_n)
-        )
+        problem = Problem(layer.format, layer.weight_rows, layer.k, len(x))
+        return steps(layer, staging, quickest(gpu, problem, Knobs(tile_m, tile_n, ksr, wgmma)))
 
     return lane
 
 
 def steps(layer: Layer, staging: Staging, plan: Plan) -> list[Step]:
-    m = layer.x_rows
-    row_tiles, rows = math.ceil(m / plan.tile_m), launches.x_rows(layer)
+    y, rows = layer.y(layer.x_rows), launches.x_rows(layer)
     return [
-        launches.stage(layer, staging),
-        launches.product("dense", layer, plan, layer.y(m), row_tiles, rows),
+        launches.stage(plan.gpu, layer, staging),
+        launches.product("dense", layer, plan, y, rows),
     ]

@@ -6,7 +6,8 @@ from typing import Literal
 
 import torch
 
-from mkbench import Launch, Out, Scratch, Stamps
+from mkbench import Gpu, Launch, Out, Scratch, Stamps
+from mkbench.spec.gpu import KIB
 
 from .layer import Layer
 from .plan import Plan
@@ -26,7 +27,7 @@ def x_rows(layer: Layer) -> Scratch:
     return Scratch("rows", (layer.x_rows + layer.x_rows % 2, 2), torch.int32)
 
 
-def stage(layer: Layer, staging: Staging) -> Launch:
+def stage(gpu: Gpu, layer: Layer, staging: Staging) -> Launch:
     warps = math.ceil(layer.k / STEP_K / 32)
     passes = math.ceil(32 * warps / MOST_STAGE_THREADS)
     threads = 32 * math.ceil(warps / passes)
@@ -36,18 +37,21 @@ def stage(layer: Layer, staging: Staging) -> Launch:
         grid=layer.x_rows,
         block=threads,
         args=(layer.x, staged_x(layer), x_rows(layer)),
+        shared_bytes=_spreading_bytes(gpu, layer.x_rows),
         carveout=100,  # as the product has it, or an SM must drain between the two
         pdl=True,
         defines=dict(STAGING=staging, K=layer.k, THREADS=threads),
     )
 
 
-def product(
-    kernel: str, layer: Layer, plan: Plan, y: Out, row_tiles: int, *own_args: object
-) -> Launch:
-    """`row_tiles` is the most that there may be."""
-    tiles = row_tiles * plan.column_tiles
-    blocks = min(tiles * plan.ksr, plan.slots)
+def _spreading_bytes(gpu: Gpu, blocks: int) -> int:
+    """Shared memory that is not used. Without it, blocks crowd onto the first SMs to come free."""
+    share = gpu.shared_per_sm // math.ceil(blocks / gpu.sms) - gpu.shared_reserved
+    return max(0, share // KIB - 1) * KIB if blocks > gpu.sms else 0
+
+
+def product(kernel: str, layer: Layer, plan: Plan, y: Out, *own_args: object) -> Launch:
+    tiles, blocks = plan.tiles, plan.blocks
     fold: tuple[Scratch | None, ...] = (None, None)
     if plan.ksr > 1:
         fold = (
@@ -55,7 +59,9 @@ def product(
             Scratch("tickets", (tiles, plan.multipliers), torch.int32),
         )
     operands = (staged_x(layer), records(layer.w, layer.up), grid_for(layer.w), layer.addend, y)
-    problem = dict(FORMAT=layer.format, EPILOGUE=layer.epilogue, N=layer.n, K=layer.k)
+    problem: dict[str, int | str] = dict(
+        FORMAT=layer.format, EPILOGUE=layer.epilogue, N=layer.n, K=layer.k
+    )
     return Launch(
         f"{kernel}.cu",
         f"gguf::{kernel}",
@@ -66,6 +72,6 @@ def product(
         carveout=100,
         cluster=plan.cluster,
         pdl=True,
-        defines=plan.defines | problem,
-        knobs=dict(tile_m=plan.tile_m, tile_n=plan.tile_n, ksr=plan.ksr),
+        defines={**plan.defines, **problem},
+        knobs=dict(tile_m=plan.tile_m, tile_n=plan.tile_n, ksr=plan.ksr, wgmma=plan.wgmma),
     )

@@ -1,11 +1,11 @@
 // y = epilogue(x W^T), from staged activations and packed GGUF weights.
 //
-// The blocks stay resident, and take units in turn. A unit is a tile and a slice of k. The tensor
+// The blocks take units in turn. A unit is a tile and a slice of k. The tensor
 // cores take the weights from registers, where they are dequantised, and x from shared memory.
 //
-//   feeders (4 warps):        weights and x -> a ring of stages, which runs on from unit to unit
-//   multipliers (one warp     a stage -> dequantise a record -> multiply by the stage's x
-//   for each 16 weight rows): after the unit's last stage: fold the slices -> epilogue -> y
+//   feeders (4 warps):        weights and x -> a ring in shared memory, which runs on from unit to
+//   unit multipliers (one warp     a stage -> dequantise a record -> multiply by the stage's x for
+//   each 16 weight rows): after the unit's last stage: fold the slices -> epilogue -> y
 #pragma once
 
 #include <mkbench/matrices.cuh>
@@ -28,18 +28,21 @@ constexpr int kAllStrips = (kWeightRows + kStripRows - 1) / kStripRows;
 constexpr int kTileM = TILE_M, kMultipliers = TILE_N / kStripRows, kFeeders = 4;
 constexpr int kThreads = 32 * (kMultipliers + kFeeders);
 constexpr int kColumnTiles = (kAllStrips + kMultipliers - 1) / kMultipliers;
-constexpr int kSlices = KSR, kStages = STAGES;
+constexpr int kSlices = KSR;
+// The ring holds parts. A part is a stage, or one slab of it where stages are large.
+constexpr int kParts = PARTS, kRing = RING, kPartSlabs = 2 / kParts;
+constexpr int kStages = (kRing + kParts - 1) / kParts;
 constexpr int kCluster = CLUSTER;  // blocks that share their x
 constexpr int kSlabBytes = kTileM * kSlabRowBytes;
 constexpr int kGridRows = kGridRowsOf<Format>;
 
 // Rows of x and strips of weights beyond a unit's own hold anything, and their sums are dropped.
 struct Shared {
-  char x[kStages][2][kSlabBytes];
-  Record weights[kStages][kMultipliers];
-  Row rows[kStages][kTileM];  // only with a unit's last stage
+  char x[kRing][kPartSlabs][kSlabBytes];
+  Record weights[kStages][kMultipliers];  // with a stage's first part
+  Row rows[kStages][kTileM];              // with a unit's last part
   u32 grid[kGridRows ? kGridRows : 2];
-  u64 full[kStages], empty[kStages];
+  u64 full[kRing], empty[kRing];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "plan.py has left something out");
 
@@ -66,32 +69,6 @@ struct Unit {
 
   __device__ __forceinline__ u32 first_stage() const { return kAllStages * slice / kSlices; }
   __device__ __forceinline__ u32 end_stage() const { return kAllStages * (slice + 1) / kSlices; }
-};
-
-// A warp's place in the ring. A stage is full after two arrivals: the weights' and x's.
-struct Cursor {
-  u32 slot = 0, parity = 0;
-
-  __device__ __forceinline__ void advance() {
-    if (++slot == kStages) slot = 0, parity ^= 1;
-  }
-
-  __device__ __forceinline__ u32 full() const { return shared_address(&block_memory().full[slot]); }
-
-  __device__ __forceinline__ u32 empty() const {
-    return shared_address(&block_memory().empty[slot]);
-  }
-
-  __device__ __forceinline__ void wait_until_full() const { barrier_wait(full(), parity); }
-
-  // On the first lap, the phase before the first counts as over.
-  __device__ __forceinline__ void wait_until_empty() const { barrier_wait(empty(), parity ^ 1); }
-
-  __device__ __forceinline__ void release() const {
-    __syncwarp();
-    if (kCluster == 1 && elect_one()) barrier_arrive(empty());
-    if (kCluster > 1 && lane() < kCluster) barrier_arrive_in_cluster(in_block(empty(), lane()));
-  }
 };
 
 }  // namespace gguf

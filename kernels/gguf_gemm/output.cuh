@@ -34,21 +34,16 @@ __device__ __forceinline__ bool fold(const Problem& problem, const Unit& unit, u
   return true;
 }
 
-// Columns `column` and the next, of one row of a matrix that is n wide.
-__device__ __forceinline__ float2 load_pair(const float* matrix, u32 row, u32 column) {
-  const float* at = matrix + u64(row) * kN + column;
-  if (kN % 2 == 0) return __ldg(reinterpret_cast<const float2*>(at));
-  return {__ldg(at), column + 1 < kN ? __ldg(at + 1) : 0.f};
+// Two neighbouring columns. Where n is odd they are not aligned, and the second may not be there.
+__device__ __forceinline__ float2 load_pair(const float* from, bool has_second) {
+  if (kN % 2 == 0) return __ldg(reinterpret_cast<const float2*>(from));
+  return {__ldg(from), has_second ? __ldg(from + 1) : 0.f};
 }
 
-__device__ __forceinline__ void store_pair(float* matrix, u32 row, u32 column, float2 pair) {
-  float* at = matrix + u64(row) * kN + column;
-  if (kN % 2 == 0) {
-    *reinterpret_cast<float2*>(at) = pair;
-  } else {
-    at[0] = pair.x;
-    if (column + 1 < kN) at[1] = pair.y;
-  }
+__device__ __forceinline__ void store_pair(bool wanted, float* to, float2 pair, bool has_second) {
+  if (kN % 2 == 0) return store_if(wanted, to, pair);
+  store_if(wanted, to, pair.x);
+  store_if(wanted && has_second, to + 1, pair.y);
 }
 
 __device__ __forceinline__ float silu(float gate) { return __fdividef(gate, 1 + __expf(-gate)); }
@@ -57,18 +52,24 @@ template <int kRows>
 __device__ __forceinline__ void write_strip(const Problem& problem, const Unit& unit, u32 warp,
                                             const Sums<kRows>& sums, const Row* rows) {
   const u32 weight_row = (unit.first_strip + warp) * kStripRows + lane() / 4 * 2;
+  const u32 column = kEpilogue == swiglu ? weight_row / 2 : weight_row;
+  const bool has_second = column + 1 < kN;
+  float* const y = held(problem.y + column);
   if (weight_row >= kWeightRows) return;
+  const auto in_row = [](auto* matrix, u32 row) { return matrix + u64(row) * kN; };
   float2 addend = {0.f, 0.f};
-  if (kEpilogue == bias) addend = load_pair(problem.addend, unit.expert, weight_row);
+  if (kEpilogue == bias)
+    addend = load_pair(in_row(problem.addend + column, unit.expert), has_second);
 
   const auto write = [&](u32 at, Row row, float first, float second) {
-    if (at >= unit.rows) return;
-    if (kEpilogue == residual) addend = load_pair(problem.addend, row.slot, weight_row);
+    const bool wanted = at < unit.rows;
+    if (kEpilogue == residual)
+      addend = load_pair(in_row(problem.addend + column, wanted ? row.slot : 0), has_second);
     first = fmaf(first, row.scale, addend.x), second = fmaf(second, row.scale, addend.y);
     if (kEpilogue == swiglu)
-      problem.y[u64(row.slot) * kN + weight_row / 2] = silu(first) * second;
+      store_if(wanted, in_row(y, row.slot), silu(first) * second);
     else
-      store_pair(problem.y, row.slot, weight_row, {first, second});
+      store_pair(wanted, in_row(y, row.slot), {first, second}, has_second);
   };
 #pragma unroll
   for (int f = 0; f < kRows / 8; ++f) {

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from mkbench import within
+from mkbench import once_per_input, within
 from mkbench.formats.gguf_blocks import dequantise, dequantise_by_package, format_of, offsets_of
 
 Named = dict[str, Any]
@@ -21,6 +20,8 @@ ROUNDINGS = 3  # of each term: its activation, its group's scale, and its weight
 DEVIATIONS = 8  # of their sum, which is at most one rounding of the terms' root sum of squares
 SILU_SLOPE = 1.1  # at its steepest
 SILU_ERROR = 2.0**-14  # relative, with the hardware's exponential
+
+_by_package = once_per_input(dequantise_by_package)
 
 
 def product(
@@ -39,7 +40,7 @@ def within_bound(got: Named, want: Named, inputs: object) -> str | None:
 
 def dequantiser_for(w: Tensor) -> Dequantise:
     weights = w[..., 0].numel() * format_of(w).block
-    return dequantise_by_package if weights <= MOST_FOR_PACKAGE else dequantise
+    return _by_package if weights <= MOST_FOR_PACKAGE else dequantise
 
 
 def bounded(

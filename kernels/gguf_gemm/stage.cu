@@ -70,9 +70,9 @@ __device__ __forceinline__ int row_exponent(const uint4* row, const Step (&held)
 
 __global__ void __launch_bounds__(kThreads) stage(const uint4* x,  // [rows][k / 4], fp32
                                                   uint4* staged, Row* rows) {
+  const uint4* row = x + u64(blockIdx.x) * (kK / 4);
   wait_for_previous_launch();
   allow_next_launch();
-  const uint4* row = x + u64(blockIdx.x) * (kK / 4);
   Step held[kHeldPasses];
 #pragma unroll
   for (int pass = 0; pass < kHeldPasses; ++pass)

@@ -1,5 +1,6 @@
 """The CUDA lanes: stage, route and multiply. No plan depends on the values of the ids."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -11,9 +12,11 @@ from mkbench.spec.family import LaneFunction
 from ..gguf_gemm import launches
 from ..gguf_gemm.launches import Staging
 from ..gguf_gemm.layer import Layer
-from ..gguf_gemm.plan import Plan
+from ..gguf_gemm.plan import Plan, Problem
+from ..gguf_gemm.rule import Auto, Knobs
+from .rule import fitted
 
-ROUTE_THREADS = 1024
+ROUTE_THREADS, MOST_ROUTE_BLOCKS = 1024, 64
 
 
 def staged_by(staging: Staging) -> LaneFunction:
@@ -26,37 +29,37 @@ def staged_by(staging: Staging) -> LaneFunction:
         bias: Tensor | None = None,
         residual: Tensor | None = None,
         *,
-        tile_m: int = 32,
-        tile_n: int = 128,
+        tile_m: int | Auto = "auto",
+        tile_n: int | Auto = "auto",
+        ksr: int | Auto = "auto",
+        wgmma: bool | Auto = "auto",
     ) -> list[Step]:
         layer = Layer(x, w, up, bias, residual)
-        return steps(
-            layer, ids, staging, Plan(gpu, layer.format, layer.weight_rows, layer.k, tile_m, tile_n)
-        )
+        problem = Problem(layer.format, layer.weight_rows, layer.k, ids.numel(), len(w))
+        plan = fitted(gpu, problem, len(x), Knobs(tile_m, tile_n, ksr, wgmma))
+        return steps(layer, ids, staging, plan)
 
     return lane
 
 
 def steps(layer: Layer, ids: Tensor, staging: Staging, plan: Plan) -> list[Step]:
     slots, experts = ids.numel(), len(layer.w)
-    used = min(slots, experts)
-    row_tiles = used + (slots - used) // plan.tile_m  # at most
     routing = (
         Scratch("sorted", (slots, 2), torch.int32),
-        Scratch("row_tiles", (row_tiles, 2), torch.int32),
+        Scratch("row_tiles", (plan.row_tiles, 2), torch.int32),
         Scratch("totals", (2,), torch.int32),
     )
     sharing = dict(SLOTS_PER_ROW=slots // layer.x_rows, K=layer.k)
     route = Launch(
         "route.cu",
         "gguf::route",
-        grid=1,
+        grid=min(math.ceil(slots / ROUTE_THREADS), MOST_ROUTE_BLOCKS),
         block=ROUTE_THREADS,
         args=(ids, launches.x_rows(layer), *routing, slots),
         carveout=100,
         pdl=True,
         defines=sharing | dict(EXPERTS=experts, TILE_M=plan.tile_m),
     )
-    product = launches.product("routed", layer, plan, layer.y(*ids.shape), row_tiles, *routing)
+    product = launches.product("routed", layer, plan, layer.y(*ids.shape), *routing)
     product = replace(product, defines={**product.defines, **sharing})
-    return [launches.stage(layer, staging), route, product]
+    return [launches.stage(plan.gpu, layer, staging), route, product]

@@ -1,5 +1,6 @@
-// Sorts the slots by expert, in one block. Their order within an expert varies from launch to
-// launch, which no output shows, since each row's sums are its own.
+// Sorts the slots by expert. Every block counts them all, which is quick, and places its own share.
+// Their order within an expert varies from launch to launch. No output shows that, since each row's
+// sums are its own.
 //
 // It runs beside the staging, which lets it start only once all earlier launches have ended. So it
 // waits only before it reads the rows' scales.
@@ -12,17 +13,28 @@ constexpr u32 kExperts = EXPERTS, kTileM = TILE_M;
 constexpr int kOwned = (kExperts + kThreads - 1) / kThreads;  // experts for each thread
 constexpr int kBatch = 8;                                     // loads in flight
 
-// Calls `use(slot, loaded)` for each of this thread's slots.
-template <class Load, class Use>
-__device__ __forceinline__ void for_each_slot(u32 slots, Load load, Use use) {
+// The last entry is for the slots that have no valid id.
+struct Counts {
+  u32 earlier[kExperts + 1], later[kExperts + 1];  // than the block's first slot
+
+  __device__ __forceinline__ u32 of(u32 expert) const { return earlier[expert] + later[expert]; }
+};
+
+__device__ __forceinline__ void count(const u32* ids, u32 slots, u32 own_first, Counts& counts) {
+  for (u32 expert = threadIdx.x; expert <= kExperts; expert += kThreads)
+    counts.earlier[expert] = counts.later[expert] = 0;
+  __syncthreads();
   for (u32 first = threadIdx.x; first < slots; first += kBatch * kThreads) {
-    decltype(load(0)) loaded[kBatch];
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) loaded[i] = load(min(first + i * kThreads, slots - 1));
+    u32 experts[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i)
-      if (first + i * kThreads < slots) use(first + i * kThreads, loaded[i]);
+      experts[i] = min(ids[min(first + i * kThreads, slots - 1)], kExperts);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i)
+      if (const u32 slot = first + i * kThreads; slot < slots)
+        atomicAdd((slot < own_first ? counts.earlier : counts.later) + experts[i], 1);
   }
+  __syncthreads();
 }
 
 // The sum over the threads before this one.
@@ -36,45 +48,41 @@ __device__ __forceinline__ u32 sum_before(u32 own, u32 (&of_warps)[kWarps]) {
   return __reduce_add_sync(kAllLanes, lane < warp ? of_warps[lane] : 0) + through - own;
 }
 
-// Turns each expert's count into the place of its first slot.
-__device__ __forceinline__ void cut_tiles(u32* counts, RowTile* tiles, Totals* totals) {
+// Also turns `earlier` into the place of the block's first slot of each expert.
+__device__ __forceinline__ void cut_tiles(Counts& counts, RowTile* tiles, Totals* totals) {
   __shared__ u32 warp_rows[kWarps], warp_tiles[kWarps];
   const u32 first = threadIdx.x * kOwned, end = min(first + kOwned, kExperts);
   u32 row = 0, tile = 0;
   for (u32 expert = first; expert < end; ++expert)
-    row += counts[expert], tile += (counts[expert] + kTileM - 1) / kTileM;
+    row += counts.of(expert), tile += (counts.of(expert) + kTileM - 1) / kTileM;
   row = sum_before(row, warp_rows), tile = sum_before(tile, warp_tiles);
   for (u32 expert = first; expert < end; ++expert) {
-    const u32 count = counts[expert];
-    for (u32 done = 0; done < count; done += kTileM)
+    const u32 count = counts.of(expert);
+    for (u32 done = 0; blockIdx.x == 0 && done < count; done += kTileM)
       tiles[tile++] = {row + done, u16(min(kTileM, count - done)), u16(expert)};
-    counts[expert] = row;
+    counts.earlier[expert] += row;
     row += count;
   }
-  if (threadIdx.x == kThreads - 1) counts[kExperts] = row, *totals = {tile, row};
+  if (threadIdx.x == kThreads - 1) {
+    counts.earlier[kExperts] += row;
+    if (blockIdx.x == 0) *totals = {tile, row};
+  }
+  __syncthreads();
 }
 
 __global__ void __launch_bounds__(kThreads)
     route(const u32* ids,  // [slots]
           const Row* x_rows, Row* sorted, RowTile* tiles, Totals* totals, u32 slots) {
-  __shared__ u32 counts[kExperts + 1];
+  __shared__ Counts counts;
   allow_next_launch();
-  for (u32 expert = threadIdx.x; expert <= kExperts; expert += kThreads) counts[expert] = 0;
-  __syncthreads();
-  const auto expert_of = [&](u32 slot) { return min(ids[slot], kExperts); };
-  for_each_slot(slots, expert_of, [&](u32, u32 expert) { atomicAdd(&counts[expert], 1); });
-  __syncthreads();
+  const u32 share = (slots + gridDim.x - 1) / gridDim.x, first = blockIdx.x * share;
+  count(ids, slots, first, counts);
   cut_tiles(counts, tiles, totals);
-  __syncthreads();
-
-  wait_for_previous_launch();
-  struct Loaded {
-    u32 expert;
-    float scale;
-  };
-  for_each_slot(
-      slots, [&](u32 slot) { return Loaded{expert_of(slot), x_rows[slot / kSlotsPerRow].scale}; },
-      [&](u32 slot, Loaded own) { sorted[atomicAdd(&counts[own.expert], 1)] = {slot, own.scale}; });
+  for (u32 slot = first + threadIdx.x; slot < min(first + share, slots); slot += kThreads) {
+    const u32 place = atomicAdd(&counts.earlier[min(ids[slot], kExperts)], 1);
+    wait_for_previous_launch();
+    sorted[place] = {slot, x_rows[slot / kSlotsPerRow].scale};
+  }
 }
 
 }  // namespace gguf

@@ -7,8 +7,8 @@
 namespace gguf {
 
 constexpr u32 kUnitsPerRowTile = kColumnTiles * kSlices;
-constexpr u32 kGatherers =
-    kStages < kFeeders - 1 ? kStages : kFeeders - 1;  // or phases would alias
+constexpr u32 kGatherers = kRing < kFeeders - 1 ? kRing : kFeeders - 1;  // or phases would alias
+static_assert(kParts == 1 && kCluster == 1);
 constexpr int kLaneRows = (kTileM + 31) / 32;
 
 struct Routed {
@@ -77,7 +77,7 @@ struct Routed {
     cursor.wait_until_empty();
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
-#pragma unroll 2
+#pragma unroll 1
       for (u32 pair = 32 * i; pair < min(unit.rows, 32 * i + 32); pair += 2) {
         const u32 row = pair + lane() / 16, source = __shfl_sync(kAllLanes, sources[i], row);
         copy_async(to + row * kSlabRowBytes + 16 * (piece ^ row % 8),

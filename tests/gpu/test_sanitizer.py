@@ -50,7 +50,7 @@ def test_both_topk_lanes_are_clean(cli, tmp_path, tool, shape):
     assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
 
 
-NVFP4_CELLS = dict(
+CELLS = dict(
     nvfp4_gemv=dict(
         shapes=["100:192:3", "129:1088:2", "161:40000:1"],
         lanes=[{"fast": {}}, {"lut": dict(rows_per_warp=[1, 4], vec_bytes=[16, 32])}],
@@ -63,14 +63,34 @@ NVFP4_CELLS = dict(
             {"dispatch": dict(swap_ab=False, tile_m=64, tile_n=64, tile_k=256, ksr=[1, 2])},
         ],
     ),
+    gguf_gemm=dict(
+        shapes=[
+            dict(m=259, n=385, k=1792, format=["Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]),
+            dict(m=33, n=33, k=1056, format="Q8_0", epilogue=["bias", "residual"]),
+            dict(m=2100, n=1000, k=416, format="Q5_0", epilogue="swiglu"),
+        ],
+        lanes=[
+            {"rowscale": dict(tile_m=256, tile_n=128, ksr=1)},
+            {"rowscale": dict(tile_m=128, tile_n=128, ksr=2)},
+            {"raw": dict(tile_m=64, tile_n=64, ksr=1, wgmma=False)},
+        ],
+    ),
+    gguf_moe=dict(
+        shapes=[
+            dict(m=70, n=200, k=1792, format=["Q5_K", "Q6_K", "IQ2_S"], experts=40, top=3),
+            dict(m=70, n=200, k=256, format="IQ4_XS", epilogue="swiglu", experts=150, top=9),
+            dict(m=9, n=33, k=416, format=["Q8_0", "Q5_0"], epilogue="residual", x_per="slot"),
+        ],
+        lanes=[{"rowscale": {}}, {"rowscale": dict(tile_m=128, tile_n=128, ksr=2)}],
+    ),
 )
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-@pytest.mark.parametrize("family", NVFP4_CELLS)
-def test_the_nvfp4_lanes_are_clean(cli, tmp_path, tool, family):
-    """Ragged edges, rings and stages that wrap, both kinds of product, and a cluster's fold."""
-    cells = NVFP4_CELLS[family]
+@pytest.mark.parametrize("family", CELLS)
+def test_the_nvfp4_and_gguf_lanes_are_clean(cli, tmp_path, tool, family):
+    """Ragged edges, rings and stages that wrap, both kinds of product, and a fold of slices."""
+    cells = CELLS[family]
     chosen = {f"--lane={name}" for each in cells["lanes"] for name in each}
     sweep = write_sweep(tmp_path, family, **cells)
     result = cli("exact", sweep, *chosen, "--repeat", "2", "--sanitize", tool, "--json")

@@ -74,6 +74,10 @@ __device__ __forceinline__ void pin(uint4& operand) {
   asm volatile("" : "+r"(operand.x), "+r"(operand.y), "+r"(operand.z), "+r"(operand.w)::"memory");
 }
 
+__host__ __device__ constexpr int power_of_two_within(int n) {
+  return n < 2 ? 1 : 2 * power_of_two_within(n / 2);
+}
+
 enum Operands { kBf16, kF16 };
 
 #define MKBENCH_SUMS_1(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
@@ -81,6 +85,7 @@ enum Operands { kBf16, kF16 };
 #define MKBENCH_SUMS_4(i) MKBENCH_SUMS_2(i), MKBENCH_SUMS_2(i + 2)
 #define MKBENCH_SUMS_8(i) MKBENCH_SUMS_4(i), MKBENCH_SUMS_4(i + 4)
 #define MKBENCH_SUMS_16(i) MKBENCH_SUMS_8(i), MKBENCH_SUMS_8(i + 8)
+#define MKBENCH_SUMS_32(i) MKBENCH_SUMS_16(i), MKBENCH_SUMS_16(i + 16)
 #define MKBENCH_TEN(t)                                                                     \
   ", %" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t \
   "8, %" #t "9"
@@ -89,8 +94,11 @@ enum Operands { kBf16, kF16 };
 #define MKBENCH_LIST_4 MKBENCH_LIST_2 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define MKBENCH_FIRST_30 MKBENCH_LIST_2 ", %8, %9" MKBENCH_TEN(1) MKBENCH_TEN(2)
 #define MKBENCH_LIST_8 MKBENCH_FIRST_30 ", %30, %31"
-#define MKBENCH_LIST_16 \
-  MKBENCH_FIRST_30 MKBENCH_TEN(3) MKBENCH_TEN(4) MKBENCH_TEN(5) ", %60, %61, %62, %63"
+#define MKBENCH_FIRST_60 MKBENCH_FIRST_30 MKBENCH_TEN(3) MKBENCH_TEN(4) MKBENCH_TEN(5)
+#define MKBENCH_LIST_16 MKBENCH_FIRST_60 ", %60, %61, %62, %63"
+#define MKBENCH_LIST_32                                                                        \
+  MKBENCH_FIRST_60 MKBENCH_TEN(6) MKBENCH_TEN(7) MKBENCH_TEN(8) MKBENCH_TEN(9) MKBENCH_TEN(10) \
+      MKBENCH_TEN(11) ", %120, %121, %122, %123, %124, %125, %126, %127"
 #define MKBENCH_TYPED(types, n, fragments, a_and_b)                        \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32" types      \
                " {" MKBENCH_LIST_##fragments "}, " a_and_b ", 1, 1, 1, 0;" \
@@ -107,12 +115,13 @@ enum Operands { kBf16, kF16 };
 template <int kFragments, Operands kType = kBf16, int kWidest = 8>
 __device__ __forceinline__ void add_product(float4* sums, uint4 a, Descriptor b) {
   constexpr int kMost = kFragments < kWidest ? kFragments : kWidest;
-  constexpr int kNow = kMost >= 16 ? 16 : kMost >= 8 ? 8 : kMost >= 4 ? 4 : kMost >= 2 ? 2 : 1;
+  constexpr int kNow = power_of_two_within(kMost);
   MKBENCH_WGMMA(8, 1, "{%4, %5, %6, %7}, %8");
   MKBENCH_WGMMA(16, 2, "{%8, %9, %10, %11}, %12");
   MKBENCH_WGMMA(32, 4, "{%16, %17, %18, %19}, %20");
   MKBENCH_WGMMA(64, 8, "{%32, %33, %34, %35}, %36");
   MKBENCH_WGMMA(128, 16, "{%64, %65, %66, %67}, %68");
+  MKBENCH_WGMMA(256, 32, "{%128, %129, %130, %131}, %132");
   if constexpr (kFragments > kNow)
     add_product<kFragments - kNow, kType, kWidest>(sums + kNow, a, b + kNow * b.pitch());
 }

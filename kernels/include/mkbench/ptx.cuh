@@ -164,6 +164,15 @@ __device__ __forceinline__ void barrier_arrive(u32 barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
+// Or does not, without a branch.
+__device__ __forceinline__ void barrier_arrive_if(bool wanted, u32 barrier) {
+  asm volatile(
+      "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted mbarrier.arrive.shared::cta.b64 "
+      "_, [%1];\n}" ::"r"(u32(wanted)),
+      "r"(barrier)
+      : "memory");
+}
+
 // Makes initialised barriers visible to the copy engine and to the rest of the cluster.
 __device__ __forceinline__ void barrier_publish() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -279,8 +288,12 @@ __device__ __forceinline__ u32 load_from_cluster(u32 address) {
   return value;
 }
 
-__device__ __forceinline__ void barrier_arrive_in_cluster(u32 barrier) {
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+__device__ __forceinline__ void barrier_arrive_in_cluster_if(bool wanted, u32 barrier) {
+  asm volatile(
+      "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted "
+      "mbarrier.arrive.shared::cluster.b64 _, [%1];\n}" ::"r"(u32(wanted)),
+      "r"(barrier)
+      : "memory");
 }
 
 // Arrives at another block's barrier, and announces the bytes that this block sends to it.
@@ -318,6 +331,21 @@ __device__ __forceinline__ uint4 load_in_order(const uint4* from) {
                : "l"(from)
                : "memory");
   return v;
+}
+
+// Stores or does not, without a branch.
+__device__ __forceinline__ void store_if(bool wanted, float* to, float value) {
+  asm volatile(
+      "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted st.global.f32 [%1], %2;\n}" ::"r"(
+          u32(wanted)),
+      "l"(to), "f"(value));
+}
+
+__device__ __forceinline__ void store_if(bool wanted, float* to, float2 pair) {
+  asm volatile(
+      "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted st.global.v2.f32 [%1], {%2, "
+      "%3};\n}" ::"r"(u32(wanted)),
+      "l"(to), "f"(pair.x), "f"(pair.y));
 }
 
 // L2 sees every write, so this may come before the wait for the launch that writes the data.

@@ -1,0 +1,132 @@
+import gguf
+import pytest
+import torch
+
+from mkbench.formats.gguf_blocks import FORMATS
+from mkbench.paths import KERNELS
+from tests.support import write_sweep
+
+CHECKS = {"random data", "10 launches agree", "a late producer"}
+STAGINGS = ["raw", "prescale", "rowscale"]
+SHAPES = dict(
+    gguf_gemm=dict(m=130, n=257, k=1280, format="Q6_K"),
+    gguf_moe=dict(m=70, n=200, k=768, format="IQ4_XS", routing="skewed", experts=40, top=3),
+)
+
+
+@pytest.fixture(scope="module")
+def rigs():
+    from tests.gpu.rig import Rig
+
+    return {name: Rig(KERNELS / name) for name in SHAPES}
+
+
+@pytest.mark.parametrize("sweep", ["prefill-small", "moe"])
+def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, sweep):
+    result = cli("exact", sweep, "--json")
+    assert result.code == 0, result.json["problems"]
+    ran = [cell for cell in result.json["cells"] if cell["status"] != "unsupported"]
+    assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in ran)
+    assert {cell["shape"]["format"] for cell in ran} == set(FORMATS) and len(ran) > 100
+
+
+@pytest.mark.parametrize("family", SHAPES)
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_identity_gives_back_the_gguf_package_s_weights(rigs, family, format):
+    rig, k = rigs[family], 512
+    routed = dict(experts=3, top=1) if family == "gguf_moe" else {}
+    case = rig.case(m=k, n=300, k=k, format=format, **routed)
+    case = case.with_input("x", torch.eye(k, device="cuda").view_as(case.inputs["x"]))
+    stored = case.inputs["w"].flatten(-2).cpu().numpy()
+    want = torch.from_numpy(gguf.dequantize(stored, FORMATS[format].type)).cuda()
+    want = want[case.inputs["ids"][:, 0].long(), :, range(k)] if routed else want.T
+    got = rig.outputs(case, "rowscale")["y"].view_as(want)
+    if format in ("Q8_0", "Q5_0"):
+        assert torch.equal(got, want.half().float())
+    else:  # two roundings, in Q5_K of terms that may cancel
+        size = want.abs().max() if format == "Q5_K" else want.abs()
+        assert ((got - want).abs() <= 2.001 * 2**-11 * size + 2**-25).all()
+
+
+@pytest.mark.parametrize("family", SHAPES)
+@pytest.mark.parametrize(
+    ("magnitude", "right"),
+    [
+        (1e-20, ["rowscale"]),
+        (1.0, STAGINGS),
+        (65504.0, STAGINGS),
+        (91000.0, ["prescale", "rowscale"]),
+        (1e5, ["prescale", "rowscale"]),
+        (4e6, ["prescale", "rowscale"]),
+        (4.2e6, ["rowscale"]),
+        (1e20, ["rowscale"]),
+    ],
+)
+def test_each_staging_is_right_only_within_its_window(rigs, family, magnitude, right):
+    rig = rigs[family]
+    case = rig.case(**SHAPES[family], magnitude=magnitude)
+    faults = {lane: case.fault(rig.family.lane(lane), rig.outputs(case, lane)) for lane in STAGINGS}
+    assert [lane for lane in STAGINGS if faults[lane] is None] == right
+
+
+@pytest.mark.parametrize("family", SHAPES)
+def test_raw_is_judged_wrong_and_the_overflow_is_named(cli, tmp_path, family):
+    shapes = [SHAPES[family] | dict(magnitude=[91000, 1e5])]
+    result = cli("exact", write_sweep(tmp_path, family, shapes=shapes), "--lane=all", "--json")
+    cells = [cell for cell in result.json["cells"] if cell["lane"] in STAGINGS]
+    assert result.code == 1 and len(cells) == 6
+    for cell in cells:
+        assert cell["status"] == ("wrong" if cell["lane"] == "raw" else "ok"), cell["detail"]
+        assert cell["lane"] != "raw" or "overflow, as in f16 staging" in cell["detail"]
+
+
+@pytest.mark.parametrize("family", SHAPES)
+def test_magnitudes_finds_each_window(cli, tmp_path, family):
+    sweep = write_sweep(tmp_path, family, shapes=[SHAPES[family]], lanes=STAGINGS)
+    result = cli("exact", sweep, "--magnitudes", "--json")
+    assert result.code == 0, result.out
+    found = {each["lane"]: each["ranges"] for each in result.json["magnitudes"]}
+    assert [(each["low"], each["high"]) for each in found["rowscale"]] == [(1e-30, 1e30)]
+    assert (found["raw"][-1]["high"], found["prescale"][-1]["high"]) == (6.5e4, 4.1e6)
+    assert 1e-10 < found["raw"][0]["low"] < found["prescale"][0]["low"] < 1
+
+
+@pytest.mark.parametrize("family", SHAPES)
+def test_rows_of_any_size_go_together_and_a_nan_stays_in_its_row(rigs, family):
+    rig = rigs[family]
+    case = rig.case(**SHAPES[family])
+    x = case.inputs["x"].clone()
+    x.flatten(1).mul_(torch.logspace(-30, 30, len(x), device="cuda")[:, None])
+    x.flatten(1)[5, 7] = torch.nan
+    case = case.with_input("x", x)
+    got = rig.outputs(case, "rowscale")
+    assert case.fault(rig.family.lane("rowscale"), got) is None
+    assert got["y"].flatten(1).isnan().any(1).nonzero().tolist() == [[5]]
+
+
+def test_one_graph_follows_new_ids(rigs):
+    rig = rigs["gguf_moe"]
+    case = rig.case(**SHAPES["gguf_moe"])
+    instance = rig.bind(case, rig.plan(case, "rowscale"))
+    replay, first = rig.device.batch([instance.action()]), case.inputs["ids"]
+    for ids in (first, torch.full_like(first, 39), (first + 7) % 40, torch.full_like(first, -1)):
+        instance.inputs[id(first)].tensor().copy_(ids)
+        got = instance.launch(replay)
+        assert case.with_input("ids", ids).fault(rig.family.lane("rowscale"), got) is None
+
+
+@pytest.mark.parametrize(("family", "peer"), [("gguf_gemm", "ceiling"), ("gguf_moe", "loop")])
+def test_a_peer_is_right_with_every_epilogue(cli, tmp_path, family, peer):
+    shapes = [SHAPES[family] | dict(epilogue=["none", "bias", "residual", "swiglu"])]
+    result = cli("exact", write_sweep(tmp_path, family, shapes=shapes), "--lane", peer, "--json")
+    assert [cell["status"] for cell in result.json["cells"]] == ["ok"] * 4, result.json["problems"]
+
+
+@pytest.mark.parametrize("family", SHAPES)
+def test_stamps_mark_the_phases_in_order(cli, tmp_path, family):
+    sweep = write_sweep(tmp_path, family, shapes=[SHAPES[family]], regimes=["single"])
+    result = cli("stamps", sweep, "--json")
+    assert result.code == 0, result.out
+    (reading,) = result.json["stamps"]
+    times = [reading["marks_us"][mark] for mark in ("first_record", "loop_done", "exit")]
+    assert 0 < times[0] <= times[1] <= times[2]
