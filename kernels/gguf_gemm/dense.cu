@@ -33,7 +33,6 @@ struct Dense {
   __device__ __forceinline__ void feed_x(u32 feeder) const {
     if (feeder > 0) return;
     Cursor cursor;
-    u32 issued = 0;
     for_each([&](const Unit& unit) {
 #pragma unroll 1
       for (u32 stage = unit.first_stage(); stage < unit.end_stage(); ++stage)
@@ -41,9 +40,6 @@ struct Dense {
         for (int part = 0; part < kParts; cursor.advance(part++)) {
           cursor.wait_until_empty();
           if (elect_one()) copy_part(unit, 2 * stage + part * kPartSlabs, cursor);
-#ifdef PACE
-          if (++issued == PACE) Cursor{}.wait_until_full();
-#endif
         }
     });
     // A block must outlive the other's arrivals at its barriers.

@@ -85,7 +85,7 @@ class Plan:
 
     @property
     def blocks(self) -> int:
-        waves = ROUTED_WAVES if self.is_routed and self.blocks_per_sm > 1 else 1
+        waves = ROUTED_WAVES if self.is_routed else 1
         return min(self.tiles * self.ksr, self.sms * self.blocks_per_sm * waves)
 
     # ---- Shared memory, as in layout.cuh.
@@ -127,7 +127,7 @@ class Plan:
     @property
     def spare_registers(self) -> int:
         """Beyond the sums, and what the rest needs so as not to spill."""
-        return self.multiplier_registers - self.tile_m // 2 - 48
+        return self.multiplier_registers - self.tile_m // 2 - (48 if self.wgmma else 56)
 
     @property
     def overlaps(self) -> bool:

@@ -52,9 +52,17 @@ def plans_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> list[Plan]:
 
 
 def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
-    """Tiles wider than 128 are taken only when asked for: they were never the quickest."""
-    plans = plans_for(gpu, problem, knobs)
-    return min(plans, key=lambda plan: (plan.tile_n > 128, estimated_us(plan)))
+    """Tiles wider than 128 are taken only when asked for, since they are never much the quicker.
+
+    Of two that take as long, the taller dequantises less. Q8_0, which has little of that and the
+    most to fetch, is better off with the other.
+    """
+    lean = 1 if problem.format == "Q8_0" else -1
+
+    def rank(plan: Plan) -> tuple[bool, float, int]:
+        return plan.tile_n > 128, round(estimated_us(plan), 3), lean * plan.tile_m
+
+    return min(plans_for(gpu, problem, knobs), key=rank)
 
 
 def estimated_us(plan: Plan) -> float:

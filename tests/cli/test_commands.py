@@ -131,9 +131,10 @@ def test_a_family_that_cannot_be_loaded(cli, tmp_path, source, cause):
 def test_list(cli):
     listing = cli("list", "--json").json
     nvfp4 = ["nvfp4-dispatch", "nvfp4-gemm", "nvfp4-gemv"]
+    prefill = ["prefill", "prefill-small"]
     topk = ["topk", "topk-ab", "topk-ab-bf16", "topk-hard", "topk-heavy"]
     names = [sweep["name"] for sweep in listing["sweeps"]]
-    assert names == ["ksr", *nvfp4, "overlap", "peers", *topk, "unseen"]
+    assert names == ["ksr", "moe", *nvfp4, "overlap", "peers", *prefill, *topk, "unseen"]
     lanes = {family["name"]: family["lanes"] for family in listing["families"]}
     assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 

@@ -1,5 +1,7 @@
 """Launches a family's lanes in this process, for tests that need the outputs themselves."""
 
+from functools import cache
+
 from mkbench import Fixture
 from mkbench.device.compiler import Compiler
 from mkbench.device.cuda import CudaDevice
@@ -10,11 +12,17 @@ from mkbench.spec.loader import load_family
 from mkbench.spec.sweep import Variant
 
 
+@cache
+def the_device():
+    """Each would make its own stream the current one."""
+    return CudaDevice(Compiler())
+
+
 class Rig:
     def __init__(self, folder):
         self.folder, self.family = folder, load_family(folder).family
         self.compiler = Compiler()
-        self.device = CudaDevice(self.compiler)
+        self.device = the_device()
 
     def case(self, seed=0, **shape):
         fixture = Fixture(self.family.inputs)

@@ -1,0 +1,117 @@
+"""The GGUF families' packing and rules, and that their lanes compile. Only tests/gpu runs them."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kernels.gguf_gemm import fixtures, lanes
+from kernels.gguf_gemm.plan import Problem
+from kernels.gguf_gemm.rule import Knobs, quickest
+from kernels.gguf_gemm.weights import record_bytes, records
+from kernels.gguf_moe import fixtures as routed_fixtures
+from kernels.gguf_moe import lanes as routed_lanes
+from kernels.gguf_moe.rule import fitted
+from mkbench import Unsupported
+from mkbench.formats.gguf_blocks import FORMATS
+from mkbench.spec.gpu import NOMINAL
+from tests.kernels.support import compiled
+
+H100 = NOMINAL["sm_90a"]
+GPUS, NAMES = st.sampled_from(list(NOMINAL.values())), st.sampled_from(list(FORMATS))
+SLOTS, KS = st.integers(1, 70) | st.integers(1, 30000), st.integers(1, 600).map(lambda n: 32 * n)
+PROBLEMS = st.builds(
+    Problem, NAMES, st.integers(1, 30000), KS, SLOTS, st.none() | st.integers(1, 600)
+)
+
+
+def auto_or(*values):
+    return st.just("auto") | st.sampled_from(values)
+
+
+SIZES = auto_or(8, 24, 64, 128, 256, 320)
+KNOBS = st.builds(Knobs, SIZES, SIZES, auto_or(0, 1, 3, 8, 9), auto_or(True, False))
+
+
+def chosen(gpu, problem, knobs):
+    if problem.experts:
+        return fitted(gpu, problem, problem.slots, knobs)
+    return quickest(gpu, problem, knobs)
+
+
+@settings(max_examples=30)
+@given(GPUS, PROBLEMS)
+def test_every_shape_has_a_plan(gpu, problem):
+    plan = chosen(gpu, problem, Knobs())
+    assert plan.shared_bytes <= gpu.shared_per_block and plan.blocks % plan.cluster == 0
+    assert gpu == H100 or not (plan.wgmma or plan.cluster > 1)
+
+
+@given(GPUS, PROBLEMS, KNOBS)
+def test_a_knob_is_kept_or_refused_and_no_slice_is_empty(gpu, problem, knobs):
+    try:
+        plan = chosen(gpu, problem, knobs)
+    except Unsupported:
+        return
+    assert all(value in ("auto", getattr(plan, name)) for name, value in vars(knobs).items())
+    assert (plan.ksr - 1) * 128 < problem.k
+
+
+@given(st.lists(st.integers(0, 200), min_size=1, max_size=20).filter(any), st.sampled_from([8, 64]))
+def test_no_routing_has_more_row_tiles_than_were_planned(counts, tile_m):
+    plan = chosen(H100, Problem("Q8_0", 64, 128, sum(counts), len(counts)), Knobs(tile_m, 64, 1))
+    assert sum(-(-count // tile_m) for count in counts) <= plan.row_tiles
+
+
+@pytest.mark.parametrize(
+    ("gpu", "knobs", "cause"),
+    [
+        (H100, Knobs(tile_n=96), "tile_n is one of 64, 128, 256, 320, not 96"),
+        (H100, Knobs(256, 256), "does not fit"),
+        (H100, Knobs(ksr=5), "k = 512 has too few"),
+        (NOMINAL["sm_120a"], Knobs(wgmma=True), "only sm_90a"),
+        (replace(H100, arch="sm_80"), Knobs(), "sm_90 or later"),
+    ],
+)
+def test_what_cannot_run_is_unsupported(gpu, knobs, cause):
+    with pytest.raises(Unsupported, match=cause):
+        quickest(gpu, Problem("Q8_0", 4096, 512, 512), knobs)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_packing_keeps_every_bit_and_adds_few(name):
+    """Row i differs from zeros in bit i of its first block, and no two rows are packed alike."""
+    format = FORMATS[name]
+    bits = torch.arange(8 * format.block_bytes)
+    blocks = torch.zeros(len(bits) + 1, 1, 1, format.block_bytes, dtype=torch.uint8)
+    blocks[bits, 0, 0, bits // 8] = (1 << bits % 8).to(torch.uint8)
+    assert len({each.numpy().tobytes() for each in records(blocks, None)}) == len(blocks)
+    assert 1 <= record_bytes(name) / (16 * 128 / format.block * format.block_bytes) < 1.046
+
+
+@pytest.mark.parametrize(
+    ("arch", "name", "m", "epilogue"),
+    [
+        ("sm_90a", "Q5_K", 2048, "residual"),
+        ("sm_90a", "IQ4_XS", 3, "swiglu"),
+        ("sm_100a", "IQ2_S", 512, "bias"),
+        ("sm_120a", "Q8_0", 512, "none"),
+        ("sm_121a", "Q6_K", 2048, "swiglu"),
+        ("sm_121a", "Q5_0", 20, "residual"),
+    ],
+)
+def test_both_families_compile_without_spills(arch, name, m, epilogue):
+    shape, gpu = dict(m=m, n=640, k=1024, format=name, epilogue=epilogue), NOMINAL[arch]
+    routed = routed_fixtures.random(**shape, experts=4, top=2)
+    for family, steps in (
+        ("gguf_gemm", lanes.staged_by("rowscale")(gpu, **fixtures.random(**shape))),
+        ("gguf_moe", routed_lanes.staged_by("rowscale")(gpu, **routed)),
+    ):
+        for launch in steps:
+            cubin = compiled(family, launch, arch)
+            assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)
+            if yielded := launch.defines.get("FEEDER_REGISTERS"):  # or a claim would wait for ever
+                claimed = launch.defines["MULTIPLIER_REGISTERS"] * (launch.threads - 128)
+                assert claimed + 128 * yielded <= cubin.registers * launch.threads
