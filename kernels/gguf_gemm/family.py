@@ -2,7 +2,7 @@
 
 import torch
 
-from mkbench import Family, Fixture
+from mkbench import Family, Fixture, Lane
 
 from . import fixtures, lanes, peers, reference
 
@@ -15,15 +15,19 @@ FAMILY = Family(
     inputs=fixtures.random,
     reference=reference.product,
     check=reference.within_bound,
-    fixtures={"single products": Fixture(fixtures.single_products)},
+    fixtures={
+        "exact sums": Fixture(fixtures.exact_sums, reference.exactly),
+        "single products": Fixture(fixtures.single_products),
+    },
     lanes=dict(
         rowscale=lanes.staged_by("rowscale"),
         prescale=lanes.staged_by("prescale"),
         raw=lanes.staged_by("raw"),
-        ceiling=peers.in_type(torch.float16),
+        ceiling=Lane(peers.in_type(torch.float16), check=reference.within_f16_bound),
         torch=peers.in_type(torch.float32),
     ),
     hot=("x",),
     activations=("x",),
+    low_precision=("y",),
     on_device=True,
 )

@@ -1,31 +1,36 @@
 """Inputs for the product. The weights are random bytes under sane scales, so every code occurs."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from mkbench.formats.gguf_blocks import FORMATS, Name
+from mkbench.formats.gguf_blocks import FORMATS, Format, Name, format_of
 
 from .reference import Named
 
 Epilogue = Literal["none", "bias", "residual", "swiglu"]
 MAGNITUDE = 16.0  # at which the sums are near 1, where SiLU bends
 MAX_K = 1 << 16  # beyond it, the truncation in fp32 sums would count beside f16's rounding
-MAX_ELEMENTS, MAX_WEIGHTS = 1 << 30, 1 << 32
+MAX_ELEMENTS = 1 << 30
 WEIGHT_SIZE = 0.02
 # The root mean square of a weight, where its block is random and d is 1.
 _SIZES = dict(Q8_0=74, Q5_0=9.2, Q5_K=550, Q6_K=1370, IQ4_XS=1260, IQ2_S=50)
+# The bytes and the mask that make scales even, where an odd one times a level may need 12 bits.
+_EVEN_SCALES = dict(Q6_K=(slice(192, 208), 0xFE), IQ4_XS=(slice(4, 8), 0xEE))
 
 
-def validate(m: int, n: int, k: int, magnitude: float = MAGNITUDE) -> None:
+def validate(
+    m: int, n: int, k: int, epilogue: Epilogue = "none", magnitude: float = MAGNITUDE
+) -> None:
     if min(m, n, k) < 1:
         raise ValueError("m, n and k must be positive")
     if k > MAX_K or max(m * k, n * k, m * n) > MAX_ELEMENTS:
         raise ValueError(f"k may be at most {MAX_K:,}, and a matrix may have 2^30 elements")
-    if not 1e-30 <= magnitude <= 1e30:
-        raise ValueError("magnitude must be from 1e-30 to 1e30")
+    least, most = (1e-15, 1e15) if epilogue == "swiglu" else (1e-30, 1e30)  # y must fit fp32
+    if not least <= magnitude <= most:
+        raise ValueError("magnitude must be from 1e-30 to 1e30, and with swiglu from 1e-15 to 1e15")
 
 
 def random(
@@ -41,15 +46,12 @@ def random(
     )
 
 
-def single_products(
-    m: int,
-    n: int,
-    k: int,
-    format: Name = "Q8_0",
-    epilogue: Epilogue = "none",
-    magnitude: float = MAGNITUDE,
-) -> Named:
-    return random(m, n, k, format, epilogue, magnitude) | dict(x=one_hot((m,), k, magnitude))
+def single_products(**shape: Any) -> Named:
+    return with_one_hot(random(**shape))
+
+
+def exact_sums(**shape: Any) -> Named:
+    return made_exact(random(**shape))
 
 
 def activations(rows: tuple[int, ...], k: int, magnitude: float) -> Tensor:
@@ -58,14 +60,30 @@ def activations(rows: tuple[int, ...], k: int, magnitude: float) -> Tensor:
     return (values.double() / values.abs().max() * magnitude).float()
 
 
-def one_hot(rows: tuple[int, ...], k: int, magnitude: float) -> Tensor:
+def with_one_hot(inputs: Named) -> Named:
     """Each sum is a single weight times an activation. Every seventh row is all zeros."""
-    count = math.prod(rows)
+    x = inputs["x"]
+    (count, k), magnitude = x.flatten(0, -2).shape, float(x.abs().max())
     values = magnitude * (-4 * torch.rand(count, 1)).exp2() * torch.randn(count, 1).sign()
     values[0], values[6::7] = magnitude, 0
     places = torch.randint(0, k, (count, 1))
     places[0] = k - 1
-    return torch.zeros(count, k).scatter_(1, places, values).view(*rows, k)
+    return inputs | dict(x=torch.zeros(count, k).scatter_(1, places, values).view_as(x))
+
+
+def made_exact(inputs: Named) -> Named:
+    """Every operand is exact in f16. Every partial sum is exact in fp32, but many not in f16."""
+    x, w = inputs["x"], inputs["w"]
+    format = format_of(w)
+    most = 127 if format.block == 32 else 7  # with which a sum of MAX_K terms stays within 24 bits
+    step = 2.0 ** math.floor(math.log2(float(x.abs().max()) / most))
+    d = 2.0 ** round(math.log2(WEIGHT_SIZE / _SIZES[format.name]))
+    _set_d(w, format, torch.full((*w.shape[:-1], 1), d))
+    scales, even = _EVEN_SCALES.get(format.name, (slice(0), 0))
+    w[..., scales] &= even
+    for name in {"bias", "residual"} & {*inputs}:  # which a lane may add first
+        inputs[name] = (inputs[name] / (step * d)).round() * (step * d)
+    return inputs | dict(x=torch.randint_like(x, -most, most + 1) * step)
 
 
 def layer(
@@ -93,8 +111,13 @@ def blocks(rows: tuple[int, ...], k: int, name: Name) -> Tensor:
     shape = (*rows, math.ceil(k / format.block))
     stored = torch.randint(0, 256, (*shape, format.block_bytes), dtype=torch.uint8)
     d = (0.5 + torch.rand(*shape, 1)) * WEIGHT_SIZE / _SIZES[name]
-    if name == "Q5_K":  # whose dmin centres the weights
-        d = torch.cat([d, 15.5 * d], -1)
-    bits = (d * torch.randn(*shape, 1).sign()).half().view(torch.uint8)
-    stored[..., format.d_at : format.d_at + bits.shape[-1]] = bits
+    _set_d(stored, format, d)
     return stored
+
+
+def _set_d(stored: Tensor, format: Format, sizes: Tensor) -> None:
+    d = sizes * torch.where(torch.rand_like(sizes) < 0.5, -1, 1)
+    if format.name == "Q5_K":  # whose dmin centres the weights
+        d = torch.cat([d, 16 * d], -1)
+    bits = d.half().view(torch.uint8)
+    stored[..., format.d_at : format.d_at + bits.shape[-1]] = bits

@@ -1,9 +1,8 @@
 // A dequantiser for each format. weights.py packs what they read.
 //
 // A record is 16 rows of weights by a stage of k. Lane 4g + t has a piece of each of rows 2g and
-// 2g + 1: the 32 weights from k = 32t on. A dequantiser gives a piece in octets of f16.
-// Every level is exact in f16, so a weight is rounded twice at most: as its group's
-// scale is formed, and as that is applied.
+// 2g + 1: the 32 weights from k = 32t on. A dequantiser gives a piece in octets of f16. Every level
+// is exact in f16, so what is rounded is a group's scale, Q5_K's offset, and the weight itself.
 #pragma once
 
 #include <mkbench/bf16.cuh>

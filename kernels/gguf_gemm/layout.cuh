@@ -1,11 +1,12 @@
 // y = epilogue(x W^T), from staged activations and packed GGUF weights.
 //
-// The blocks take units in turn. A unit is a tile and a slice of k. The tensor
-// cores take the weights from registers, where they are dequantised, and x from shared memory.
+// The blocks take units in turn. A unit is a tile and a slice of k. The tensor cores take the
+// weights from registers, where they are dequantised, and x from shared memory.
 //
-//   feeders (4 warps):        weights and x -> a ring in shared memory, which runs on from unit to
-//   unit multipliers (one warp     a stage -> dequantise a record -> multiply by the stage's x for
-//   each 16 weight rows): after the unit's last stage: fold the slices -> epilogue -> y
+//   4 feeders:     weights and x -> a ring, which runs on from unit to unit
+//   multipliers:   the ring -> dequantise -> multiply -> fold the slices -> epilogue -> y
+//
+// Each is a warp. There is a multiplier for each strip of 16 rows of weights.
 #pragma once
 
 #include <mkbench/matrices.cuh>

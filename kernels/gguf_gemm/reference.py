@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
@@ -43,28 +44,45 @@ def dequantiser_for(w: Tensor) -> Dequantise:
     return _by_package if weights <= MOST_FOR_PACKAGE else dequantise
 
 
+def within_f16_bound(got: Named, want: Named, inputs: object) -> str | None:
+    """For a peer whose sums end in f16, where small ones lose bits."""
+    return within(got["y"], want["y"], want["f16_bound"])
+
+
+def exactly(got: Named, want: Named, inputs: Named) -> str | None:
+    """For sums that are exact. SiLU is not."""
+    if "up" in inputs:
+        return within_bound(got, want, inputs)
+    return within(got["y"], want["y"].float(), 0.0)
+
+
 def bounded(
     x: Tensor, w: Tensor, up: Tensor | None, addend: Tensor | None, values_of: Dequantise
 ) -> Named:
-    y, bound = _sums(x, w, values_of)
+    y, bounds = _sums(x, w, values_of)
     if up is not None:
-        factor, factor_bound = _sums(x, up, values_of)
-        gate, gate_bound = silu(y), SILU_SLOPE * bound + SILU_ERROR * silu(y).abs()
+        factor, factor_bounds = _sums(x, up, values_of)
+        gate, gate_bounds = silu(y), SILU_SLOPE * bounds + SILU_ERROR * silu(y).abs()
         y = gate * factor
-        bound = gate_bound * (factor.abs() + factor_bound) + gate.abs() * factor_bound
+        bounds = gate_bounds * (factor.abs() + factor_bounds) + gate.abs() * factor_bounds
     if addend is not None:
         y = y + addend
-    return dict(y=y, bound=bound + 2 * FP32_ROUNDING * y.abs().clamp(min=FP32_NORMAL))
+    bound, f16_bound = bounds + 2 * FP32_ROUNDING * y.abs().clamp(min=FP32_NORMAL)
+    return dict(y=y, bound=bound, f16_bound=f16_bound)
 
 
 def _sums(x: Tensor, w: Tensor, values_of: Dequantise) -> tuple[Tensor, Tensor]:
-    """Roundings that all lean one way add up to a share of y. The rest add up at random."""
+    """Roundings that all lean one way add up to a share of y. The rest add up at random.
+
+    There are two bounds, for sums in fp32 and for sums that end in f16.
+    """
     activations, weights = x.double(), values_of(w).double()
     y = activations @ weights.T
     sizes = activations.abs()
     sizes = sizes.maximum(ROW_RANGE * sizes.amax(-1, keepdim=True))
     spread = (sizes.square() @ _rounded_sizes(w, weights).square_().T).sqrt()
-    return y, F16_ROUNDING * (ROUNDINGS * y.abs() + DEVIATIONS * spread)
+    bound = F16_ROUNDING * (ROUNDINGS * y.abs() + DEVIATIONS * spread)
+    return y, torch.stack([bound, bound + F16_ROUNDING * F16_NORMAL])
 
 
 def _rounded_sizes(w: Tensor, weights: Tensor) -> Tensor:

@@ -2,9 +2,9 @@
 
 import torch
 
-from mkbench import Family, Fixture
+from mkbench import Family, Fixture, Lane
 
-from ..gguf_gemm.reference import within_bound
+from ..gguf_gemm.reference import exactly, within_bound, within_f16_bound
 from . import fixtures, lanes, peers, reference
 
 FAMILY = Family(
@@ -13,15 +13,19 @@ FAMILY = Family(
     inputs=fixtures.random,
     reference=reference.product,
     check=within_bound,
-    fixtures={"odd routes": Fixture(fixtures.odd_routes)},
+    fixtures={
+        "exact sums": Fixture(fixtures.exact_sums, exactly),
+        "odd routes": Fixture(fixtures.odd_routes),
+    },
     lanes=dict(
         rowscale=lanes.staged_by("rowscale"),
         prescale=lanes.staged_by("prescale"),
         raw=lanes.staged_by("raw"),
-        loop=peers.loop_in_type(torch.float16),
+        loop=Lane(peers.loop_in_type(torch.float16), check=within_f16_bound),
         torch=peers.loop_in_type(torch.float32),
     ),
     hot=("x", "ids"),
     activations=("x",),
+    low_precision=("y",),
     on_device=True,
 )

@@ -8,22 +8,30 @@ from torch import Tensor
 from mkbench.formats.gguf_blocks import Name
 
 from ..gguf_gemm import fixtures as dense
-from ..gguf_gemm.fixtures import MAGNITUDE, MAX_ELEMENTS, MAX_WEIGHTS, Epilogue
+from ..gguf_gemm.fixtures import MAGNITUDE, MAX_ELEMENTS, Epilogue
 from ..gguf_gemm.reference import Named
 
 Routing = Literal["even", "skewed", "one"]
 Per = Literal["token", "slot"]
-MAX_EXPERTS, MAX_SLOTS = 4096, 1 << 20
+MAX_EXPERTS, MAX_SLOTS, MAX_WEIGHTS = 4096, 1 << 20, 1 << 32
 
 
 def validate(
-    m: int, n: int, k: int, experts: int = 512, top: int = 10, magnitude: float = MAGNITUDE
+    m: int,
+    n: int,
+    k: int,
+    epilogue: Epilogue = "none",
+    experts: int = 512,
+    top: int = 10,
+    magnitude: float = MAGNITUDE,
 ) -> None:
+    dense.validate(m, n, k, epilogue, magnitude)
     if not 1 <= top <= experts <= MAX_EXPERTS:
         raise ValueError(f"top must be from 1 to experts, and experts at most {MAX_EXPERTS:,}")
-    dense.validate(m * top, n, k, magnitude)
-    if m * top > MAX_SLOTS or m * experts > MAX_ELEMENTS or experts * n * k > MAX_WEIGHTS:
-        raise ValueError("m x top may be at most 2^20, m x experts 2^30, and experts x n x k 2^32")
+    if m * top > MAX_SLOTS or m * max(top * n, top * k, experts) > MAX_ELEMENTS:
+        raise ValueError("m x top may be at most 2^20; that times n or k, and m x experts, 2^30")
+    if experts * n * k > MAX_WEIGHTS:
+        raise ValueError("experts x n x k may be at most 2^32")
 
 
 def random(
@@ -38,17 +46,21 @@ def random(
     top: int = 10,
     magnitude: float = MAGNITUDE,
 ) -> Named:
-    x = dense.activations((m, top if x_per == "slot" else 1), k, magnitude)
+    x = dense.activations((m, top) if x_per == "slot" else (m,), k, magnitude)
     layer = dense.layer((experts,), (m, top), n, k, format, epilogue, magnitude)
     return dict(x=x, ids=expert_ids(m, experts, top, routing)) | layer
 
 
+def exact_sums(**shape: Any) -> Named:
+    return dense.made_exact(random(**shape))
+
+
 def odd_routes(**shape: Any) -> Named:
     """Single products. Half the slots go to the last expert, and some have no valid id."""
-    inputs = random(**shape)
-    x, ids, experts = inputs["x"], inputs["ids"].view(-1), len(inputs["w"])
+    inputs = dense.with_one_hot(random(**shape))
+    ids, experts = inputs["ids"].view(-1), len(inputs["w"])
     ids[::2], ids[3::10], ids[5::10] = experts - 1, -1, experts
-    return inputs | dict(x=dense.one_hot(x.shape[:2], x.shape[2], float(x.abs().max())))
+    return inputs
 
 
 def expert_ids(m: int, experts: int, top: int, routing: Routing) -> Tensor:

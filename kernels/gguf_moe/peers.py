@@ -40,7 +40,7 @@ def loop_in_type(dtype: torch.dtype) -> LaneFunction:
             lost: Tensor | None,
             y: Tensor,
         ) -> None:
-            gathered = x.flatten(0, 1)[rows]
+            gathered = x.flatten(0, -2)[rows]
             sums = gathered.new_empty((len(rows), weights.shape[1]))
             for expert, start, end in zip(groups, ends, ends[1:], strict=False):
                 torch.mm(gathered[start:end], weights[expert].T, out=sums[start:end])

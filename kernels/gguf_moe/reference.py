@@ -17,18 +17,19 @@ def product(
     residual: Tensor | None = None,
 ) -> Named:
     """A slot with no valid id gives zeros, whatever the epilogue."""
-    y, bound = x.new_zeros((2, ids.numel(), w.shape[1]), dtype=torch.float64)
+    names = ("y", "bound", "f16_bound")
+    wanted = x.new_zeros((len(names), ids.numel(), w.shape[1]), dtype=torch.float64)
     for expert, slots in slots_by_expert(ids, len(w)):
         addend = None if residual is None else residual.flatten(0, 1)[slots]
         part = bounded(
-            x.flatten(0, 1)[rows_of(slots, x, ids)],
+            x.flatten(0, -2)[rows_of(slots, x, ids)],
             w[expert],
             None if up is None else up[expert],
             addend if bias is None else bias[expert],
             dequantiser_for(w),
         )
-        y[slots], bound[slots] = part["y"], part["bound"]
-    return dict(y=y.view(*ids.shape, -1), bound=bound.view(*ids.shape, -1))
+        wanted[:, slots] = torch.stack([part[name] for name in names])
+    return dict(zip(names, wanted.unflatten(1, ids.shape), strict=True))
 
 
 def slots_by_expert(ids: Tensor, experts: int) -> Iterator[tuple[int, Tensor]]:
@@ -42,4 +43,4 @@ def slots_by_expert(ids: Tensor, experts: int) -> Iterator[tuple[int, Tensor]]:
 
 def rows_of(slots: Tensor, x: Tensor, ids: Tensor) -> Tensor:
     """Of x, which has one for each token or for each slot."""
-    return torch.div(slots, ids.shape[1] // x.shape[1], rounding_mode="floor")
+    return slots if x.dim() == 3 else torch.div(slots, ids.shape[1], rounding_mode="floor")

@@ -1,4 +1,4 @@
-"""The routed lanes' tiles, as sweeps/moe.yaml found them on an H100. The ids are not known yet."""
+"""The routed lanes' tiles, chosen without the ids. sweeps/moe.yaml races them against others."""
 
 import math
 

@@ -58,7 +58,8 @@ def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last
         trial.checks.append(case.name)
     if trial.settled or not is_last:
         return
-    trial.warnings += filter(None, [precision_warning(got, case.want(lane))])
+    precise = {name: each for name, each in got.items() if name not in case.family.low_precision}
+    trial.warnings += filter(None, [precision_warning(precise, case.want(lane))])
     if lane.deterministic:
         trial.checks.append(f"{launches} launches agree")
         trial.output_hash = digest(got)

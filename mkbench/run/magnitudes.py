@@ -20,10 +20,10 @@ from mkbench.run.case import Case, InputsChanged, timed_case
 from mkbench.run.exactness import load_plan
 from mkbench.run.instance import Instance, Memory
 from mkbench.run.messages import Working
-from mkbench.run.outcome import count_not_finite, nmse, outcome_of
+from mkbench.run.outcome import count_not_finite, is_drowned, nmse, outcome_of
 from mkbench.run.plan import make_plan
 from mkbench.run.trial import UNBUILDABLE, Stage, Trial, alive, classify
-from mkbench.spec.family import Lane
+from mkbench.spec.family import Lane, Named
 from mkbench.spec.ladder import magnitude_text
 from mkbench.spec.loader import explain
 
@@ -76,6 +76,7 @@ class _Climb:
         self._memory = Memory(stage.device, activations.case)
         self._refusals: dict[Callable[..., Any] | None, str] = {}  # by reference, at this magnitude
         self._not_finite: dict[Callable[..., Any] | None, int] = {}  # by reference, at magnitude 1
+        self._silent: dict[Callable[..., Any] | None, Named] = {}  # by reference, at magnitude 0
 
     def outwards(self, magnitudes: Iterable[float]) -> list[float]:
         """From the inputs' own, so that a failure is met where it is nearest to real data."""
@@ -144,6 +145,8 @@ class _Climb:
         if self._reference_overflows(case, lane):
             return points.OVERFLOWS, None, None
         outcome, sentence = outcome_of(case, lane, got)
+        if outcome == points.RIGHT and is_drowned(case, lane, got, self._silent_answer(lane)):
+            outcome = points.DROWNED
         return outcome, nmse(case, lane, got), sentence
 
     def _refusal(self, case: Case, lane: Lane) -> str | None:
@@ -154,6 +157,13 @@ class _Climb:
                 self._stage.device.synchronize()
                 self._refusals[lane.reference] = explain(error, self._stage.loaded.folder)
         return self._refusals.get(lane.reference)
+
+    def _silent_answer(self, lane: Lane) -> Named:
+        if lane.reference not in self._silent:
+            self._silent[lane.reference] = {}
+            with suppress(Exception):
+                self._silent[lane.reference] = self._activations.at(0.0).want(lane)
+        return self._silent[lane.reference]
 
     def _reference_overflows(self, case: Case, lane: Lane) -> bool:
         """An answer may rightly hold NaN or infinity, such as a mask's, but no more than at 1."""

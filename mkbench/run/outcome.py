@@ -24,6 +24,14 @@ def outcome_of(case: Case, lane: Lane, got: Outputs) -> tuple[str, str | None]:
     return points.RIGHT, None
 
 
+def is_drowned(case: Case, lane: Lane, got: Outputs, silent: Named) -> bool:
+    """Whether the check also passes `silent`, the answer with no activations, such as a bias."""
+    without = _floats(case, got, _wanted(silent, got))
+    if not any(map(finite_peak, without.values())):  # zeros have been tried
+        return False
+    return not case.fault(lane, got | {k: v.to(got[k].dtype) for k, v in without.items()})
+
+
 def nmse(case: Case, lane: Lane, got: Outputs) -> float | None:
     """Of the worst float output. Its peak is divided out first, so that no square underflows."""
     errors = []

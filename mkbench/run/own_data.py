@@ -87,7 +87,8 @@ def _as_blocks(file: DataFile, wanted: Quantised) -> Tensor:
         stored = recognised
     mismatch = f"{file.name} is {wanted}, and the data is {stored}"
     if stored.type != wanted.type:
-        raise ValueError(f"{mismatch}; blocks are not converted to another format")
+        advice = f"blocks are not converted, so the shape must ask for {stored.type}"
+        raise ValueError(f"{mismatch}; {advice}")
     if file.transpose:
         raise ValueError(f"{file.name} is blocks of {wanted}, which cannot be transposed")
     covers = _covers(stored.blocks, wanted.blocks)

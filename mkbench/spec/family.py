@@ -56,6 +56,7 @@ class Family:
         str
     ] = ()  # outputs that are meant to be, so that their check may pass zeros
     activations: Sequence[str] = ()  # float inputs that `exact --magnitudes` scales
+    low_precision: Sequence[str] = ()  # fp32 outputs that are meant to have under 15 right bits
     # What else a sweep's `inputs:` may name: each turns a stored tensor into some of the inputs.
     adapters: Mapping[str, Callable[[Tensor], Named]] = field(default_factory=dict)
 

@@ -39,7 +39,8 @@ def load_family(folder: Path) -> Loaded:
     except BadInput:
         raise
     except (Exception, SystemExit) as error:
-        raise BadInput(f"{where} cannot be loaded: {explain(error, folder)}") from error
+        cause = explain(error, folder).replace(f"{package}.", ".").replace(f"{parent}.", "..")
+        raise BadInput(f"{where} cannot be loaded: {cause}") from error
     if problem := _problem(loaded):
         raise BadInput(f"{where}: {problem}")
     return loaded

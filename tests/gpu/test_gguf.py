@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import gguf
 import pytest
 import torch
 
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.paths import KERNELS
+from mkbench.run.plan import make_plan
+from mkbench.spec.gpu import NOMINAL
+from mkbench.spec.sweep import Variant
 from tests.support import write_sweep
 
-CHECKS = {"random data", "10 launches agree", "a late producer"}
+CHECKS = {"exact sums", "random data", "10 launches agree", "a late producer"}
 STAGINGS = ["raw", "prescale", "rowscale"]
 SHAPES = dict(
     gguf_gemm=dict(m=130, n=257, k=1280, format="Q6_K"),
@@ -27,6 +32,7 @@ def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, sweep):
     assert result.code == 0, result.json["problems"]
     ran = [cell for cell in result.json["cells"] if cell["status"] != "unsupported"]
     assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in ran)
+    assert not any(cell.get("warnings") for cell in ran)
     assert {cell["shape"]["format"] for cell in ran} == set(FORMATS) and len(ran) > 100
 
 
@@ -102,6 +108,29 @@ def test_rows_of_any_size_go_together_and_a_nan_stays_in_its_row(rigs, family):
     got = rig.outputs(case, "rowscale")
     assert case.fault(rig.family.lane("rowscale"), got) is None
     assert got["y"].flatten(1).isnan().any(1).nonzero().tolist() == [[5]]
+
+
+@pytest.mark.parametrize(
+    ("family", "tile_m", "tile_n", "ring"),
+    [
+        ("gguf_gemm", 256, 64, 2),
+        ("gguf_gemm", 128, 128, 4),
+        ("gguf_gemm", 128, 64, 4),
+        ("gguf_gemm", 64, 256, 4),
+        ("gguf_moe", 64, 320, 2),
+        ("gguf_moe", 128, 64, 2),
+    ],
+)
+def test_the_short_rings_of_a_small_gpu_are_right(rigs, family, tile_m, tile_n, ring):
+    rig, small = rigs[family], NOMINAL["sm_121a"]
+    shared = dict(shared_per_sm=small.shared_per_sm, shared_per_block=small.shared_per_block)
+    case = rig.case(**SHAPES[family] | dict(m=300))
+    variant = Variant("rowscale", dict(tile_m=tile_m, tile_n=tile_n, ksr=1, wgmma=False))
+    gpu = replace(rig.device.gpu, sms=2, cluster_counts=(0,), **shared)
+    plan = make_plan(case, variant, rig.folder, gpu)
+    assert plan.steps[-1].defines["RING"] == ring
+    instance = rig.bind(case, plan)
+    assert case.fault(rig.family.lane("rowscale"), instance.launch(instance.action())) is None
 
 
 def test_one_graph_follows_new_ids(rigs):

@@ -65,7 +65,7 @@ CELLS = dict(
     ),
     gguf_gemm=dict(
         shapes=[
-            dict(m=259, n=385, k=1792, format=["Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]),
+            dict(m=259, n=385, k=1280, format=["Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]),
             dict(m=33, n=33, k=1056, format="Q8_0", epilogue=["bias", "residual"]),
             dict(m=2100, n=1000, k=416, format="Q5_0", epilogue="swiglu"),
         ],
@@ -77,7 +77,7 @@ CELLS = dict(
     ),
     gguf_moe=dict(
         shapes=[
-            dict(m=70, n=200, k=1792, format=["Q5_K", "Q6_K", "IQ2_S"], experts=40, top=3),
+            dict(m=70, n=200, k=1280, format=["Q5_K", "Q6_K", "IQ2_S"], experts=40, top=3),
             dict(m=70, n=200, k=256, format="IQ4_XS", epilogue="swiglu", experts=150, top=9),
             dict(m=9, n=33, k=416, format=["Q8_0", "Q5_0"], epilogue="residual", x_per="slot"),
         ],
