@@ -9,6 +9,7 @@ constexpr u32 kColumnGroups = (kColumnTiles + kCluster - 1) / kCluster;
 
 struct Dense {
   static constexpr bool kUnitsAreKnown = true;
+  static constexpr u32 kArrivals = 1;
   const Problem& problem;
   const Row* rows;
 

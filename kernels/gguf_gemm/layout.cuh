@@ -32,8 +32,8 @@ constexpr int kColumnTiles = (kAllStrips + kMultipliers - 1) / kMultipliers;
 constexpr int kSlices = KSR;
 // The ring holds parts. A part is a stage, or one slab of it where stages are large.
 constexpr int kParts = PARTS, kRing = RING, kPartSlabs = 2 / kParts;
-constexpr int kStages = (kRing + kParts - 1) / kParts;
-constexpr int kCluster = CLUSTER;  // blocks that share their x
+constexpr int kStages = (kRing + 2 * kParts - 2) / kParts;  // that can have a part in the ring
+constexpr int kCluster = CLUSTER;                           // blocks that share their x
 constexpr int kSlabBytes = kTileM * kSlabRowBytes;
 constexpr int kGridRows = kGridRowsOf<Format>;
 

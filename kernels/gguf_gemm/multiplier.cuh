@@ -33,7 +33,6 @@ struct Multiplier {
     last.release(own_lane);
   }
 
-  // The whole record is read at the start, so its place is free once the first part is.
   template <int kRows>
   __device__ __forceinline__ void add_stage(Sums<kRows>& sums, Cursor& last, bool is_first,
                                             bool is_last) {
@@ -53,6 +52,8 @@ struct Multiplier {
         sums.add(a, b, shared_address(shared.x[cursor.slot]), i);
         if (kOverlaps && i == 0) last.release(own_lane, part > 0 || !is_first);
       }
+      // An arrival can overtake loads that are still queued. wgmma has waited for its operands.
+      if (!Sums<kRows>::kWgmma) fence_before_bulk_copy();
       if (!kOverlaps) cursor.release(own_lane, part + 1 < kParts || !is_last);
       last = cursor;
       cursor.advance(part);

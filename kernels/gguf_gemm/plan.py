@@ -7,7 +7,6 @@ from mkbench import Gpu
 
 from .weights import STAGE_K, STRIP_ROWS, record_bytes
 
-WGMMA_ARCH = "sm_90a"
 FEEDERS, FEEDER_REGISTERS, MOST_REGISTERS = 4, 32, 232
 LEAST_RING, GOOD_RING, MOST_RING = 2, 4, 12
 ROW_BYTES, GRID_BYTES, BARRIER_BYTES = 8, 4096, 256
@@ -59,7 +58,7 @@ class Plan:
     def cluster(self) -> int:
         """L2 cannot feed every SM its own copy of a tall tile's x."""
         pays = self.tile_m >= 128 and self.problem.weight_rows > self.tile_n and not self.is_routed
-        return 2 if pays and self.gpu.arch == WGMMA_ARCH and self.gpu.clusters_at_once(2) else 1
+        return 2 if pays and self.wgmma and self.gpu.clusters_at_once(2) else 1
 
     @property
     def row_tiles(self) -> int:
@@ -105,8 +104,9 @@ class Plan:
     def _bytes(self, ring: int, parts: int) -> int:
         format = self.problem.format
         stage = self.tile_m * ROW_BYTES + self.multipliers * record_bytes(format)
+        stages = (ring + 2 * parts - 2) // parts
         others = BARRIER_BYTES + (GRID_BYTES if format == "IQ2_S" else 0)
-        return ring * self.tile_m * 2 * STAGE_K // parts + math.ceil(ring / parts) * stage + others
+        return ring * self.tile_m * 2 * STAGE_K // parts + stages * stage + others
 
     def _ring(self, parts: int, blocks_per_sm: int) -> int:
         share = self.gpu.shared_per_sm // blocks_per_sm - self.gpu.shared_reserved

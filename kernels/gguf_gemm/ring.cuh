@@ -1,15 +1,17 @@
-// The barriers of the ring. A part is full after two arrivals, the weights' and x's, and empty once
-// every multiplier of the cluster has released it.
+// The barriers of the ring. A part is full once its weights and its x have arrived. It is empty
+// once every lane of the block's multipliers has released it, and every multiplier of the cluster's
+// other block. One lane for a warp would do, but racecheck cannot follow that.
 #pragma once
 
 #include "layout.cuh"
 
 namespace gguf {
 
-__device__ __forceinline__ void set_up_ring() {
+__device__ __forceinline__ void set_up_ring(u32 x_arrivals) {
   if (threadIdx.x >= kRing) return;
-  barrier_init(shared_address(&block_memory().full[threadIdx.x]), 2);
-  barrier_init(shared_address(&block_memory().empty[threadIdx.x]), kCluster * kMultipliers);
+  barrier_init(shared_address(&block_memory().full[threadIdx.x]), 1 + x_arrivals);
+  barrier_init(shared_address(&block_memory().empty[threadIdx.x]),
+               (32 + kCluster - 1) * kMultipliers);
   barrier_publish();
 }
 
@@ -40,11 +42,9 @@ struct Cursor {
 
   // It has no branch, with which ptxas would make each product wait for the one before.
   __device__ __forceinline__ void release(u32 lane, bool wanted = true) const {
-    __syncwarp();
-    if constexpr (kCluster == 1)
-      barrier_arrive_if(wanted & lane == 0, empty());
-    else
-      barrier_arrive_in_cluster_if(wanted & lane < kCluster, in_block(empty(), lane % kCluster));
+    barrier_arrive_if(wanted, empty());
+    if constexpr (kCluster > 1)  // whose copies only wgmma reads, for all lanes at once
+      barrier_arrive_in_cluster_if(wanted & lane == 0, in_block(empty(), ~blockIdx.x % 2));
   }
 };
 

@@ -7,10 +7,11 @@ from typing import Literal
 
 from mkbench import Gpu, Unsupported
 
-from .plan import WGMMA_ARCH, Plan, Problem
+from .plan import Plan, Problem
 
 Auto = Literal["auto"]
 
+WGMMA_ARCH = "sm_90a"
 TILE_MS, TILE_NS, KSRS = (8, 16, 32, 64, 128, 256), (64, 128, 256, 320), range(1, 9)
 MOST_ROUTED_TILE_M = 128  # whose rows three warps can gather in time
 MOST_FOLD_BYTES = 1 << 30

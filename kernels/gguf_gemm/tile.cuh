@@ -2,6 +2,7 @@
 // which units there are and how x arrives:
 //
 //   kUnitsAreKnown        before the previous launch has ended
+//   kArrivals             with which x fills a part
 //   weights_are_shared()  by several tiles, so that L2 should keep them
 //   for_each(f)           calls f with each of the block's units
 //   feed_x(feeder)        what all feeders but the last do
@@ -12,8 +13,8 @@
 
 namespace gguf {
 
-__device__ __forceinline__ void set_up(const Problem& problem) {
-  set_up_ring();
+__device__ __forceinline__ void set_up(const Problem& problem, u32 x_arrivals) {
+  set_up_ring(x_arrivals);
   for (int row = threadIdx.x; row < kGridRows; row += kThreads)
     block_memory().grid[row] = problem.grid[row];
   __syncthreads();
@@ -77,7 +78,7 @@ template <class Work>
 __device__ __forceinline__ void run_block(const Problem& problem, const Work& work,
                                           const Stamps& stamps) {
   stamps.mark(blockIdx.x, kEntry);
-  set_up(problem);
+  set_up(problem, Work::kArrivals);
   if (const u32 warp = uniform(threadIdx.x / 32); warp >= kMultipliers)
     feed(problem, work, warp - kMultipliers);
   else

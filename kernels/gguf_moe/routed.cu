@@ -13,6 +13,7 @@ constexpr int kLaneRows = (kTileM + 31) / 32;
 
 struct Routed {
   static constexpr bool kUnitsAreKnown = false;
+  static constexpr u32 kArrivals = 32;
   const Problem& problem;
   const Row* sorted;
   const RowTile* tiles;
@@ -91,8 +92,7 @@ struct Routed {
     end_copy_group();
     wait_for_copies<0>();
     fence_before_bulk_copy();
-    __syncwarp();
-    if (elect_one()) barrier_arrive(cursor.full());
+    barrier_arrive(cursor.full());
   }
 };
 

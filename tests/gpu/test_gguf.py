@@ -114,9 +114,9 @@ def test_rows_of_any_size_go_together_and_a_nan_stays_in_its_row(rigs, family):
     ("family", "tile_m", "tile_n", "ring"),
     [
         ("gguf_gemm", 256, 64, 2),
-        ("gguf_gemm", 128, 128, 4),
+        ("gguf_gemm", 128, 128, 3),
         ("gguf_gemm", 128, 64, 4),
-        ("gguf_gemm", 64, 256, 4),
+        ("gguf_gemm", 64, 256, 3),
         ("gguf_moe", 64, 320, 2),
         ("gguf_moe", 128, 64, 2),
     ],
@@ -131,6 +131,15 @@ def test_the_short_rings_of_a_small_gpu_are_right(rigs, family, tile_m, tile_n, 
     assert plan.steps[-1].defines["RING"] == ring
     instance = rig.bind(case, plan)
     assert case.fault(rig.family.lane("rowscale"), instance.launch(instance.action())) is None
+
+
+def test_a_part_is_not_refilled_under_loads_that_are_still_queued(cli, tmp_path):
+    """With mma.sync many warps queue many loads, and an arrival at a barrier can overtake them."""
+    shapes = ["128:14336:4096:Q8_0", "4300:1000:768:IQ2_S"]
+    lanes = [{"rowscale": dict(tile_m=64, tile_n=[128, 256], ksr=1, wgmma=False)}]
+    sweep = write_sweep(tmp_path, "gguf_gemm", shapes=shapes, lanes=lanes)
+    result = cli("exact", sweep, "--repeat", "100", "--json")
+    assert result.code == 0, result.json["problems"]
 
 
 def test_one_graph_follows_new_ids(rigs):
