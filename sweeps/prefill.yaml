@@ -12,4 +12,4 @@ served: rowscale
 baseline: ceiling
 regimes: [warm, single]
 known_slower:
-  - {shape: {k: 4096}, up_to: 1.45, why: the ceiling has nothing to stage or dequantise and writes f16}
+  - {shape: {k: 4096}, up_to: 1.35, why: the ceiling has nothing to stage or dequantise and writes f16}
