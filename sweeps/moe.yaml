@@ -5,7 +5,8 @@ shapes: # of 512 experts, 10 for each token
   - {m: [512, 2048], n: 2560, k: 640, format: Q5_0, routing: [even, skewed], x_per: slot}
 lanes:
   - rowscale: {}
-  - rowscale: {tile_m: [32, 64], tile_n: [128, 320]}
+  - rowscale: {tile_m: [32, 64], tile_n: 128}
+  - rowscale: {tile_m: 64, tile_n: 320}
   - rowscale: {tile_m: 128, tile_n: 256}
   - loop: {}
 served: rowscale

@@ -8,7 +8,8 @@ from ..gguf_gemm.plan import Plan, Problem
 from ..gguf_gemm.rule import Knobs, plans_for
 
 WIDEST = 320
-MANY_ROWS, TALL_ROWS = 24, 48  # for each expert, on average
+LEAST_WAVES = 4  # of the widest tiles, or the last wave wastes more than they save
+TALL_ROWS = 48  # for each expert, on average
 LEAST_SLICE_STAGES = 4
 
 
@@ -18,8 +19,9 @@ def fitted(gpu: Gpu, problem: Problem, tokens: int, knobs: Knobs) -> Plan:
     tile_m, tile_n = min(64, 2 ** math.ceil(math.log2(tokens))), 128
     if rows > TALL_ROWS:
         tile_m, tile_n = 128, 256 if problem.weight_rows % 256 == 0 else 128
-    elif rows > MANY_ROWS and problem.weight_rows % WIDEST == 0:
-        tile_n = WIDEST  # which gathers x less often
+    elif tile_m == 64 and problem.weight_rows % WIDEST == 0:
+        units = problem.most_groups * problem.weight_rows // WIDEST
+        tile_n = WIDEST if units >= LEAST_WAVES * gpu.sms else 128  # which gathers x less often
 
     def distance(plan: Plan) -> tuple[float, float, float]:
         room = plan.sms * plan.blocks_per_sm // plan.tiles
