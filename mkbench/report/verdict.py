@@ -20,7 +20,8 @@ def gigabytes_per_second(cell: Cell) -> float | None:
 
 
 def largest_launch(cell: Cell) -> dict[str, Any]:
-    return max(cell.launches, key=lambda launch: launch.get("units") or 0, default={})
+    """Of several, the one with the most registers. One that only prepares may have more units."""
+    return max(cell.launches, key=lambda launch: launch.get("registers") or 0, default={})
 
 
 def units_and_waves(cell: Cell) -> tuple[int | None, float | None]:
@@ -44,11 +45,15 @@ def show_served(out: Page, record: Record, verdict: Verdict) -> None:
     rivals = [row for row in verdict.rows if row.baseline and record.run.git.get("against")]
     if same := sum(bool(same_code(row.cell, row.baseline or row.cell)) for row in rivals):
         out.note(f"The machine code is identical in {same} of {len(rivals)} cells.")
+    accepted: dict[tuple[float, str], list[Cell]] = {}
     for row in verdict.rows:
         if row.comparison and (row.comparison.word == UNDECIDED or row.may_be_too_slow):
             out.note(f"undecided: {label(row.cell)}: {row.comparison.doubt}")
         if row.comparison and row.comparison.word == SLOWER and row.known:
-            out.note(f"known slower, up to {row.known.up_to:g}: {label(row.cell)}: {row.known.why}")
+            accepted.setdefault((row.known.up_to, row.known.why), []).append(row.cell)
+    for (up_to, why), cells in accepted.items():
+        more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
+        out.note(f"known slower, up to {up_to:g}: {label(cells[0])}{more}: {why}")
 
 
 def _row(row: Served, several: bool) -> list[Entry]:
