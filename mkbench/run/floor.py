@@ -1,7 +1,10 @@
 """The read floor as a family of its own, so that it is checked and timed like any lane."""
 
+import math
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +20,8 @@ from mkbench.spec.sweep import FLOOR, Variant
 # The best of these depends on the size and the regime, so they are raced.
 BLOCKS_PER_SM, LOADS_IN_FLIGHT = (1, 2, 4), (4, 8)
 _THREADS = 256
+# In a chain several of its launches read at once, and two on one copy would share it through L2.
+_MOST_COPY_BYTES = 2 << 30
 
 
 def _inputs(nbytes: int) -> Named:
@@ -65,6 +70,16 @@ def floor_case(case: Case, on: torch.device) -> Case:
     cold = [tensor for tensor in tensors if not case.is_hot(tensor)] or tensors
     shape = dict(nbytes=max(16, sum(map(span_bytes, cold))))
     return Case(FAMILY, "random data", Fixture(_inputs), dict(shape), 0, on)
+
+
+def copies_wanted(gpu: Gpu, nbytes: int) -> int:
+    """One for each launch that may be resident, as far as memory allows."""
+    return min(gpu.threads_per_sm // _THREADS, _MOST_COPY_BYTES // nbytes)
+
+
+def launches_at_once(launch: Mapping[str, Any]) -> int:
+    """From the record's description of one."""
+    return math.ceil(int(launch["slots"]) / int(launch["units"]))
 
 
 def floor_plans(case: Case, gpu: Gpu) -> list[Plan]:

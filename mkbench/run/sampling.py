@@ -51,11 +51,11 @@ class Sampler:
 
 
 def samplers_for(
-    stage: Stage, trial: Trial, plan: Plan, memory: Memory, arena: Arena
+    stage: Stage, trial: Trial, plan: Plan, memory: Memory, arena: Arena, least_copies: int = 1
 ) -> list[Sampler]:
     """One for each regime. Each has taken a first sample, which checks and warms it."""
     device, regimes = stage.device, stage.sweep.regimes
-    copies = copies_for(device, plan.cold_bytes(memory.case), regimes)
+    copies = max(least_copies, copies_for(device, plan.cold_bytes(memory.case), regimes))
     instance = Instance(plan, stage.compiler, memory, trial.scratch, copies)
     with instance.scattered(arena):
         lengths = {each: launches_for(device, each, copies, instance.action()) for each in regimes}

@@ -57,12 +57,20 @@ def _fastest_floors(stage: Stage, trial: Trial, case: Case, arena: Arena) -> lis
     """The race's own samples are dropped: the least of several medians is biased low."""
     memory = Memory(stage.device, floor.floor_case(case, stage.device.memory))
     plans = floor.floor_plans(memory.case, stage.device.gpu)
-    entries = [cell for plan in plans for cell in samplers_for(stage, trial, plan, memory, arena)]
+    nbytes, regimes = plans[0].cold_bytes(memory.case), stage.sweep.regimes
+    copies = floor.copies_wanted(stage.device.gpu, nbytes) if "chain" in regimes else 1
+    entries = [c for plan in plans for c in samplers_for(stage, trial, plan, memory, arena, copies)]
+
+    def shares_copies(cell: Sampler) -> bool:
+        (launch,) = cell.instance.plan.describe(stage.compiler, stage.device)
+        overlaps = cell.regime == "chain" and launch["pdl"]
+        return bool(overlaps and floor.launches_at_once(launch) > cell.instance.copies)
+
+    entries = [cell for cell in entries if not shares_copies(cell)]
 
     def median_us(cell: Sampler) -> float:
         return statistics.median(cell.sample_us() for _ in range(FLOOR_RACE_ROUNDS))
 
-    regimes = stage.sweep.regimes
     return [min((e for e in entries if e.regime == each), key=median_us) for each in regimes]
 
 

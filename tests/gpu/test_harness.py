@@ -17,6 +17,14 @@ def test_the_rowsum_example_is_checked_and_timed_beside_a_floor(cli):
     assert len({len(cell["samples_us"]) for cell in cells}) == 1
 
 
+def test_the_floor_of_a_large_input_is_not_above_the_bus_s_peak(cli, tmp_path):
+    sweep = write_sweep(tmp_path, "rowsum", shapes=["16384:8192"], regimes=["chain"])
+    result = cli("sweep", sweep, "--out", "large.jsonl", "--json")
+    gpu = json.loads((tmp_path / "large.jsonl").read_text().partition("\n")[0])["gpu"]
+    (floor,) = [cell for cell in result.json["cells"] if cell["lane"] == "floor"]
+    assert 0.7 < floor["gb_per_s"] / gpu["dram_gb_per_s"] < 1
+
+
 def test_every_regime_finds_a_planted_5_us(cli, tmp_path):
     sweep = write_sweep(
         tmp_path,
