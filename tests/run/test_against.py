@@ -41,7 +41,7 @@ def test_the_old_kernel_is_built_with_the_old_shared_headers(cli, tmp_path):
 
     today, old = cubins()
     assert today == old
-    header = tmp_path / "kernels" / "include" / "mkbench" / "ptx" / "barriers.cuh"
+    header = tmp_path / "kernels" / "include" / "mkbench" / "ptx.cuh"
     header.write_text(header.read_text().replace('"griddepcontrol.launch_dependents;"', '""'))
     assert [each == old for each in cubins()] == [False, True]
 
