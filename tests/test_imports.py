@@ -10,8 +10,9 @@ from tests.support import KSR_RECORD, ROOT, environment
 
 # No package imports one that comes after it.
 ORDER = ["errors", "paths", "files", "spec", "formats", "peers", "record", "judge", "pins"]
-ORDER += ["device", "run", "trace", "report", "nightly", "cli"]
-ONLY_IN = {"cupy": "device", "cuda": "device", "pynvml": "device", "rich": "report", "click": "cli"}
+ORDER += ["runtime", "device", "engine", "supervisor", "trace", "report", "nightly", "cli"]
+ONLY_IN = {"cupy": ["runtime"], "cuda": ["runtime", "device"], "pynvml": ["device"]}
+ONLY_IN |= {"rich": ["report"], "click": ["cli"]}
 SOURCES = [path for path in (ROOT / "mkbench").rglob("*.py") if path.parent.name != "mkbench"]
 
 
@@ -30,7 +31,7 @@ def test_data_goes_one_way_and_each_library_has_one_home():
         package = path.relative_to(ROOT / "mkbench").parts[0]
         assert not any(name in path.read_text().lower() for name in families), path
         for top, *rest in imports(path):
-            assert top != "kernels" and ONLY_IN.get(top, package) == package, (path, top)
+            assert top != "kernels" and package in ONLY_IN.get(top, [package]), (path, top)
             if top == "mkbench" and rest and rest[0] in ORDER:
                 assert ORDER.index(rest[0]) <= ORDER.index(package), (path, rest)
 

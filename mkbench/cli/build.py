@@ -27,10 +27,10 @@ def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
     from mkbench.report.build import show_builds
     from mkbench.report.progress import progress
     from mkbench.report.terminal import Terminal
-    from mkbench.run.host import Host
-    from mkbench.run.runner import build
-    from mkbench.run.source import fetched
     from mkbench.spec.target import find_target
+    from mkbench.supervisor.host import Host
+    from mkbench.supervisor.runner import build
+    from mkbench.supervisor.source import fetched
 
     names = list(dict.fromkeys(name.strip() for each in archs for name in each.split(",")))
     for name in names:

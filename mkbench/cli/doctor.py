@@ -56,7 +56,7 @@ def command(
         )
 
     from mkbench.cli.measure import report, setting_for
-    from mkbench.run.calibrate import calibrate as run
+    from mkbench.supervisor.calibrate import calibrate as run
 
     with setting_for(device, wait) as setting:
         measured = run(setting, threshold, pairs or PAIRS, out)
@@ -66,11 +66,11 @@ def command(
 
 
 def _examine(wait: float, as_json: bool) -> int:
+    from mkbench.engine.messages import Finding
     from mkbench.judge.verdict import NOT_JUDGED, PASS, Verdict
     from mkbench.report.terminal import Terminal
-    from mkbench.run.client import Worker
-    from mkbench.run.lock import GpuLock
-    from mkbench.run.messages import Finding
+    from mkbench.supervisor.client import Worker
+    from mkbench.supervisor.lock import GpuLock
 
     with GpuLock(wait, warn) as lock, Worker() as worker:
         findings = worker.call("examine_software")

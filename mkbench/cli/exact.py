@@ -48,10 +48,10 @@ def command(
     TARGET is as for `sweep`, and defaults to ksr.
     """
     from mkbench.cli.measure import measure, report
-    from mkbench.run.sanitizer import find_sanitizer
     from mkbench.spec.narrow import Choice, narrowed
     from mkbench.spec.outline import Outline
     from mkbench.spec.target import with_exact_cells
+    from mkbench.supervisor.sanitizer import find_sanitizer
 
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         sweep = narrowed(with_exact_cells(sweep), family, choice)

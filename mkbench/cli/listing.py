@@ -10,8 +10,8 @@ def command(as_json: bool) -> int:
     from mkbench.paths import builtin_families, builtin_sweeps
     from mkbench.report.listing import listing_document, show_listing
     from mkbench.report.terminal import Terminal
-    from mkbench.run.client import Worker
     from mkbench.spec.sweep_file import read_sweep_file
+    from mkbench.supervisor.client import Worker
 
     sweeps = [read_sweep_file(path) for path in builtin_sweeps().values()]
     with Worker() as worker:

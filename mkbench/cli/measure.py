@@ -13,13 +13,13 @@ from mkbench.report.document import record_document
 from mkbench.report.progress import progress
 from mkbench.report.record import show_record
 from mkbench.report.terminal import Terminal
-from mkbench.run import measure as run
-from mkbench.run.client import DEFAULT_TIMEOUT_S, Deadlines
-from mkbench.run.lock import GpuLock
 from mkbench.spec.narrow import Choice
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Shard, Sweep
 from mkbench.spec.target import find_target
+from mkbench.supervisor import measure as run
+from mkbench.supervisor.client import DEFAULT_TIMEOUT_S, Deadlines
+from mkbench.supervisor.lock import GpuLock
 
 
 def measure(

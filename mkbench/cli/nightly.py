@@ -61,9 +61,9 @@ def command(
     from mkbench.report.page import verdict_line
     from mkbench.report.progress import progress
     from mkbench.report.terminal import Terminal
-    from mkbench.run.client import Deadlines
-    from mkbench.run.lock import GpuLock
-    from mkbench.run.measure import Setting
+    from mkbench.supervisor.client import Deadlines
+    from mkbench.supervisor.lock import GpuLock
+    from mkbench.supervisor.measure import Setting
 
     policy = Policy(
         threshold=threshold, accept=accept or accept_slower, accept_slower=accept_slower

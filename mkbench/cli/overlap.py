@@ -50,9 +50,9 @@ def command(
     """
     from mkbench.cli.measure import measure, report
     from mkbench.files import shareable
-    from mkbench.run.background import background_cell, overlap_variants
     from mkbench.spec.narrow import Choice, main_cells
     from mkbench.spec.outline import Outline
+    from mkbench.supervisor.background import background_cell, overlap_variants
 
     named = [("", beside and shareable(beside)), ("-shape", beside_shape), ("-lane", beside_lane)]
     named += [("-set", each) for each in beside_set]

@@ -35,8 +35,8 @@ def command(
     """
     from mkbench.cli.measure import measure, report
     from mkbench.files import refuse_to_overwrite
-    from mkbench.run.profiler import find_profiler, profile_cell
     from mkbench.spec.narrow import one_cell
+    from mkbench.supervisor.profiler import find_profiler, profile_cell
 
     if export and not export.parent.is_dir():
         raise BadInput(f"--export: there is no folder {export.parent}")

@@ -1,1 +1,1 @@
-"""Compiling, loading, launching and timing. Only the worker process imports these modules."""
+"""Holds what only measuring needs: guarded buffers, timers, NVML and the CPU stand-in."""

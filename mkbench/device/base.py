@@ -7,8 +7,8 @@ from typing import Protocol
 import torch
 
 from mkbench.device.buffers import Buffer, Poison
-from mkbench.device.compiler import Cubin
 from mkbench.judge.health import Reading
+from mkbench.runtime.compiler import Cubin
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Launch
 

@@ -8,8 +8,8 @@ import torch
 
 from mkbench.device.base import Action, Work, in_order
 from mkbench.device.buffers import Poison
-from mkbench.device.compiler import Cubin
 from mkbench.judge.health import Reading
+from mkbench.runtime.compiler import Cubin
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.steps import Launch
 

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from mkbench.device.base import Action, CaptureFailed, Work, in_order
 from mkbench.device.buffers import Poison
-from mkbench.device.compiler import Compiler, Cubin, Job
-from mkbench.device.driver import Modules, describe_gpu, profiled
 from mkbench.device.health import Monitor
 from mkbench.device.machine import gpu_uuid
 from mkbench.judge.health import Reading
+from mkbench.runtime.compiler import CompileJob, Compiler, Cubin
+from mkbench.runtime.driver import Modules, describe_gpu, profiled
 from mkbench.spec.steps import Launch
 
 FLUSH_L2_MULTIPLE = 4
@@ -186,6 +186,6 @@ class CudaDevice:
     def _own(
         self, source: Path, kernel: str, grid: int, block: int, *words: int, shared_bytes: int = 0
     ) -> Action:
-        cubin = self._compiler.cubin(Job(source, kernel, self.gpu.arch))
+        cubin = self._compiler.cubin(CompileJob(source, kernel, self.gpu.arch))
         launch = Launch(source.name, kernel, grid, block, shared_bytes=shared_bytes)
         return self.launcher(launch, cubin, [struct.pack("<Q", word) for word in words])

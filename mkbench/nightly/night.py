@@ -20,9 +20,9 @@ from mkbench.report.html import html_report
 from mkbench.report.junit import junit
 from mkbench.report.markdown import markdown
 from mkbench.report.night import night_blocks
-from mkbench.run.measure import INTERRUPTED, Setting
-from mkbench.run.source import checkout_state, git_state
 from mkbench.spec.target import Target, find_target
+from mkbench.supervisor.measure import INTERRUPTED, Setting
+from mkbench.supervisor.source import checkout_state, git_state
 
 PIN_TIMEOUT_S = 300.0
 

@@ -11,9 +11,9 @@ from mkbench.judge.runs import RunComparison, compare_runs, is_headline
 from mkbench.judge.verdict import NOT_JUDGED, Problem, first_of, judge, label
 from mkbench.nightly.store import Store, record_path
 from mkbench.record.types import FAILURES, Record
-from mkbench.run.measure import INTERRUPTED, Narrow, Setting, exact_cells, measure, whole
 from mkbench.spec.sweep import ShapeKey, Sweep, shape_key
 from mkbench.spec.target import Target
+from mkbench.supervisor.measure import INTERRUPTED, Narrow, Setting, exact_cells, measure, whole
 
 REPEATS = 2  # each in a new process with new buffers; a slowdown must show in all of them
 CPU_THRESHOLD = 0.75  # the wall clock of a shared machine drifts far more than a GPU does

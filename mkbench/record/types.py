@@ -30,6 +30,24 @@ class Health:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Kind:
+    """What the records of one command hold. The defaults are for a command that only checks."""
+
+    timed: bool = False  # each cell has samples in each regime, and a GPU's run has the floor
+    one_regime: bool = False  # its readings were taken in the sweep's first regime
+    in_turn: bool = False  # a variant runs all the shapes in turn, as one piece of work
+    words: tuple[str, ...] = ()  # how the command is typed, if not by its name
+
+
+KINDS = {
+    "sweep": Kind(timed=True),
+    "stamps": Kind(one_regime=True),
+    "overlap": Kind(in_turn=True),
+    "magnitudes": Kind(words=("exact", "--magnitudes")),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Run:
     started: str = ""
     command: str = "sweep"
@@ -55,19 +73,23 @@ class Run:
         return "CPU" if self.device == "cpu" else str(self.gpu.get("name") or "an unknown GPU")
 
     @property
+    def kind(self) -> Kind:
+        return KINDS.get(self.command, Kind())
+
+    @property
     def command_words(self) -> list[str]:
         """As they are typed."""
-        return ["exact", "--magnitudes"] if self.command == "magnitudes" else [self.command]
+        return [*self.kind.words] or [self.command]
 
     @property
     def regimes(self) -> tuple[str | None, ...]:
         """Those of its cells."""
-        return (self.command == "sweep" and self.sweep.regimes) or (None,)
+        return (self.kind.timed and self.sweep.regimes) or (None,)
 
     @property
     def variants(self) -> tuple[Variant, ...]:
         """The sweep's, and the floor where there is one."""
-        has_floor = self.command == "sweep" and self.device == "cuda" and not self.calibration
+        has_floor = self.kind.timed and self.device == "cuda" and not self.calibration
         return (*self.sweep.variants, *[Variant(FLOOR)] * has_floor)
 
 

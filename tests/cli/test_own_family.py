@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from mkbench.device.nvcc import nvcc_version
 from mkbench.record.reader import read_record
+from mkbench.runtime.nvcc import nvcc_version
 from tests.support import FAMILIES, follow_the_tutorial, write_sweep
 
 CPU = ("--device", "cpu")

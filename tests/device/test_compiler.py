@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from mkbench import Fixture, Stamps
-from mkbench.device.compiler import CompileError, Compiler, Job, nvrtc_version
-from mkbench.device.nvcc import nvcc_version
-from mkbench.device.signature import ArgumentError, cast_arguments
+from mkbench.engine.case import Case
+from mkbench.engine.timing.floor import FAMILY, floor_plans
 from mkbench.paths import PACKAGE
-from mkbench.run.case import Case
-from mkbench.run.floor import FAMILY, floor_plans
+from mkbench.runtime.compiler import CompileError, CompileJob, Compiler, nvrtc_version
+from mkbench.runtime.nvcc import nvcc_version
+from mkbench.runtime.signature import ArgumentError, cast_arguments
 from mkbench.spec.gpu import NOMINAL
 
 
@@ -21,7 +21,7 @@ def build(tmp_path, monkeypatch):
 
     def build(source, kernel="k", arch="sm_90a", **defines):
         (tmp_path / "k.cu").write_text(source)
-        return Compiler().cubin(Job.of(tmp_path / "k.cu", kernel, arch, defines))
+        return Compiler().cubin(CompileJob.of(tmp_path / "k.cu", kernel, arch, defines))
 
     return build
 
@@ -49,7 +49,9 @@ def test_a_header_above_the_folder_is_never_stale(build, tmp_path, include):
     hashes = set()
     for value in (1, 2):
         (tmp_path / "up.h").write_text(f"constexpr int kValue = {value};")
-        hashes.add(Compiler().cubin(Job.of(source, "k", "sm_90a", dict(HEADER='"../up.h"'))).sha256)
+        hashes.add(
+            Compiler().cubin(CompileJob.of(source, "k", "sm_90a", dict(HEADER='"../up.h"'))).sha256
+        )
     assert len(hashes) == 2
 
 
@@ -66,7 +68,9 @@ def test_a_header_in_the_working_directory_is_not_taken(build, tmp_path, monkeyp
 
 def test_a_line_table_names_the_source(build, tmp_path):
     plain = build("__global__ void k(REAL* y) { *y = 1; }", REAL="float")
-    lined = Compiler().cubin(Job.of(tmp_path / "k.cu", "k", "sm_90a", dict(REAL="float"), True))
+    lined = Compiler().cubin(
+        CompileJob.of(tmp_path / "k.cu", "k", "sm_90a", dict(REAL="float"), True)
+    )
     assert plain.compiler == lined.compiler == f"nvrtc {nvrtc_version()}"
     assert bytes(tmp_path) in lined.path.read_bytes()
     assert bytes(tmp_path) not in plain.path.read_bytes()
@@ -104,13 +108,16 @@ def test_errors_name_the_place(build, source, message):
 @pytest.mark.parametrize("arch", ["sm_80", *NOMINAL])
 def test_the_harness_kernels_compile_without_a_spill(arch):
     jobs = [
-        Job(PACKAGE / "device" / "timer.cu", name, arch)
+        CompileJob(PACKAGE / "device" / "timer.cu", name, arch)
         for name in ("gate", "touch", "tick", "longest_gap")
     ]
     jobs += [
-        Job(PACKAGE / "device" / "hazards.cu", k, arch) for k in ("fill_shared", "late_producer")
+        CompileJob(PACKAGE / "device" / "hazards.cu", k, arch)
+        for k in ("fill_shared", "late_producer")
     ]
-    jobs += [Job(PACKAGE / "run" / "calibration_family" / "layer.cu", "layer<1, 30>", arch)]
+    jobs += [
+        CompileJob(PACKAGE / "supervisor" / "calibration_family" / "layer.cu", "layer<1, 30>", arch)
+    ]
     case = Case(FAMILY, "", Fixture(FAMILY.inputs), dict(nbytes=64), 0, torch.device("cpu"))
     for plan in floor_plans(case, replace(NOMINAL["sm_90a"], arch=arch)):
         jobs += plan.jobs.values()
@@ -188,7 +195,10 @@ def test_headers_in_another_folder_are_found_and_watched(build, tmp_path, first)
     with pytest.raises(CompileError, match="name its folder in `includes`"):
         build(first + "#include <lib/value.h>\n__global__ void k(int* y) { *y = kValue; }")
     (tmp_path / "my libs" / "lib").mkdir(parents=True)
-    job, hashes = Job(tmp_path / "k.cu", "k", "sm_90a", includes=(tmp_path / "my libs",)), set()
+    job, hashes = (
+        CompileJob(tmp_path / "k.cu", "k", "sm_90a", includes=(tmp_path / "my libs",)),
+        set(),
+    )
     for value in (1, 2):
         (tmp_path / "my libs" / "lib" / "value.h").write_text(f"constexpr int kValue = {value};")
         hashes.add(Compiler().cubin(job).sha256)

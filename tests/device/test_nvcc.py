@@ -7,9 +7,9 @@ import psutil
 import pytest
 import torch
 
-from mkbench.device import nvcc, nvcc_build, nvrtc
-from mkbench.device.compiler import CompileError, Compiler, Job
-from mkbench.device.signature import Parameter
+from mkbench.runtime import nvcc, nvcc_build, nvrtc
+from mkbench.runtime.compiler import CompileError, CompileJob, Compiler
+from mkbench.runtime.signature import Parameter
 from tests.support import FAMILIES
 
 needs_nvcc = pytest.mark.skipif(not nvcc.nvcc_version(), reason="there is no nvcc")
@@ -28,7 +28,9 @@ def folder(tmp_path, monkeypatch):
 def build(folder):
     def build(source, kernel="k", name="k.cu", arch="sm_90a", lineinfo=False, **defines):
         (folder / name).write_bytes(source if isinstance(source, bytes) else source.encode())
-        return Compiler().cubin(Job.of(folder / name, kernel, arch, defines, lineinfo=lineinfo))
+        return Compiler().cubin(
+            CompileJob.of(folder / name, kernel, arch, defines, lineinfo=lineinfo)
+        )
 
     return build
 
@@ -98,7 +100,7 @@ def test_defines_stay_text(build):
 def test_a_cubin_is_the_same_from_any_folder_but_for_its_line_table(build, folder):
     source = "#include <cassert>\nnamespace { __global__ void k(int* y) { assert(y); } }"
     (folder.parent / "k.cu").write_text(STANDARD + source)
-    elsewhere = Compiler().cubin(Job(folder.parent / "k.cu", "k", "sm_90a"))
+    elsewhere = Compiler().cubin(CompileJob(folder.parent / "k.cu", "k", "sm_90a"))
     assert build(STANDARD + source) == elsewhere
     code = build(STANDARD + source, lineinfo=True).path.read_bytes()
     assert bytes(folder.parent) in code and b"\0k.cu\0" in code and b"unit.cu" not in code
@@ -161,7 +163,7 @@ def test_a_sweep_asks_nvcc_about_a_typo_once(folder, monkeypatch):
     compiler = Compiler()
     for variant in range(2):
         with pytest.raises(CompileError, match="oops"):
-            compiler.cubin(Job.of(folder / "k.cu", "k", "sm_90a", dict(VARIANT=variant)))
+            compiler.cubin(CompileJob.of(folder / "k.cu", "k", "sm_90a", dict(VARIANT=variant)))
         forbid(monkeypatch, nvcc_build)
 
 

@@ -3,11 +3,11 @@
 from functools import cache
 
 from mkbench import Fixture
-from mkbench.device.compiler import Compiler
 from mkbench.device.cuda import CudaDevice
-from mkbench.run.case import Case
-from mkbench.run.instance import Instance, Memory
-from mkbench.run.plan import make_plan
+from mkbench.engine.case import Case
+from mkbench.engine.instance import Instance, Memory
+from mkbench.engine.plan import make_plan
+from mkbench.runtime.compiler import Compiler
 from mkbench.spec.loader import load_family
 from mkbench.spec.sweep import Variant
 

@@ -4,9 +4,9 @@ import gguf
 import pytest
 import torch
 
+from mkbench.engine.plan import make_plan
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.paths import KERNELS
-from mkbench.run.plan import make_plan
 from mkbench.spec.gpu import NOMINAL
 from mkbench.spec.sweep import Variant
 from tests.support import write_sweep

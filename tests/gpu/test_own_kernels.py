@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from mkbench.device.nvcc import nvcc_version
+from mkbench.runtime.nvcc import nvcc_version
 from tests.support import FAMILIES, follow_the_tutorial, write_sweep
 
 

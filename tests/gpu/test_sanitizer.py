@@ -1,7 +1,7 @@
 import pytest
 
 from mkbench.errors import CannotJudge
-from mkbench.run.sanitizer import find_sanitizer
+from mkbench.supervisor.sanitizer import find_sanitizer
 from tests.gpu.test_faults import FAULTS, cells_of
 from tests.support import write_sweep
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from mkbench.engine.timing.race import balanced_orders
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.served import is_clear
 from mkbench.judge.stats import LOOKS
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
 from mkbench.record.types import Cell, Record, Run
-from mkbench.run.timing import balanced_orders
 from mkbench.spec.sweep import Sweep, Variant
 from tests.support import ROOT
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mkbench.engine.timing.race import balanced_orders
 from mkbench.judge.stats import FASTER, LOOKS, SAME, SLOWER, UNDECIDED, compare, spread
-from mkbench.run.timing import balanced_orders
 
 
 def race(rng, ratio, rounds=20, noise=0.004):

@@ -1,7 +1,7 @@
-from mkbench.device.compiler import Compiler, Job
 from mkbench.paths import KERNELS
+from mkbench.runtime.compiler import CompileJob, Compiler
 
 
 def compiled(family, launch, arch):
-    job = Job.of(KERNELS / family / launch.source, launch.kernel, arch, launch.defines)
+    job = CompileJob.of(KERNELS / family / launch.source, launch.kernel, arch, launch.defines)
     return Compiler().cubin(job)

@@ -10,8 +10,8 @@ from kernels.w4a8 import lanes
 from kernels.w4a8.plan import Cut, Plan, Problem
 from kernels.w4a8.rule import wave_rule
 from mkbench import Unsupported
-from mkbench.device.compiler import Compiler, Job
 from mkbench.paths import KERNELS
+from mkbench.runtime.compiler import CompileJob, Compiler
 from mkbench.spec.gpu import NOMINAL
 from mkbench.spec.table import Row, Table
 
@@ -131,7 +131,7 @@ def test_a_long_round_keeps_its_sums_in_registers():
     cut = Cut(Problem(32, 3328, 2944), ksr=8, tiles=26, cluster_fold=True)
     plan = Plan(cut, 3, 1, 1, feeder_warp=True, stages=16, group=2, expanded=3)
     gpu = NOMINAL["sm_121a"]
-    job = Job.of(KERNELS / "w4a8" / "v2.cu", "w4a8::v2", gpu.arch, plan.defines(gpu))
+    job = CompileJob.of(KERNELS / "w4a8" / "v2.cu", "w4a8::v2", gpu.arch, plan.defines(gpu))
     assert Compiler().cubin(job).stack_bytes == 0
 
 
@@ -148,7 +148,7 @@ def test_shapes_that_nobody_swept_compile_without_a_spill():
         shape = rng.randint(1, 32), rng.randint(1, 12000), 128 * rng.randint(8, 128)
         planned = launch(lane, gpu, *shape, ksr=rng.choice(["auto", 1, 2, 5, 8]))
         source = KERNELS / "w4a8" / planned.source
-        jobs.append(Job.of(source, planned.kernel, gpu.arch, planned.defines))
+        jobs.append(CompileJob.of(source, planned.kernel, gpu.arch, planned.defines))
     compiler.compile_all(jobs, lambda done, of: None)
     assert [job for job in jobs if compiler.cubin(job).stack_bytes] == []
 

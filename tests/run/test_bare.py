@@ -2,11 +2,11 @@ import weakref
 
 import pytest
 
-from mkbench.device.compiler import Compiler
 from mkbench.device.cpu import CpuDevice
-from mkbench.run import bare
-from mkbench.run.instance import Memory
-from mkbench.run.trial import Stage
+from mkbench.engine import bare
+from mkbench.engine.instance import Memory
+from mkbench.engine.trial import Stage
+from mkbench.runtime.compiler import Compiler
 from mkbench.spec.loader import load_family
 from mkbench.spec.sweep import Sweep, Variant
 from tests.support import FAMILIES

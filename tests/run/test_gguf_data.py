@@ -9,11 +9,11 @@ import pytest
 import torch
 from gguf import GGMLQuantizationType as Type
 
+from mkbench.engine.own_data import describe, with_own_data
 from mkbench.errors import BadInput
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.formats.tensor_files import read_tensor
 from mkbench.paths import KERNELS
-from mkbench.run.own_data import describe, with_own_data
 from mkbench.spec.data_files import data_files
 from mkbench.spec.document import read_document
 from mkbench.spec.loader import load_family

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from mkbench import Family, Fixture, close
-from mkbench.run.case import Case
-from mkbench.run.vacuity import require_a_real_check
+from mkbench.engine.case import Case
+from mkbench.engine.checks.vacuity import require_a_real_check
 from tests.support import mkbench, write_sweep
 
 TINY, HUGE = 5e-10, 91000

@@ -69,7 +69,9 @@ def test_the_shipped_pair_and_background_on_the_cpu(cli):
     (overlap,) = result.json["overlaps"]
     assert (result.code, overlap["lane"]) == (0, "torch")
     assert [cell["status"] for cell in result.json["cells"]] == ["not_run", "not_run", "ok"] * 2
-    built = cli("build", ROOT / "mkbench" / "run" / "streaming", "--arch", "sm_90a", "--json")
+    built = cli(
+        "build", ROOT / "mkbench" / "supervisor" / "streaming", "--arch", "sm_90a", "--json"
+    )
     assert (built.code, built.json["builds"][0]["launches"][0]["shared_bytes"]) == (0, 170 << 10)
 
 

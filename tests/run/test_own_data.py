@@ -8,10 +8,10 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from mkbench.engine.case import timed_case
 from mkbench.errors import BadInput
 from mkbench.formats.nvfp4 import dequantise
 from mkbench.paths import KERNELS
-from mkbench.run.case import timed_case
 from mkbench.spec.data_files import data_files
 from mkbench.spec.document import read_document
 from mkbench.spec.loader import load_family

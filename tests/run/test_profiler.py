@@ -13,8 +13,8 @@ from mkbench.errors import BadInput
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
 from mkbench.report.record import record_markdown
-from mkbench.run.profiler import profile_cell
 from mkbench.spec.narrow import one_cell
+from mkbench.supervisor.profiler import profile_cell
 from tests.support import FAMILIES
 
 STALLS = dict(

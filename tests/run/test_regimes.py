@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mkbench.run.regimes import launches_for
+from mkbench.engine.timing.regimes import launches_for
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 from mkbench.errors import CannotJudge
 from mkbench.record.resume import what_stays
 from mkbench.record.types import Cell, Record, Run
-from mkbench.run.sanitizer import sanitized, summarise
 from mkbench.spec.sweep import Sweep, Variant
+from mkbench.supervisor.sanitizer import sanitized, summarise
 
 
 def log(*lines):

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 from mkbench.device.cpu import CpuDevice
+from mkbench.engine.timing import watch
 from mkbench.judge.health import POWER_CAP, THERMAL, Reading, disturbance, health_text
 from mkbench.judge.runs import compare_runs
 from mkbench.judge.served import too_fast
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
 from mkbench.record.writer import write_record
-from mkbench.run import watch
 from tests.support import KSR_RECORD
 
 CALM = Reading(sm_mhz=1980, memory_mhz=2619, other_processes=0)

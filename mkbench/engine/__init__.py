@@ -1,0 +1,1 @@
+"""Plans, checks and times lanes, as plain calls in one process."""

@@ -1,0 +1,66 @@
+"""Launches a cell with nothing around it, in a worker that one of NVIDIA's tools watches.
+
+Buffers have no guards and outputs no poison, which would hide their ends and what is unwritten.
+There is no reference, and a sanitizer's inputs are made on the CPU, so that nearly every kernel
+that it sees is the lane's.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from mkbench.device.buffers import Buffer
+from mkbench.engine.build import case_to_plan
+from mkbench.engine.case import Case, fixtures_of
+from mkbench.engine.instance import Instance, Memory
+from mkbench.engine.messages import Working
+from mkbench.engine.plan import make_plan
+from mkbench.engine.trial import ContextLost, Stage, classify
+from mkbench.spec.steps import Scratch
+from mkbench.spec.sweep import Variant
+
+
+def bare_cases(stage: Stage) -> list[Case]:
+    family, sweep, cpu = stage.loaded.family, stage.sweep, torch.device("cpu")
+    fixtures = fixtures_of(family, sweep.data_for(stage.shape)).items()
+    return [Case(family, name, each, stage.shape, sweep.seed, cpu) for name, each in fixtures]
+
+
+def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:
+    scratch: dict[Scratch, Buffer] = {}
+    for case in cases:
+        stage.tell(Working(f"sanitizing on {case.name}", variant, patient=True))
+        with _or_lost(stage):
+            instance = _instance(stage, case, variant, scratch)
+            instance.action()()
+            stage.device.synchronize()
+
+
+def launch_profiled(stage: Stage, variant: Variant) -> None:
+    stage.tell(Working("profiling", variant, patient=True))
+    with _or_lost(stage):
+        case = case_to_plan(stage.loaded, stage.sweep, stage.shape, stage.device.memory)
+        instance = _instance(stage, case, variant, {})
+        run = instance.action()
+        run()  # a first launch may load, compile or tune
+        if stage.cuda:
+            stage.cuda.profile(run)
+
+
+def _instance(
+    stage: Stage, case: Case, variant: Variant, scratch: dict[Scratch, Buffer]
+) -> Instance:
+    """Keep it until its launches have ended, since they hold only its buffers' addresses."""
+    plan = make_plan(case, variant, stage.loaded.folder, stage.device.gpu)
+    memory = Memory(stage.device, case, guard_bytes=0)
+    return Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
+
+
+@contextmanager
+def _or_lost(stage: Stage) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ContextLost(classify(error, stage.loaded)[1]) from error

@@ -1,0 +1,137 @@
+"""One set of inputs for one shape, with its references. All lanes share it."""
+
+import copy
+import random
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mkbench.engine.own_data import with_own_data
+from mkbench.spec.checks import differing
+from mkbench.spec.family import Check, Family, Fixture, Lane, Named, call_with
+from mkbench.spec.sweep import DataFile, Shape
+
+
+class InputsChanged(Exception):
+    """All lanes share them, so the others need a fresh start."""
+
+
+class Case:
+    def __init__(
+        self, family: Family, name: str, fixture: Fixture, shape: Shape, seed: int, on: torch.device
+    ) -> None:
+        self.family, self.name = family, name
+        self._fixture, self._shape, self._seed = fixture, shape, seed
+        self._versions: dict[str, int]
+        self.home = on if family.on_device else torch.device("cpu")
+        own_seed = zlib.crc32(repr((seed, sorted(shape.items()), name)).encode())
+        for seed_with in (torch.manual_seed, np.random.seed, random.seed):
+            seed_with(own_seed)
+        self._take(self._named(fixture.inputs, shape, "inputs"))
+        if sparse := [key for key, each in self.tensors.items() if each.layout != torch.strided]:
+            raise TypeError(f"input {sparse[0]!r} is sparse; give its parts as dense tensors")
+        for field, names in (("hot", family.hot), ("constrained", family.constrained)):
+            if absent := [name for name in names if name not in self.inputs]:
+                raise ValueError(f"`{field}` names {absent[0]!r}, which is not an input")
+
+    def redrawn(self, draw: int) -> "Case":
+        seed = self._seed + 1 + draw
+        return Case(self.family, self.name, self._fixture, self._shape, seed, self.home)
+
+    def with_input(self, name: str, tensor: Tensor) -> "Case":
+        other = copy.copy(self)
+        other._take(self.inputs | {name: tensor})
+        return other
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: each for name, each in self.inputs.items() if isinstance(each, Tensor)}
+
+    def is_hot(self, tensor: Tensor) -> bool:
+        """A view of a hot input is hot. A repacked copy is not."""
+        hot = (each for name, each in self.tensors.items() if name in self.family.hot)
+        storage = tensor.untyped_storage().data_ptr()
+        return any(each.untyped_storage().data_ptr() == storage for each in hot)
+
+    def name_of(self, tensor: Tensor) -> str:
+        names = (f"input {name!r}" for name, each in self.tensors.items() if each is tensor)
+        return next(names, f"an input of shape {tuple(tensor.shape)}")
+
+    def want(self, lane: Lane) -> Named:
+        reference = lane.reference or self.family.reference
+        if reference not in self._wanted:
+            self._wanted[reference] = self._named(reference, self.inputs, "a reference")
+        return self._wanted[reference]
+
+    def check(self, lane: Lane) -> Check:
+        # A fixture's check holds a lane to the family's reference, so not one that has its own.
+        return lane.check or (not lane.reference and self._fixture.check) or self.family.check
+
+    def fault(self, lane: Lane, got: Named) -> str | None:
+        """What the lane's check says. It gets copies, since outputs are compared again later."""
+        want = self.want(lane)
+        try:
+            fault = self.check(lane)({k: v.clone() for k, v in got.items()}, want, self.inputs)
+        except AssertionError as failed:  # as from torch.testing.assert_close
+            fault = " ".join(str(failed).split()) or "an assertion in the check failed"
+        if fault == "" or not isinstance(fault, str | None):
+            raise TypeError(f"a check returns None or a sentence, not {fault!r}")
+        return fault
+
+    def fault_after(self, lane: Lane, got: Named, right: Named) -> str | None:
+        """`right` is empty, or outputs that have passed, which a deterministic lane must repeat."""
+        changed = differing(right, got)
+        if right and not changed:
+            return None
+        if fault := self.fault(lane, got):
+            return fault
+        if changed and lane.deterministic:
+            return f"{changed[0]!r} has other bits than in launch 1 on the same inputs"
+        return None
+
+    def require_unchanged(self, by: str) -> None:
+        versions, self._versions = self._versions, self._current_versions()
+        if changed := [name for name in versions if versions[name] != self._versions[name]]:
+            raise InputsChanged(f"{by} changed input {changed[0]!r} in place")
+
+    def _take(self, inputs: Named) -> None:
+        self.inputs = inputs
+        self.tested_checks: set[object] = set()
+        self._versions = self._current_versions()
+        self._wanted: dict[Callable[..., Named], Named] = {}
+
+    def _current_versions(self) -> dict[str, int]:
+        counted = {name: each for name, each in self.tensors.items() if not each.is_inference()}
+        return {name: tensor._version for name, tensor in counted.items()}
+
+    def _named(self, function: Callable[..., Any], arguments: Named, what: str) -> Named:
+        with self.home:
+            made = call_with(function, arguments)
+        if not isinstance(made, dict):
+            raise TypeError(f"{what} must be a dict by name, not {type(made).__name__}")
+        return {
+            k: v.to(self.home).resolve_conj() if isinstance(v, Tensor) else v
+            for k, v in made.items()
+        }
+
+
+def fixtures_of(family: Family, data: Sequence[DataFile] = ()) -> dict[str, Fixture]:
+    """At least two, so that scratch always meets fresh inputs. The last is the one to time."""
+    drawn = Fixture(family.inputs)
+    timed = {"random data": drawn}
+    if data:
+        timed["the sweep's own data"] = Fixture(partial(with_own_data, family, data))
+    others = {f"{k} (fixture)" if k in timed else k: v for k, v in family.fixtures.items()}
+    return (others or {"other random data": drawn}) | timed
+
+
+def timed_case(
+    family: Family, data: Sequence[DataFile], shape: Shape, seed: int, on: torch.device
+) -> Case:
+    name, fixture = fixtures_of(family, data).popitem()
+    return Case(family, name, fixture, shape, seed, on)

@@ -1,0 +1,1 @@
+"""Finds out whether a lane is right, and if not, why."""

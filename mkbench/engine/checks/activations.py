@@ -1,0 +1,64 @@
+"""A case's activations: how large they are, and the same case with them at another magnitude."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mkbench.device.buffers import clone_with_gaps, span_bytes
+from mkbench.engine.case import Case
+from mkbench.errors import unknown
+from mkbench.spec.ladder import ladder
+
+
+@dataclass(frozen=True)
+class Activations:
+    case: Case
+    tensors: dict[str, Tensor]
+    peak: float  # the largest finite absolute value among them
+
+    @property
+    def magnitude(self) -> float:
+        """The peak, as a record holds it."""
+        return float(f"{self.peak:.6g}")
+
+    def ladder(self, span: tuple[float, ...]) -> list[float]:
+        types = [torch.finfo(tensor.dtype) for tensor in self.tensors.values()]
+        return ladder(span, max(each.tiny for each in types), min(each.max for each in types))
+
+    def at(self, magnitude: float) -> Case:
+        """The other inputs are the very same tensors, so what was repacked from them is kept."""
+        case = self.case
+        if magnitude != self.magnitude:
+            for name, tensor in self.tensors.items():
+                case = case.with_input(name, _scaled(tensor, self.peak, magnitude))
+        return case
+
+
+def activations_of(case: Case, names: Sequence[str]) -> Activations:
+    floats = {name: each for name, each in case.tensors.items() if each.is_floating_point()}
+    for name in names:
+        if name not in case.inputs:
+            raise ValueError(f"`activations`: {unknown('float input', name, floats)}")
+        if name not in floats:
+            kind = getattr(case.inputs[name], "dtype", type(case.inputs[name]).__name__)
+            raise ValueError(f"`activations` names {name!r}, which is no float tensor but {kind}")
+    tensors = {name: floats[name] for name in names}
+    return Activations(case, tensors, max(map(finite_peak, tensors.values())))
+
+
+def finite_peak(tensor: Tensor) -> float:
+    return float(tensor.detach().double().abs().nan_to_num(0, 0).max()) if tensor.numel() else 0.0
+
+
+def _scaled(tensor: Tensor, peak: float, magnitude: float) -> Tensor:
+    """No value is rounded to beyond `magnitude`, as 65504 would be in bf16."""
+    step = math.ldexp(torch.finfo(tensor.dtype).eps, math.frexp(magnitude)[1] - 1)
+    most = magnitude // step * step
+    scaled = clone_with_gaps(tensor)
+    elements = scaled.as_strided((span_bytes(tensor) // tensor.element_size(),), (1,))
+    wide = elements.double()
+    elements.copy_((wide / peak * magnitude).clamp(-most, most).where(wide.isfinite(), wide))
+    return scaled

@@ -1,0 +1,131 @@
+"""Checks every lane of one shape on every fixture."""
+
+from collections.abc import Callable, Iterable
+
+from mkbench.device.base import Action
+from mkbench.device.buffers import Poison
+from mkbench.engine.case import Case, fixtures_of
+from mkbench.engine.checks import hazards, vacuity
+from mkbench.engine.checks.diagnosis import diagnose, precision_warning
+from mkbench.engine.checks.tails import dropped_tail
+from mkbench.engine.instance import Instance, Memory, Outputs, digest
+from mkbench.engine.messages import Working
+from mkbench.engine.plan import Wrong, make_plan
+from mkbench.engine.trial import Stage, Trial, alive
+from mkbench.runtime.compiler import CompileJob
+from mkbench.spec.family import Lane
+
+
+def check_shape(stage: Stage, trials: list[Trial], launches: int) -> Case | None:
+    """Settles the trials that fail, and returns the case that the others are planned for."""
+    family, case = stage.loaded.family, None
+    fixtures = fixtures_of(family, stage.sweep.data_for(stage.shape))
+    for name, fixture in fixtures.items():
+        case = None  # frees the previous fixture first
+        if alive(trials):
+            with stage.attempt(f"making {name}", *alive(trials), patient=True):
+                case = Case(
+                    family, name, fixture, stage.shape, stage.sweep.seed, stage.device.memory
+                )
+        if case is None:
+            return None
+        _plan_all(stage, trials, case)
+        memory = Memory(stage.device, case)
+        for trial in alive(trials):
+            with stage.attempt(f"computing the reference for {name}", trial, patient=True):
+                case.want(trial.lane)
+                case.require_unchanged(by="the reference")
+            if not trial.settled:
+                _check(stage, trial, memory, launches, is_last=name == [*fixtures][-1])
+    return case
+
+
+def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last: bool) -> None:
+    case, lane, doing = memory.case, trial.lane, f"checking {memory.case.name}"
+
+    def announce(launch: int) -> None:
+        stage.tell(Working(f"{doing}, in launch {launch}", trial.variant))
+
+    with stage.attempt(doing, trial):
+        instance = Instance(trial.plan, stage.compiler, memory, trial.scratch)
+        instance.restore_inputs()  # which a lane that failed may have left in any state
+        try:
+            got = verify(instance, lane, instance.action(), launches, announce)
+        finally:
+            case.require_unchanged(by="the lane or the check")
+        stage.tell(Working(f"testing the check on {case.name}", trial.variant, patient=True))
+        vacuity.require_a_real_check(case, lane, got)
+        trial.checks.append(case.name)
+    if trial.settled or not is_last:
+        return
+    precise = {name: each for name, each in got.items() if name not in case.family.low_precision}
+    trial.warnings += filter(None, [precision_warning(precise, case.want(lane))])
+    if lane.deterministic:
+        trial.checks.append(f"{launches} launches agree")
+        trial.output_hash = digest(got)
+    with stage.attempt("making each input's tail loud", trial, patient=True):
+        if tail := dropped_tail(instance, lane, got):
+            raise Wrong(tail)
+    if stage.cuda and not trial.settled:
+        with stage.attempt("checking it among other launches", trial):
+            hazards.check_all(stage.cuda, trial, instance, got)
+
+
+def compile_all(stage: Stage, jobs: Iterable[CompileJob]) -> None:
+    stage.tell(Working("compiling", patient=True))
+    stage.compiler.compile_all(
+        jobs, lambda done, of: stage.tell(Working(f"compiling {done}/{of}", patient=True))
+    )
+
+
+def _plan_all(stage: Stage, trials: list[Trial], case: Case) -> None:
+    for trial in alive(trials):
+        with stage.attempt("planning", trial, patient=True):
+            trial.plan = make_plan(case, trial.variant, stage.loaded.folder, stage.device.gpu)
+    compile_all(stage, (job for trial in alive(trials) for job in trial.plan.jobs.values()))
+    for trial in alive(trials):
+        with stage.attempt("loading", trial):
+            load_plan(stage, trial)
+
+
+def load_plan(stage: Stage, trial: Trial) -> None:
+    """Notes its launches, and settles it if this device cannot run them."""
+    trial.launches = trial.plan.describe(stage.compiler, stage.device)
+    if trial.plan.needs_gpu and stage.device.kind == "cpu":
+        done = "compiled and planned, but " if trial.plan.jobs else ""
+        stage.settle(trial, "not_run", f"{done}it needs a GPU to run")
+
+
+def verify(
+    instance: Instance,
+    lane: Lane,
+    run: Action,
+    launches: int,
+    announce: Callable[[int], None] = lambda _: None,
+) -> Outputs:
+    """Poisons, runs and checks, with the two poisons in turn. Returns the first outputs."""
+    first: Outputs = {}
+    for launch in range(1, launches + 1):
+        announce(launch)
+        poison = Poison.NAN if launch % 2 else Poison.HUGE
+        got = instance.launch(run, poison)
+        which = f"in launch {launch}, " if launch > 1 else ""
+        require_right(instance, lane, run, got, first, poison, which)
+        first = first or got
+    return first
+
+
+def require_right(
+    instance: Instance,
+    lane: Lane,
+    run: Action,
+    got: Outputs,
+    right: Outputs,
+    poison: Poison,
+    which: str = "",
+) -> None:
+    """`got` is what `run` has just given on `poison`. `right` is empty, or what it gave before."""
+    instance.require_no_damage()
+    if fault := instance.case.fault_after(lane, got, right):
+        cause = diagnose(instance, lane, run, got, poison)
+        raise Wrong(f"{cause}; {which}{fault}" if cause else f"{which}{fault}")

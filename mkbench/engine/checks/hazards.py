@@ -1,0 +1,105 @@
+"""Checks a lane that is right by itself for faults that show only among other launches."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from mkbench.device.base import Action, in_order
+from mkbench.device.buffers import Buffer
+from mkbench.engine.instance import Instance, Outputs
+from mkbench.engine.plan import Wrong
+from mkbench.engine.trial import Trial
+from mkbench.spec.family import Lane
+from mkbench.spec.steps import Call, Launch
+
+if TYPE_CHECKING:
+    from mkbench.device.cuda import CudaDevice
+
+GATES_NS = (500_000, 5_000_000, 50_000_000)  # the host must queue two launches in one of these
+
+
+def check_all(cuda: "CudaDevice", trial: Trial, instance: Instance, right: Outputs) -> None:
+    """Raises Wrong, or notes the checks that applied. `right` has passed."""
+    steps, lane = instance.plan.steps, trial.lane
+    if any(isinstance(step, Call) for step in steps):
+        _replay(cuda, instance, lane, right)
+        trial.checks.append("a graph's replay")
+    if cuda.gpu.capability < 90:
+        return
+    # A Call may launch with PDL as well, and does not say.
+    early = [i for i, step in enumerate(steps) if not isinstance(step, Launch) or step.pdl]
+    tested = [_behind_late_producer(cuda, instance, lane, right, index) for index in early]
+    if isinstance(steps[0], Launch) and steps[0].pdl and not instance.hot:
+        trial.warnings.append("it takes no `hot` input, so no read before its PDL wait was tested")
+    if tested and all(tested):
+        trial.checks.append("a late producer")
+
+
+def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) -> None:
+    """Work that escapes the capture runs there and then, so it is given blank inputs."""
+    for buffer in instance.inputs.values():
+        buffer.data.zero_()
+    cuda.synchronize()
+    replay = cuda.batch([instance.action()])
+    cuda.synchronize()
+    instance.restore_inputs()
+    if fault := instance.case.fault_after(lane, instance.launch(replay), right):
+        cause = "its work escapes to another stream or to the host, where no graph or timer sees it"
+        if instance.plan.returned:  # which only a replay is sure to poison
+            cause = f"it leaves some of what it returns unwritten, or {cause}"
+        raise Wrong(f"{cause}; in a graph's replay, {fault}")
+
+
+def _behind_late_producer(
+    cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs, index: int
+) -> bool:
+    """What step `index` may take from the launch before it arrives only after a long delay.
+
+    Returns whether that was a test: there is such a thing, and the host was quick enough.
+    """
+    steps = instance.steps()
+    for gate_ns in GATES_NS:
+        instance.poison()
+        if index:
+            late, source = _written_by(instance, steps[:index]), "the previous step's results"
+        else:
+            late, source = _blanked(instance), "its hot inputs"
+        # A later step may write what no earlier one touches.
+        watched = {} if index else instance.writable
+        before = {name: each.data[0].clone() for name, each in watched.items()}
+        during = {name: torch.empty_like(each) for name, each in before.items()}
+        looks = [(watched[name].data[0], copy) for name, copy in during.items()]
+        in_time = cuda.after_late_producer([*looks, *late], in_order(steps[index:]), gate_ns)
+        step = f"step {index + 1}" if len(steps) > 1 else "it"
+        if fault := instance.case.fault_after(lane, instance.outputs(), right):
+            raise Wrong(
+                f"{step} reads {source} before its PDL wait; behind a late producer, {fault}"
+            )
+        if names := [name for name in before if not torch.equal(before[name], during[name])]:
+            raise Wrong(f"{step} writes {names[0]!r} before its PDL wait")
+        if in_time:
+            return bool(late)
+    return False
+
+
+def _blanked(instance: Instance) -> list[tuple[Tensor, Tensor]]:
+    """Zeros are the blank least likely to fault, where an input holds indices or lengths."""
+    for buffer in instance.hot:
+        buffer.data.zero_()
+    return [(buffer.values, buffer.data[0]) for buffer in instance.hot]
+
+
+def _written_by(instance: Instance, steps: Sequence[Action]) -> list[tuple[Tensor, Tensor]]:
+    """Runs the steps, and takes back what the last one wrote."""
+    for buffer in instance.scratch.values():  # or it would hold the right values already
+        buffer.data.zero_()
+    in_order(steps[:-1])()
+    before: dict[Buffer, Tensor] = {b: b.data[0].clone() for b in instance.writable.values()}
+    steps[-1]()
+    changed = [buffer for buffer, old in before.items() if not torch.equal(buffer.data[0], old)]
+    late = [(buffer.data[0].clone(), buffer.data[0]) for buffer in changed]
+    for buffer in changed:
+        buffer.data[0].copy_(before[buffer])
+    return late

@@ -1,0 +1,190 @@
+"""Launches every lane of one shape once at each magnitude of its activations.
+
+Magnitudes are the outer loop, so that lanes share each reference.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from mkbench.engine.case import Case, InputsChanged, timed_case
+from mkbench.engine.checks.activations import Activations, activations_of
+from mkbench.engine.checks.exactness import load_plan
+from mkbench.engine.checks.outcome import count_not_finite, is_drowned, nmse, outcome_of
+from mkbench.engine.instance import Instance, Memory
+from mkbench.engine.messages import Working
+from mkbench.engine.plan import make_plan
+from mkbench.engine.trial import UNBUILDABLE, Stage, Trial, alive, classify
+from mkbench.errors import MkbenchError
+from mkbench.judge.ranges import edges_to_narrow
+from mkbench.record import points
+from mkbench.record.points import Point
+from mkbench.spec.family import Lane, Named
+from mkbench.spec.ladder import magnitude_text
+from mkbench.spec.loader import explain
+
+_FATAL = (MkbenchError, InputsChanged, *UNBUILDABLE)  # no other magnitude would fare better
+_OUTCOMES = {"unsupported": points.UNSUPPORTED, "wrong": points.MISBEHAVES, "error": points.ERROR}
+_NOTED = (points.REFUSED, *_OUTCOMES.values())  # these mean little without their sentence
+
+
+@dataclass
+class _Findings:
+    """Of one lane."""
+
+    points: dict[float, Point] = field(default_factory=dict)
+    sentences: dict[float, str] = field(default_factory=dict)
+    tensors: list[Tensor] = field(default_factory=list)  # of its last plan
+
+
+def climb_shape(stage: Stage, trials: list[Trial]) -> None:
+    """Settles every trial."""
+    family, sweep = stage.loaded.family, stage.sweep
+    with stage.attempt("making inputs", *trials, patient=True):
+        data, on = sweep.data_for(stage.shape), stage.device.memory
+        case = timed_case(family, data, stage.shape, sweep.seed, on)
+        activations = activations_of(case, stage.loaded.outline.activations)
+        rungs = activations.ladder(sweep.magnitudes)
+    if not alive(trials):
+        return
+    if not (activations.peak and rungs):
+        why = "type holds nothing in the span" if activations.peak else "values are all zero"
+        for trial in trials:
+            stage.settle(trial, "not_run", f"the activations' {why}")
+        return
+    climb = _Climb(stage, activations, trials)
+    wanted = dict.fromkeys([activations.magnitude, *rungs], trials)
+    while wanted:
+        for magnitude in climb.outwards(wanted):
+            climb.visit(magnitude, alive(wanted[magnitude]))
+        wanted = {}
+        for trial in alive(trials):
+            for magnitude in edges_to_narrow(climb.points_of(trial)):
+                wanted.setdefault(magnitude, []).append(trial)
+    for trial in alive(trials):
+        climb.settle(trial)
+
+
+class _Climb:
+    def __init__(self, stage: Stage, activations: Activations, trials: list[Trial]) -> None:
+        self._stage, self._activations = stage, activations
+        self._found = {trial: _Findings() for trial in trials}
+        self._memory = Memory(stage.device, activations.case)
+        self._refusals: dict[Callable[..., Any] | None, str] = {}  # by reference, at this magnitude
+        self._not_finite: dict[Callable[..., Any] | None, int] = {}  # by reference, at magnitude 1
+        self._silent: dict[Callable[..., Any] | None, Named] = {}  # by reference, at magnitude 0
+
+    def outwards(self, magnitudes: Iterable[float]) -> list[float]:
+        """From the inputs' own, so that a failure is met where it is nearest to real data."""
+        own = math.log(self._activations.magnitude)
+        return sorted(magnitudes, key=lambda each: abs(math.log(each) - own))
+
+    def points_of(self, trial: Trial) -> list[Point]:
+        """The inputs' own magnitude counts only if it lies in the span."""
+        low, high = self._stage.sweep.magnitudes
+        return sorted(p for p in self._found[trial].points.values() if low <= p.magnitude <= high)
+
+    def visit(self, magnitude: float, trials: list[Trial]) -> None:
+        if not trials:
+            return
+        stage, at = self._stage, f"at magnitude {magnitude_text(magnitude)}"
+        with stage.attempt(f"making inputs {at}", *trials, patient=True):
+            in_use = [tensor for found in self._found.values() for tensor in found.tensors]
+            self._memory = self._memory.carried_to(self._activations.at(magnitude), in_use)
+            self._refusals = {}
+        for trial in alive(trials):
+            with stage.attempt(f"planning {at}", trial, patient=True):
+                try:
+                    outcome, error, sentence = self._try(trial, at)
+                except _FATAL:
+                    raise
+                except (Exception, SystemExit) as raised:
+                    stage.device.synchronize()  # a fault stays one
+                    status, sentence = classify(raised, stage.loaded)
+                    outcome, error = _OUTCOMES[status], None
+                self._memory.case.require_unchanged(by="the lane, its reference or its check")
+                self._found[trial].points[magnitude] = Point(magnitude, outcome, error)
+                if sentence:
+                    self._found[trial].sentences[magnitude] = sentence
+
+    def settle(self, trial: Trial) -> None:
+        found, own = self._found[trial], self._activations.magnitude
+        tried = self.points_of(trial)
+        nearest = [found.points[each] for each in self.outwards(p.magnitude for p in tried)]
+        notes: dict[str, str] = {}
+        for point in (each for each in nearest if each.outcome in _NOTED):
+            notes.setdefault(point.outcome, found.sentences.get(point.magnitude, ""))
+        status, detail = _status(nearest, found.sentences)
+        more = dict(detail=detail, points=tried, own_point=found.points[own], notes=notes)
+        trial.settled = True
+        self._stage.tell(self._stage.cell(trial, None, status, **more))
+
+    def _try(self, trial: Trial, at: str) -> tuple[str, float | None, str | None]:
+        """The outcome, the nmse, and a sentence on what went wrong."""
+        stage, case, lane = self._stage, self._memory.case, trial.lane
+        trial.plan = make_plan(case, trial.variant, stage.loaded.folder, stage.device.gpu)
+        self._found[trial].tensors = trial.plan.tensors
+        if not trial.launches or (trial.plan.needs_gpu and not stage.cuda):
+            load_plan(stage, trial)
+        if trial.settled:
+            return points.UNSUPPORTED, None, None
+        stage.tell(Working(f"computing the reference {at}", trial.variant, patient=True))
+        if refusal := self._refusal(case, lane):
+            return points.REFUSED, None, refusal
+        # With fresh scratch, the NaN of one magnitude cannot spoil the next.
+        instance = Instance(trial.plan, stage.compiler, self._memory, {})
+        stage.tell(Working(f"launching {at}", trial.variant))
+        instance.restore_inputs()  # which a lane that failed may have left in any state
+        got = instance.launch(instance.action())
+        instance.require_no_damage()
+        stage.tell(Working(f"checking {at}", trial.variant, patient=True))
+        if self._reference_overflows(case, lane):
+            return points.OVERFLOWS, None, None
+        outcome, sentence = outcome_of(case, lane, got)
+        if outcome == points.RIGHT and is_drowned(case, lane, got, self._silent_answer(lane)):
+            outcome = points.DROWNED
+        return outcome, nmse(case, lane, got), sentence
+
+    def _refusal(self, case: Case, lane: Lane) -> str | None:
+        if lane.reference not in self._refusals:
+            try:
+                case.want(lane)
+            except Exception as error:
+                self._stage.device.synchronize()
+                self._refusals[lane.reference] = explain(error, self._stage.loaded.folder)
+        return self._refusals.get(lane.reference)
+
+    def _silent_answer(self, lane: Lane) -> Named:
+        if lane.reference not in self._silent:
+            self._silent[lane.reference] = {}
+            with suppress(Exception):
+                self._silent[lane.reference] = self._activations.at(0.0).want(lane)
+        return self._silent[lane.reference]
+
+    def _reference_overflows(self, case: Case, lane: Lane) -> bool:
+        """An answer may rightly hold NaN or infinity, such as a mask's, but no more than at 1."""
+        if not (count := count_not_finite(case.want(lane))):
+            return False
+        if lane.reference not in self._not_finite:
+            self._not_finite[lane.reference] = 0
+            with suppress(Exception):
+                plain = self._activations.at(1.0).want(lane)
+                self._not_finite[lane.reference] = count_not_finite(plain)
+        return count > self._not_finite[lane.reference]
+
+
+def _status(nearest: list[Point], sentences: dict[float, str]) -> tuple[str, str | None]:
+    """Of the whole cell, with its detail. `nearest` begins at the inputs' own magnitude."""
+    if failed := next((point for point in nearest if point.failed), None):
+        where = magnitude_text(failed.magnitude)
+        return failed.kind, f"at magnitude {where}: {sentences.get(failed.magnitude)}"
+    kinds = {point.kind for point in nearest}
+    if points.RIGHT in kinds:
+        return "ok", None
+    if kinds == {points.UNSUPPORTED}:
+        return "unsupported", sentences.get(nearest[0].magnitude)
+    return "not_run", "it could be judged at no magnitude"

@@ -1,0 +1,104 @@
+"""What one launch's outputs say at one magnitude, if the right answer and the check let them."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mkbench.engine.case import Case
+from mkbench.engine.checks import vacuity
+from mkbench.engine.checks.activations import finite_peak
+from mkbench.engine.instance import Outputs
+from mkbench.record import points
+from mkbench.spec.family import Lane, Named
+
+
+def outcome_of(case: Case, lane: Lane, got: Outputs) -> tuple[str, str | None]:
+    """The outcome, and the check's sentence if it is a wrong one."""
+    wanted = _wanted(case.want(lane), got)
+    if unjudged := _why_not_judged(case, lane, got, wanted):
+        return unjudged, None
+    if fault := case.fault(lane, got):
+        return _symptom(got, wanted), fault
+    return points.RIGHT, None
+
+
+def is_drowned(case: Case, lane: Lane, got: Outputs, silent: Named) -> bool:
+    """Whether the check also passes `silent`, the answer with no activations, such as a bias."""
+    without = _floats(case, got, _wanted(silent, got))
+    if not any(map(finite_peak, without.values())):  # zeros have been tried
+        return False
+    return not case.fault(lane, got | {k: v.to(got[k].dtype) for k, v in without.items()})
+
+
+def nmse(case: Case, lane: Lane, got: Outputs) -> float | None:
+    """Of the worst float output. Its peak is divided out first, so that no square underflows."""
+    errors = []
+    for name, want in _floats(case, got, _wanted(case.want(lane), got)).items():
+        if peak := finite_peak(want):
+            error = ((got[name].double() - want) / peak).where(want.isfinite(), 0)
+            size = (want / peak).where(want.isfinite(), 0)
+            errors.append(float(error.square().sum() / size.square().sum()))
+    return float(f"{max(errors):.2g}") if errors and all(map(math.isfinite, errors)) else None
+
+
+def count_not_finite(want: Named) -> int:
+    """In all that a reference gives, its bounds included."""
+    tensors = (tensor for each in want.values() if (tensor := _as_tensor(each)) is not None)
+    return sum(int((~t.double().isfinite()).sum()) for t in tensors if t.is_floating_point())
+
+
+def _why_not_judged(case: Case, lane: Lane, got: Outputs, wanted: Outputs) -> str | None:
+    """It goes by the best outputs that a lane could give, so not by what this one gave."""
+    best = got | {name: want.to(got[name].dtype) for name, want in wanted.items()}
+    for name, want in _floats(case, got, wanted).items():
+        holds, peak = torch.finfo(got[name].dtype), finite_peak(want)
+        if peak > holds.max:
+            return points.OVERFLOWS
+        if 0 < peak < holds.tiny:
+            return points.UNDERFLOWS
+        if ((want != 0) & (want.abs() < holds.tiny)).any() and case.fault(lane, best):
+            return points.UNDERFLOWS
+    for names in vacuity.tried_together(case, lane, best):
+        if vacuity.accepts_zeros(case, lane, best, names):
+            return points.PASSES_ZEROS
+        if vacuity.passes_nan(case, lane, best, names):
+            return points.PASSES_NAN
+    return None
+
+
+def _symptom(got: Outputs, wanted: Outputs) -> str:
+    floats = {name: each.double() for name, each in got.items() if each.is_floating_point()}
+    floats = {name: each for name, each in floats.items() if name in wanted} or floats
+    for outcome, found in ((points.NAN, torch.isnan), (points.INFINITY, torch.isinf)):
+        for name, tensor in floats.items():
+            if (found(tensor) & (name not in wanted or ~found(wanted[name].double()))).any():
+                return outcome
+    for name, tensor in floats.items():
+        if not tensor.any() and (name not in wanted or wanted[name].double().any()):
+            return points.ZEROS
+    return points.INEXACT
+
+
+def _wanted(want: Named, got: Outputs) -> Outputs:
+    """The outputs that the reference names, and gives in the same shape."""
+    given = ((name, _as_tensor(want.get(name))) for name in got)
+    return {
+        name: tensor.to(got[name].device)
+        for name, tensor in given
+        if tensor is not None and tensor.shape == got[name].shape
+    }
+
+
+def _floats(case: Case, got: Outputs, wanted: Outputs) -> Outputs:
+    """In float64, and without those that are meant to be near zero."""
+    names = (name for name in wanted if name not in case.family.near_zero)
+    return {name: wanted[name].double() for name in names if got[name].is_floating_point()}
+
+
+def _as_tensor(value: object) -> Tensor | None:
+    if isinstance(value, np.ndarray | np.number | float):
+        array = np.array(value)
+        return torch.from_numpy(array) if array.dtype.kind in "biufc" else None
+    return value.detach() if isinstance(value, Tensor) else None

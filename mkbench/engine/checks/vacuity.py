@@ -1,0 +1,119 @@
+"""Tests a family's check with outputs that it must refuse."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mkbench.engine.case import Case
+from mkbench.engine.instance import Outputs
+from mkbench.spec.family import Lane
+
+REDRAWS = 3  # one small output can lie near zero by chance
+_ADVICE = "tighten it, or name the output in `near_zero` if it is meant to be"
+
+
+class Vacuous(Exception):
+    """The check would pass a wrong kernel, so it says nothing about this one."""
+
+
+def require_a_real_check(case: Case, lane: Lane, got: Outputs) -> None:
+    """`got` has passed the check."""
+    tested = case.check(lane), lane.reference, tuple((k, v.dtype) for k, v in got.items())
+    if tested in case.tested_checks:
+        return
+    for names in tried_together(case, lane, got):
+        for probe in (_wants_only_nan, passes_nan, _passes_zeros):
+            if flaw := probe(case, lane, got, names):
+                raise Vacuous(f"the check is vacuous on {case.name}: {flaw}")
+    case.tested_checks.add(tested)
+
+
+def tried_together(case: Case, lane: Lane, got: Outputs) -> list[list[str]]:
+    """An output that the reference does not name may be working memory, unless it names none."""
+    return [[name] for name in got if name in case.want(lane)] or [list(got)]
+
+
+def accepts_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> bool:
+    """On this draw of the inputs, and where they are not the right answer."""
+    zeros = {n: torch.zeros_like(got[n]) for n in names if n not in case.family.near_zero}
+    wrong = any(_peak(case.want(lane).get(name), got[name]) for name in zeros)
+    return wrong and _accepts(case, lane, got | zeros)
+
+
+def _wants_only_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
+    """A fixture may mean that."""
+    want = case.want(lane)
+    wanted = [_magnitudes(_rounded(want[name], got[name])) for name in names if name in want]
+    blank = any(each.numel() and each.isnan().all() for each in wanted)
+    if blank and case.name not in case.family.fixtures:
+        return f"the reference for {_listed(names)} is all NaN"
+    return None
+
+
+def _passes_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
+    if not accepts_zeros(case, lane, got, names):
+        return None
+    names = [name for name in names if name not in case.family.near_zero]
+    zeros = {name: torch.zeros_like(got[name]) for name in names}
+    peak = max(_peak(case.want(lane).get(name), got[name]) for name in names)
+    if all(got[name].numel() < 256 for name in names):
+        for other in map(case.redrawn, range(REDRAWS)):
+            if not _accepts(other, lane, _as_wanted(other, lane, got) | zeros):
+                return None
+    return f"it accepts zeros for {_listed(names)}, whose true values reach {peak:.3g} ({_ADVICE})"
+
+
+def passes_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
+    """In one element. Several places are tried, since a check may rightly pass over padding."""
+    floats = [name for name in names if got[name].is_floating_point() or got[name].is_complex()]
+    want = case.want(lane)
+    spoilt = [got | {n: each} for n in floats for each in _with_one_nan(got[n], want.get(n))]
+    if spoilt and all(_accepts(case, lane, each) for each in spoilt):
+        advice = "`error > tolerance` is false for NaN; use mkbench.close"
+        return f"it accepts a NaN in {_listed(floats)} ({advice})"
+    return None
+
+
+def _with_one_nan(tensor: Tensor, wanted: object) -> Iterator[Tensor]:
+    """The lane's own NaN may be what the check has just passed, so the reference says where."""
+    right = _rounded(wanted, tensor)
+    finite = _magnitudes(right if right.numel() == tensor.numel() else tensor).flatten().isfinite()
+    places = (finite if finite.any() or right is not tensor else ~finite).nonzero()[:, 0]
+    for index in {0, len(places) // 2} if len(places) else ():
+        spoilt = tensor.clone()
+        spoilt.view(-1)[places[index]] = float("nan")
+        yield spoilt
+
+
+def _accepts(case: Case, lane: Lane, outputs: Outputs) -> bool:
+    try:
+        return case.fault(lane, outputs) is None
+    except Exception:  # a check that chokes on it has not passed it
+        return False
+
+
+def _as_wanted(case: Case, lane: Lane, like: Outputs) -> Outputs:
+    want = case.want(lane)
+    return {name: _rounded(want.get(name), tensor) for name, tensor in like.items()}
+
+
+def _rounded(wanted: object, got: Tensor) -> Tensor:
+    """The right output, as far as the reference gives it."""
+    if isinstance(wanted, Tensor | np.ndarray | np.number | float):
+        return torch.as_tensor(wanted, device=got.device).detach().to(got.dtype, copy=True)
+    return got
+
+
+def _magnitudes(tensor: Tensor) -> Tensor:
+    return tensor.abs() if tensor.is_complex() else tensor.double().abs()
+
+
+def _peak(wanted: object, got: Tensor) -> float:
+    sizes = _magnitudes(_rounded(wanted, got))
+    return float(sizes.nan_to_num(0).max()) if sizes.numel() else 0.0
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(map(repr, names))

@@ -1,0 +1,193 @@
+"""A plan bound to memory, ready to launch."""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mkbench.device.arena import Arena
+from mkbench.device.base import Action, Device, in_order
+from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, Poison, layout, poison
+from mkbench.engine.case import Case
+from mkbench.engine.plan import Plan, Wrong, map_args, stamps_of
+from mkbench.engine.returned import Returned
+from mkbench.runtime.compiler import Compiler
+from mkbench.spec.checks import as_bytes
+from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps, Step
+
+Outputs = dict[str, Tensor]
+_NULL = bytes(8)
+
+
+@dataclass
+class Memory:
+    """The inputs of one case on the device. Lanes that pass the same tensor share its copies."""
+
+    device: Device
+    case: Case
+    guard_bytes: int = GUARD_BYTES
+    _inputs: dict[tuple[int, int], InputBuffer] = field(default_factory=dict)
+
+    def input(self, tensor: Tensor, copies: int) -> InputBuffer:
+        copies = 1 if self.case.is_hot(tensor) else copies
+        if (key := (id(tensor), copies)) not in self._inputs:
+            self._inputs[key] = InputBuffer(tensor, self.device.memory, copies, self.guard_bytes)
+        return self._inputs[key]
+
+    def carried_to(self, case: Case, tensors: Iterable[Tensor]) -> "Memory":
+        """For another case, with the copies of these tensors, which it may use again."""
+        wanted = set(map(id, tensors))
+        kept = {key: buffer for key, buffer in self._inputs.items() if key[0] in wanted}
+        return Memory(self.device, case, self.guard_bytes, kept)
+
+    def new(self, shape: tuple[int, ...], dtype: torch.dtype, copies: int = 1) -> Buffer:
+        return Buffer(layout(shape, dtype), self.device.memory, copies, self.guard_bytes)
+
+
+class Instance:
+    def __init__(
+        self,
+        plan: Plan,
+        compiler: Compiler,
+        memory: Memory,
+        scratch: dict[Scratch, Buffer],
+        copies: int = 1,
+        stamped_launches: int = 0,
+    ) -> None:
+        """`scratch` outlives the instance, so that what one case leaves there meets the next."""
+        self.plan, self.compiler, self.copies, self.memory = plan, compiler, copies, memory
+        self.case, self.device = memory.case, memory.device
+        self._kernels = plan.kernels(compiler)
+        self.inputs = {id(tensor): memory.input(tensor, copies) for tensor in plan.tensors}
+        self.outs: dict[str, Buffer] = {}
+        self.scratch: dict[str, Buffer] = {}
+        for arg in (*plan.args, *plan.returned):
+            if isinstance(arg, Out) and arg.name not in self.outs:
+                self.outs[arg.name] = memory.new(arg.shape, arg.dtype)
+            elif isinstance(arg, Scratch):
+                if arg not in scratch:
+                    scratch[arg] = memory.new(arg.shape, arg.dtype)
+                    scratch[arg].data.zero_()
+                self.scratch[arg.name] = scratch[arg]
+        self._returned = Returned(self.outs, [*self.inputs.values(), *self.writable.values()])
+        self.stamps = {
+            launch: memory.new((stamps.units, STAMP_COLUMNS), torch.int64, stamped_launches)
+            for launch in self._kernels
+            if stamped_launches and (stamps := stamps_of(launch))
+        }
+        self._arguments = {launch: self._bound_arguments(launch) for launch in self._kernels}
+
+    @property
+    def hot(self) -> list[InputBuffer]:
+        return [each for each in self.inputs.values() if self.case.is_hot(each.source)]
+
+    @property
+    def writable(self) -> dict[str, Buffer]:
+        return self.outs | self.scratch
+
+    def steps(self, turn: int = 0) -> list[Action]:
+        """On the copy of the cold inputs whose turn it is."""
+        return [
+            self._call(step, turn) if isinstance(step, Call) else self._launch(step, turn)
+            for step in self.plan.steps
+        ]
+
+    def action(self, turn: int = 0) -> Action:
+        steps = self.steps(turn)
+        return steps[0] if len(steps) == 1 else in_order(steps)
+
+    def poison(self, kind: Poison = Poison.NAN) -> None:
+        for buffer in self.outs.values():
+            poison(buffer, kind)
+        self._returned.poison()
+
+    def restore_inputs(self) -> None:
+        for buffer in self.inputs.values():
+            buffer.restore()
+
+    def outputs_in_place(self) -> Outputs:
+        self._returned.collect()
+        return {name: buffer.tensor() for name, buffer in self.outs.items()}
+
+    def outputs(self) -> Outputs:
+        return {k: v.to(self.case.home, copy=True) for k, v in self.outputs_in_place().items()}
+
+    def launch(
+        self, run: Action, outs: Poison = Poison.NAN, shared: Poison | None = None
+    ) -> Outputs:
+        """Runs once on poisoned outputs and poisoned shared memory."""
+        self.poison(outs)
+        self.device.fill_shared(shared or outs)
+        run()
+        self.device.synchronize()
+        return self.outputs()
+
+    @contextmanager
+    def scattered(self, arena: Arena) -> Iterator[None]:
+        """Moves every buffer to a new place, so actions from before are void. Scratch is kept."""
+        buffers = [*self.inputs.values(), *self.writable.values()]
+        kept = [(each, each.data.clone()) for each in self.scratch.values()]
+        places = arena.scatter([each.size for each in buffers])
+        for buffer, place in zip(buffers, places, strict=True):
+            buffer.move(place)
+        for buffer, contents in kept:
+            buffer.data.copy_(contents)
+        yield
+        for buffer, _ in kept:  # out of the arena, before another lane's turn there
+            contents = buffer.data
+            buffer.move(contents.new_empty(buffer.size))
+            buffer.data.copy_(contents)
+
+    def require_no_damage(self) -> None:
+        """Looks at every buffer before it raises, since looking also mends what lanes share."""
+        buffers = (*self.inputs.values(), *self.writable.values(), *self.stamps.values())
+        flags = [flag for buffer in buffers for flag in buffer.damage_flags()]
+        if not (flags and torch.stack(flags).any()):
+            return
+        inputs = [(self.case.name_of(each.source), each) for each in self.inputs.values()]
+        others = [(repr(name), buffer) for name, buffer in self.writable.items()]
+        others += [("the stamps", buffer) for buffer in self.stamps.values()]
+        damage = [f"it changed {name}" for name, buffer in inputs if buffer.was_changed()]
+        for name, buffer in (*inputs, *others):
+            if where := buffer.broken_guard():
+                damage.append(f"it wrote {where} of {name}")
+        raise Wrong(damage[0])
+
+    def _buffer(self, arg: Any, step: Step) -> Buffer | None:
+        if isinstance(arg, Tensor):
+            return self.inputs[id(arg)]
+        if isinstance(arg, Stamps) and isinstance(step, Launch):
+            return self.stamps.get(step)
+        return self.writable[arg.name] if isinstance(arg, Out | Scratch) else None
+
+    def _call(self, call: Call, turn: int) -> Action:
+        def bound(arg: Any) -> Any:
+            buffer = self._buffer(arg, call)
+            return buffer.tensor(turn) if buffer else arg
+
+        run = partial(call.function, *map_args(bound, call.args))
+        return partial(self._returned.keep, call, run) if call.returned else run
+
+    def _bound_arguments(self, launch: Launch) -> list[bytes | Buffer]:
+        cast = zip(launch.args, self._kernels[launch].arguments, strict=True)
+        return [value or self._buffer(arg, launch) or _NULL for arg, value in cast]
+
+    def _launch(self, launch: Launch, turn: int) -> Action:
+        arguments = [
+            each if isinstance(each, bytes) else struct.pack("<Q", each.address(turn))
+            for each in self._arguments[launch]
+        ]
+        return self.device.launcher(launch, self._kernels[launch].cubin, arguments)
+
+
+def digest(outputs: Outputs) -> str:
+    hashed = hashlib.sha256()
+    for tensor in outputs.values():
+        hashed.update(as_bytes(tensor).cpu().numpy().data)
+    return hashed.hexdigest()[:16]

@@ -1,0 +1,184 @@
+"""A lane's steps for one case: asked for, checked and compiled, with no GPU needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from mkbench.device.base import Device
+from mkbench.device.buffers import span_bytes
+from mkbench.engine.case import Case
+from mkbench.runtime.compiler import CompileJob, Compiler, Cubin
+from mkbench.runtime.signature import cast_arguments
+from mkbench.spec.family import call_with
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.outline import AUTO
+from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, dimensions
+from mkbench.spec.sweep import Variant
+
+MAX_THREADS = 1024
+
+
+class Wrong(Exception):
+    """The lane gave a wrong answer, or did something that it must not."""
+
+
+class BadLane(Exception):
+    """What the lane returned is no plan."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A launch, compiled, with its numbers cast."""
+
+    cubin: Cubin
+    arguments: list[bytes | None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Step, ...]
+    folder: Path
+    gpu: Gpu
+    variant: Variant
+    lineinfo: bool = False  # so that a sanitizer or a profiler can name source lines
+
+    @property
+    def needs_gpu(self) -> bool:
+        return any(isinstance(step, Launch) or step.needs_gpu for step in self.steps)
+
+    @property
+    def args(self) -> list[Any]:
+        found: list[Any] = []
+
+        def note(arg: Any) -> Any:
+            found.append(arg)
+            return arg
+
+        map_args(note, [step.args for step in self.steps])
+        return found
+
+    @property
+    def returned(self) -> list[Out]:
+        return [out for step in self.steps if isinstance(step, Call) for out in step.returned]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return list({id(arg): arg for arg in self.args if isinstance(arg, Tensor)}.values())
+
+    @property
+    def jobs(self) -> dict[Launch, CompileJob]:
+        return {step: self._job(step) for step in self.steps if isinstance(step, Launch)}
+
+    def _job(self, launch: Launch) -> CompileJob:
+        job = CompileJob.of(
+            self.folder / launch.source, launch.kernel, self.gpu.arch, launch.defines
+        )
+        includes = tuple(self.folder / each for each in launch.includes)
+        return replace(job, lineinfo=self.lineinfo, includes=includes)
+
+    def cold_bytes(self, case: Case) -> int:
+        return sum(span_bytes(tensor) for tensor in self.tensors if not case.is_hot(tensor))
+
+    def kernels(self, compiler: Compiler) -> dict[Launch, Kernel]:
+        kernels = {}
+        for launch, job in self.jobs.items():
+            cubin = compiler.cubin(job)
+            _check_fits(launch, cubin, self.gpu)
+            arguments = cast_arguments(launch.kernel, cubin.parameters, launch.args)
+            kernels[launch] = Kernel(cubin, arguments)
+        return kernels
+
+    def stamped(self) -> "Plan":
+        def switch_on(step: Step) -> Step:
+            if isinstance(step, Launch) and stamps_of(step):
+                return replace(step, defines={**step.defines, "MKBENCH_STAMPS": 1})
+            return step
+
+        return replace(self, steps=tuple(map(switch_on, self.steps)))
+
+    def describe(self, compiler: Compiler, device: Device | None = None) -> list[dict[str, Any]]:
+        """The record's `launches`."""
+        kernels = self.kernels(compiler)
+        return [
+            _describe_launch(step, kernels[step].cubin, device)
+            if isinstance(step, Launch)
+            else {"call": getattr(step.function, "__name__", "call"), "knobs": dict(step.knobs)}
+            for step in self.steps
+        ]
+
+
+def map_args(function: Callable[[Any], Any], args: Any) -> Any:
+    """Reaches into lists, tuples and dicts, as in the arguments of torch.cat."""
+    if isinstance(args, dict):
+        return {key: map_args(function, value) for key, value in args.items()}
+    if isinstance(args, list | tuple):
+        mapped = [map_args(function, each) for each in args]
+        return args._make(mapped) if hasattr(args, "_make") else type(args)(mapped)
+    return function(args)
+
+
+def stamps_of(launch: Launch) -> Stamps | None:
+    return next((arg for arg in launch.args if isinstance(arg, Stamps)), None)
+
+
+def make_plan(case: Case, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
+    steps = call_with(case.family.lane(variant.lane).steps, case.inputs, gpu, **variant.knobs)
+    case.require_unchanged(by="the lane")
+    if not isinstance(steps, Sequence) or not all(isinstance(s, Launch | Call) for s in steps):
+        raise BadLane(f"a lane returns a list of Launch and Call steps, not {_kind_of(steps)}")
+    if not steps:
+        raise BadLane("the lane has no launch: its list of steps is empty")
+    plan = Plan(tuple(steps), folder, gpu, variant)
+    if not plan.returned and not any(isinstance(arg, Out) for arg in plan.args):
+        raise BadLane("no step of the lane has an Out among its args, or returns one")
+    buffers: dict[str, Out | Scratch] = {}
+    for arg in plan.args:
+        if isinstance(arg, Out | Scratch) and buffers.setdefault(arg.name, arg) != arg:
+            raise BadLane(f"two different buffers are named {arg.name!r}")
+    for out in plan.returned:
+        if out.name in buffers:
+            raise BadLane(f"{out.name!r} is returned, so no other step or argument may have it")
+        buffers[out.name] = out
+    for step in steps:
+        for knob, used in step.knobs.items():
+            if (asked := variant.knobs.get(knob, AUTO)) not in (AUTO, used):
+                raise Wrong(f"{knob}={asked} was asked for, and the lane planned {knob}={used}")
+    return plan
+
+
+def _kind_of(steps: object) -> str:
+    if isinstance(steps, list | tuple):
+        stranger = next(each for each in steps if not isinstance(each, Launch | Call))
+        return f"one that holds {type(stranger).__name__}"
+    return "None" if steps is None else f"a {type(steps).__name__}"
+
+
+def _check_fits(launch: Launch, cubin: Cubin, gpu: Gpu) -> None:
+    if launch.threads > MAX_THREADS:
+        raise ValueError(f"a block has at most {MAX_THREADS} threads, not {launch.threads}")
+    if (shared := launch.shared_bytes + cubin.static_shared_bytes) > gpu.shared_per_block:
+        raise ValueError(f"a block may have {gpu.shared_per_block} shared bytes, not {shared}")
+
+
+def _describe_launch(launch: Launch, cubin: Cubin, device: Device | None) -> dict[str, Any]:
+    resident = device.resident_blocks(launch, cubin) if device else None
+    return {
+        "kernel": launch.kernel,
+        "grid": dimensions(launch.grid),
+        "block": dimensions(launch.block),
+        "cluster": dimensions(launch.cluster),
+        "shared_bytes": int(launch.shared_bytes) + cubin.static_shared_bytes,
+        "pdl": bool(launch.pdl),
+        "cooperative": bool(launch.cooperative),
+        "knobs": dict(launch.knobs),
+        "units": int(launch.units or launch.blocks),
+        "slots": int(launch.slots) if launch.slots else resident,
+        "cubin": cubin.sha256[:16],
+        "compiler": cubin.compiler,
+        "registers": cubin.registers,
+        "spills": cubin.spill_bytes,
+        "stack": cubin.stack_bytes,
+    }

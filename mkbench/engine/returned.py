@@ -1,0 +1,59 @@
+"""Outputs that a Call allocates itself. They reach the harness's buffers outside the timing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from mkbench.device.base import Action
+from mkbench.device.buffers import Buffer
+from mkbench.engine.plan import Wrong
+from mkbench.spec.steps import Call, Out
+
+
+class Returned:
+    """What each Call gave when it last ran, or was last captured in a graph."""
+
+    def __init__(self, outs: Mapping[str, Buffer], arguments: Sequence[Buffer]) -> None:
+        self._outs, self._arguments = outs, arguments
+        self._results: dict[Call, object] = {}
+
+    def keep(self, call: Call, run: Action) -> None:
+        self._results.pop(call, None)  # so that its poisoned memory is free to be allocated again
+        self._results[call] = run()
+
+    def collect(self) -> None:
+        for buffer, tensor in self._tensors():
+            buffer.tensor().copy_(tensor)
+
+    def poison(self) -> None:
+        """With what its buffer holds. A replay writes here again, and so may the next call."""
+        for buffer, tensor in self._tensors():
+            with torch.inference_mode():  # which may write to a tensor that was made in it
+                tensor.copy_(buffer.tensor())
+
+    def _tensors(self) -> Iterator[tuple[Buffer, Tensor]]:
+        for call, result in self._results.items():
+            values = result if isinstance(result, tuple | list) else (result,)
+            if len(values) != len(call.returned):
+                raise Wrong(f"`returns` names {len(call.returned)}, and it returns {len(values)}")
+            for out, value in zip(call.returned, values, strict=True):
+                yield self._outs[out.name], self._checked(out, value)
+
+    def _checked(self, out: Out, value: object) -> Tensor:
+        if not isinstance(value, Tensor):
+            raise Wrong(f"it returns {type(value).__name__} for {out.name!r}")
+        found, wanted = map(_kind, (value, self._outs[out.name].tensor()))
+        if found != wanted:
+            raise Wrong(f"it returns {found} for {out.name!r}, which is {wanted}")
+        if value.numel() and _storage(value) in (_storage(each.data) for each in self._arguments):
+            raise Wrong(f"it returns a view of one of its arguments for {out.name!r}")
+        return value.detach()
+
+
+def _kind(tensor: Tensor) -> str:
+    return f"{tuple(tensor.shape)} {tensor.dtype} on {tensor.device}"
+
+
+def _storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()

@@ -1,0 +1,1 @@
+"""Times lanes that have passed their checks."""

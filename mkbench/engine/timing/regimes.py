@@ -1,0 +1,52 @@
+"""The four ways to time a cell. docs/measuring.md says what each stands for."""
+
+import math
+from collections.abc import Sequence
+
+from mkbench.device.base import Action, Device, Work, in_order
+from mkbench.device.buffers import Buffer
+from mkbench.engine.instance import Instance
+
+ROTATION_L2_MULTIPLE = 4
+MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
+CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, thinly enough
+# The driver cannot queue a graph of many thousands of kernels behind the gate, and a lane that has
+# many to a launch is slow.
+LONGEST_CHAIN_US = 6400.0
+CPU_CHAIN_LAUNCHES = 4
+
+
+def copies_for(device: Device, cold_bytes: int, regimes: Sequence[str | None]) -> int:
+    if device.kind == "cpu" or not cold_bytes:
+        return 1
+    if "chain" not in regimes:
+        return 2 if "pair" in regimes else 1
+    wanted = math.ceil(ROTATION_L2_MULTIPLE * device.gpu.l2_bytes / cold_bytes)
+    return max(2, min(wanted, MAX_COPIES))
+
+
+def launches_for(device: Device, regime: str, copies: int, action: Action) -> int:
+    if regime in ("single", "pair"):
+        return 1 if regime == "single" else 2
+    if device.kind == "cpu":
+        return CPU_CHAIN_LAUNCHES
+    action()  # a first launch may load or compile
+    once_us = device.sample_us(Work(action, 1, cold=False))
+    cycle = copies if regime == "chain" else 1
+    whole_cycles = math.ceil(CHAIN_LAUNCHES / cycle) * cycle
+    return min(whole_cycles, max(2, math.ceil(LONGEST_CHAIN_US / once_us)))
+
+
+def make_work(
+    device: Device, regime: str, actions: Sequence[Action], hot: Sequence[Buffer] = ()
+) -> Work:
+    run = device.batch(actions) if regime in ("chain", "warm") else in_order(actions)
+    return Work(run, len(actions), cold=regime != "warm", hot=hot)
+
+
+def work_of(instance: Instance, regime: str, launches: int) -> Work:
+    """Turns that fall on the same copy share one action, unless each has stamps of its own."""
+    cycle = launches if instance.stamps else 1 if regime == "warm" else instance.copies
+    actions = [instance.action(turn) for turn in range(min(cycle, launches))]
+    turns = [actions[turn % cycle] for turn in range(launches)]
+    return make_work(instance.device, regime, turns, instance.hot)

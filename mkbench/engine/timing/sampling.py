@@ -1,0 +1,65 @@
+"""Takes one cell's samples, each with its buffers in new places, and with a new graph.
+
+An address decides which cache slices and memory channels serve it, and so moves a time. Kept for
+all rounds, that would be a bias which no interval covers. Drawn anew for each sample, it is noise
+like any other.
+"""
+
+from dataclasses import dataclass, field
+
+from mkbench.device.arena import Arena
+from mkbench.device.base import Work
+from mkbench.device.buffers import Poison
+from mkbench.engine.checks.exactness import require_right
+from mkbench.engine.instance import Instance, Memory, Outputs
+from mkbench.engine.plan import Plan
+from mkbench.engine.timing.regimes import copies_for, launches_for, work_of
+from mkbench.engine.trial import Stage, Trial
+from mkbench.spec.checks import differing
+
+
+@dataclass(eq=False)
+class Sampler:
+    trial: Trial
+    regime: str
+    instance: Instance
+    launches: int
+    arena: Arena
+    samples: list[float] = field(default_factory=list)
+    _gate_ns: int = Work.gate_ns
+    _right: Outputs = field(default_factory=dict)  # on the device, where comparing is quick
+
+    def sample_us(self, *, thorough: bool = False) -> float:
+        """All is checked every time, but a non-deterministic output only when `thorough`."""
+        instance, lane = self.instance, self.trial.lane
+        with instance.scattered(self.arena):
+            work = work_of(instance, self.regime, self.launches)
+            work.gate_ns = self._gate_ns
+            if self.regime == "chain" and instance.device.kind == "cuda":
+                work.run()  # a graph's first replay also uploads it
+            instance.poison()
+            sample = instance.device.sample_us(work)
+            self._gate_ns = work.gate_ns
+            got = instance.outputs_in_place()
+            if thorough or (lane.deterministic and differing(self._right, got)):
+                right = {name: each.to(instance.case.home) for name, each in self._right.items()}
+                require_right(instance, lane, work.run, instance.outputs(), right, Poison.NAN)
+                self._right = self._right or {name: each.clone() for name, each in got.items()}
+            else:
+                instance.require_no_damage()
+        return sample
+
+
+def samplers_for(
+    stage: Stage, trial: Trial, plan: Plan, memory: Memory, arena: Arena, least_copies: int = 1
+) -> list[Sampler]:
+    """One for each regime. Each has taken a first sample, which checks and warms it."""
+    device, regimes = stage.device, stage.sweep.regimes
+    copies = max(least_copies, copies_for(device, plan.cold_bytes(memory.case), regimes))
+    instance = Instance(plan, stage.compiler, memory, trial.scratch, copies)
+    with instance.scattered(arena):
+        lengths = {each: launches_for(device, each, copies, instance.action()) for each in regimes}
+    samplers = [Sampler(trial, each, instance, lengths[each], arena) for each in regimes]
+    for sampler in samplers:
+        sampler.sample_us(thorough=True)
+    return samplers

@@ -1,0 +1,135 @@
+"""Compiles CUDA sources to cubins, in parallel and through a cache. Needs no GPU.
+
+NVRTC goes first, and nvcc takes what NVRTC cannot. CuPy's own compiler is not used: it needs a
+driver, flushes subnormals, and its cache does not see headers.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from mkbench.runtime import cubin_cache, nvcc_build, nvrtc
+from mkbench.runtime.compiler_log import Problem, problems_in
+from mkbench.runtime.cubin import CompileError, CompileJob, Cubin, Rejected
+from mkbench.runtime.diagnostics import Diagnosis, is_about_name
+from mkbench.runtime.headers import Sources, scan, shared_headers, toolkit_headers
+from mkbench.runtime.nvcc import Unusable
+from mkbench.runtime.nvrtc import nvrtc_version, supported_archs
+
+__all__ = [
+    "CompileError",
+    "CompileJob",
+    "Compiler",
+    "Cubin",
+    "nvrtc_version",
+    "supported_archs",
+    "toolkit_headers",
+]
+
+
+class Compiler:
+    """Remembers each job's outcome, so that one run sees one version of a source."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[CompileJob, Cubin | CompileError] = {}
+        # What both compilers refused. The other variants of a sweep need not wait for nvcc.
+        self._mistakes: set[tuple[object, ...]] = set()
+
+    def compile_all(self, jobs: Iterable[CompileJob], progress: Callable[[int, int], None]) -> None:
+        new = [job for job in dict.fromkeys(jobs) if job not in self._outcomes]
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            outcomes = pool.map(self._outcome, new)
+            for done, (job, outcome) in enumerate(zip(new, outcomes, strict=True)):
+                self._outcomes[job] = outcome
+                progress(done + 1, len(new))
+
+    def cubin(self, job: CompileJob) -> Cubin:
+        if job not in self._outcomes:
+            self._outcomes[job] = self._outcome(job)
+        if isinstance(outcome := self._outcomes[job], CompileError):
+            raise CompileError(*outcome.args)
+        return outcome
+
+    def _outcome(self, job: CompileJob) -> Cubin | CompileError:
+        if not job.source.is_file():
+            return CompileError(f"there is no file {job.source}")
+        try:
+            return self._cached(replace(job, source=job.source.absolute()))
+        except CompileError as error:
+            return error
+        except PermissionError as error:
+            return CompileError(f"cannot read {error.filename}: {error.strerror}")
+
+    def _cached(self, job: CompileJob) -> Cubin:
+        sources = _sources(job)
+        texts = [(path.name, cubin_cache.digest(text)) for path, text in sources.texts.items()]
+        asked = (job.kernel, job.arch, job.defines, job.lineinfo, texts)
+        nvrtc_key = cubin_cache.key_of("nvrtc", asked, nvrtc.program_name(job, sources))
+        # nvcc's entry lists the files that it read, so it holds for this folder only.
+        nvcc_key = cubin_cache.key_of(
+            "nvcc", asked, [*map(str, (job.source, *job.includes))], nvrtc.toolchain()
+        )
+        cached = cubin_cache.load(nvrtc_key, nvrtc.toolchain)
+        if cached := cached or cubin_cache.load(nvcc_key, nvcc_build.toolchain):
+            return cached
+        try:
+            cubin, code = nvrtc.build(job, sources)
+            key, toolchain = nvrtc_key, nvrtc.toolchain()
+            # NVRTC does not say what it read, so its result is kept only if the scan saw it all.
+            read: dict[str, str] | None = {} if sources.complete else None
+        except Rejected as rejected:
+            cubin, code, read = self._by_nvcc(job, sources, problems_in(rejected))
+            key, toolchain = nvcc_key, nvcc_build.toolchain()
+        cubin_cache.save_code(cubin, code)
+        if read is not None and _sources(job) == sources:  # else one was saved while it compiled
+            cubin_cache.save_entry(key, cubin, toolchain, read)
+        return cubin
+
+    def _by_nvcc(
+        self, job: CompileJob, sources: Sources, refusals: list[Problem]
+    ) -> tuple[Cubin, bytes, dict[str, str] | None]:
+        """After NVRTC's refusals. If this fails too, the error is that of the one that is right."""
+        diagnosis, refusal = Diagnosis(job, sources), _cause(refusals)
+        needs_nvcc = diagnosis.need_for_nvcc(refusal)
+        if (job.source, refusal) not in self._mistakes and not diagnosis.lacks_kernel(refusal):
+            try:
+                return nvcc_build.build(job)
+            except Unusable as obstacle:
+                if needs_nvcc:
+                    raise diagnosis.needs_nvcc(refusal, str(obstacle)) from None
+            except Rejected as rejected:
+                problems = problems_in(rejected)
+                # A file that is written for NVRTC may have other problems under nvcc alone.
+                agrees = any(
+                    diagnosis.same_place(refusal, each) and each.message == refusal.message
+                    for each in problems
+                )
+                if needs_nvcc or not (agrees or refusal.in_ptx or is_about_name(refusal)):
+                    problem = _located(_cause(problems), job, nvcc_build.build)
+                    raise diagnosis.mistake(problem, rejected.preprocessed) from None
+                if agrees:
+                    self._mistakes.add((job.source, refusal))
+        raise diagnosis.mistake(_located(refusal, job, lambda job: nvrtc.build(job, sources)))
+
+
+def _sources(job: CompileJob) -> Sources:
+    folders = (job.source.parent, *job.includes, shared_headers(job.source))
+    return scan(job.source, folders, job.define_lines)
+
+
+def _cause(problems: list[Problem]) -> Problem:
+    """The first, unless that is only about the kernel's name, which an unclosed brace hides."""
+    unclosed = (each for each in problems if each.message == 'expected a "}"')
+    return next(unclosed, problems[0]) if is_about_name(problems[0]) else problems[0]
+
+
+def _located(problem: Problem, job: CompileJob, build: Callable[[CompileJob], object]) -> Problem:
+    """ptxas names a line of PTX, which only a line table traces to the source."""
+    if problem.in_ptx and not job.lineinfo:
+        try:
+            build(replace(job, lineinfo=True))
+        except Rejected as rejected:
+            again = problems_in(rejected)[0]
+            return again if again.message == problem.message else problem
+    return problem

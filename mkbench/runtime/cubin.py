@@ -1,0 +1,91 @@
+"""What a compiler is asked for, and what it gives."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mkbench.paths import cache_folder
+from mkbench.runtime.signature import Parameter, parameters_from
+from mkbench.spec.steps import Value
+
+# The file in which NVRTC reports a kernel name that it cannot resolve. nvcc is made to do the same.
+NAME_FILE = "__nv_name_map"
+# What nvcc reads before the source, and after it.
+DEFINES_FILE, PROBE_FILE = "__mkbench_defines.h", "__mkbench_probe"
+
+
+class CompileError(Exception):
+    """One line for the user."""
+
+
+class Rejected(Exception):
+    """A compiler's refusal, with whatever it had written by then."""
+
+    def __init__(self, log: str, ptx: str = "", preprocessed: str = "") -> None:
+        super().__init__(log)
+        self.log, self.ptx, self.preprocessed = log, ptx, preprocessed
+
+
+@dataclass(frozen=True)
+class CompileJob:
+    source: Path
+    kernel: str
+    arch: str
+    defines: tuple[str, ...] = ()
+    lineinfo: bool = False
+    includes: tuple[Path, ...] = ()
+
+    @staticmethod
+    def of(
+        source: Path, kernel: str, arch: str, defines: Mapping[str, Value], lineinfo: bool = False
+    ) -> "CompileJob":
+        plain = {k: int(v) if isinstance(v, bool) else v for k, v in sorted(defines.items())}
+        return CompileJob(
+            source, kernel, arch, tuple(f"-D{k}={v}" for k, v in plain.items()), lineinfo
+        )
+
+    @property
+    def define_lines(self) -> str:
+        """The defines as source text. As on a command line, a value ends at its first newline."""
+        pairs = (each.removeprefix("-D").partition("\n")[0].partition("=") for each in self.defines)
+        return "".join(f"#define {name} {value if has else 1}\n\n" for name, has, value in pairs)
+
+
+@dataclass(frozen=True)
+class Cubin:
+    sha256: str
+    symbol: str
+    parameters: tuple[Parameter, ...]
+    registers: int
+    spill_bytes: int
+    stack_bytes: int
+    static_shared_bytes: int
+    compiler: str  # such as "nvrtc 13.0.88"
+
+    @property
+    def path(self) -> Path:
+        return cache_folder() / f"{self.sha256}.cubin"
+
+
+def describe(code: bytes, symbol: str, probe: str, log: str, compiler: str) -> Cubin:
+    """Reads the parameters from the probe's mangled name, and the resources from ptxas's log."""
+    report = log.partition(f"Compiling entry function '{symbol}'")[2]
+    report = report.partition("Compiling entry")[0]
+    if "registers" not in report:
+        raise Rejected(f"{NAME_FILE}(1): error: it is not a __global__ function")
+
+    def most(label: str) -> int:
+        return max(map(int, re.findall(rf"(\d+) {label}", report)), default=0)
+
+    return Cubin(
+        sha256=hashlib.sha256(code).hexdigest(),
+        symbol=symbol,
+        parameters=parameters_from(probe),
+        registers=most("registers"),
+        spill_bytes=most("bytes spill stores"),
+        stack_bytes=most("bytes (?:stack frame|cumulative stack size)"),
+        static_shared_bytes=most("bytes smem"),
+        compiler=compiler,
+    )

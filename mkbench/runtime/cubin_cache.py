@@ -1,0 +1,59 @@
+"""Keeps cubins on disk under their hashes, and entries that say which job gave which."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from mkbench.errors import CannotJudge
+from mkbench.paths import cache_folder
+from mkbench.runtime.cubin import Cubin
+from mkbench.runtime.signature import Parameter
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def key_of(*identity: object) -> str:
+    return digest(json.dumps(identity).encode())
+
+
+def load(key: str, toolchain: Callable[[], str]) -> Cubin | None:
+    """A damaged entry is a miss, as is one whose toolchain or whose files have changed.
+
+    The toolchain is asked for only once there is an entry, since finding nvcc takes a while.
+    """
+    try:
+        entry = json.loads((cache_folder() / f"{key}.json").read_bytes())
+        parameters = tuple(Parameter(**each) for each in entry["cubin"].pop("parameters"))
+        cubin = Cubin(parameters=parameters, **entry["cubin"])
+        files = {**entry["read"], cubin.path: cubin.sha256}
+        intact = all(digest(Path(path).read_bytes()) == sha256 for path, sha256 in files.items())
+        return cubin if intact and entry["toolchain"] == toolchain() else None
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+
+
+def save_code(cubin: Cubin, code: bytes) -> None:
+    _write(cubin.path, code)
+
+
+def save_entry(key: str, cubin: Cubin, toolchain: str, read: Mapping[str, str]) -> None:
+    """`read` has the digest of each file that the cubin depends on and the key may not cover."""
+    entry = {"cubin": asdict(cubin), "toolchain": toolchain, "read": read}
+    _write(cache_folder() / f"{key}.json", json.dumps(entry).encode())
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
+            partial.write(data)
+        Path(partial.name).replace(path)
+    except OSError as error:
+        raise CannotJudge(
+            f"cannot write the compile cache {path.parent}: {error.strerror}; set MKBENCH_CACHE"
+        ) from error

@@ -1,0 +1,161 @@
+"""Loads cubins through CuPy, and launches them through the driver.
+
+CuPy's own launch has no attributes, so it offers neither PDL nor clusters, and it shrinks an
+oversized cooperative grid with only a warning.
+"""
+
+import struct
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cupy
+import torch
+from cuda.bindings import driver as cu
+
+from mkbench.runtime.compiler import Cubin
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.steps import Launch, dimensions
+
+Action = Callable[[], object]
+PORTABLE_CLUSTER = 8
+_EMPTY_PTX = b".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\0"
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    if result[0] != cu.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"the driver reports {result[0].name}")
+    return result[1] if len(result) > 1 else None
+
+
+def describe_gpu() -> Gpu:
+    device = checked(cu.cuDeviceGet(torch.cuda.current_device()))
+
+    def attribute(name: str) -> int:
+        which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(checked(cu.cuDeviceGetAttribute(which, device)))
+
+    major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    shared_per_block = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+    # The memory clock is in kHz, and the bus moves its width in bits twice in each.
+    dram_gb_per_s = (
+        attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH") // 4_000_000
+    )
+    return Gpu(
+        name=torch.cuda.get_device_name(),
+        arch=f"sm_{major}{minor}{'a' if major >= 9 else ''}",
+        sms=attribute("MULTIPROCESSOR_COUNT"),
+        l2_bytes=attribute("L2_CACHE_SIZE"),
+        shared_per_sm=attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+        shared_per_block=shared_per_block,
+        threads_per_sm=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+        registers_per_sm=attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"),
+        shared_reserved=attribute("RESERVED_SHARED_MEMORY_PER_BLOCK"),
+        sm_mhz=attribute("CLOCK_RATE") // 1000 or Gpu.sm_mhz,
+        dram_gb_per_s=dram_gb_per_s or Gpu.dram_gb_per_s,
+        cluster_counts=_cluster_counts(shared_per_block) if attribute("CLUSTER_LAUNCH") else (),
+    )
+
+
+def _cluster_counts(shared_bytes: int) -> tuple[int, ...]:
+    """The driver tells them only for a kernel, so ask about one whose block fills an SM."""
+    torch.cuda.synchronize()  # makes the context current
+    status, module = cu.cuModuleLoadData(_EMPTY_PTX)
+    if status != cu.CUresult.CUDA_SUCCESS:  # a container may lack the driver's PTX compiler
+        return ()
+    function = checked(cu.cuModuleGetFunction(module, b"empty"))
+    most_shared = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    checked(cu.cuFuncSetAttribute(function, most_shared, shared_bytes))
+    counts = []
+    for size in range(2, PORTABLE_CLUSTER + 1):
+        config = _config(Launch("", "", size, 32, shared_bytes=shared_bytes, cluster=size), 0)
+        counts.append(int(checked(cu.cuOccupancyMaxActiveClusters(function, config))))
+    checked(cu.cuModuleUnload(module))
+    return tuple(counts)
+
+
+@contextmanager
+def profiled() -> Iterator[None]:
+    checked(cu.cuProfilerStart())
+    yield
+    checked(cu.cuProfilerStop())
+
+
+class Modules:
+    """The loaded kernels. A launcher keeps to the stream that it was made for."""
+
+    def __init__(self, gpu: Gpu, stream: torch.cuda.Stream) -> None:
+        self._gpu, self._stream = gpu, cu.CUstream(stream.cuda_stream)
+        self._kernels: dict[tuple[str, str], tuple[Any, Any]] = {}  # CuPy's, and the driver's
+        self._configs: WeakKeyDictionary[Launch, Any] = WeakKeyDictionary()
+
+    @contextmanager
+    def aimed_at(self, stream: torch.cuda.Stream) -> Iterator[None]:
+        usual = self._stream, self._configs
+        self._stream, self._configs = cu.CUstream(stream.cuda_stream), WeakKeyDictionary()
+        try:
+            yield
+        finally:
+            self._stream, self._configs = usual
+
+    def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
+        if (config := self._configs.get(launch)) is None:
+            config = self._configs[launch] = _config(launch, self._stream)
+        function = self._function(cubin)
+        # One buffer holds the arguments' addresses and then the arguments, which is quick to build.
+        table_bytes, values = 8 * len(arguments), b"".join(arguments)
+        buffer = array("B", bytes(table_bytes) + values)
+        address = buffer.buffer_info()[0]
+        starts = accumulate(map(len, arguments[:-1]), initial=address + table_bytes)
+        if arguments:
+            struct.pack_into(f"{len(arguments)}Q", buffer, 0, *starts)
+
+        def run(_keep_alive: object = buffer) -> None:
+            checked(cu.cuLaunchKernelEx(config, function, address, 0))
+
+        return run
+
+    def resident_blocks(self, launch: Launch, cubin: Cubin) -> int:
+        """How many blocks the whole GPU holds at once."""
+        occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        function = self._function(cubin)
+        return self._gpu.sms * int(
+            checked(occupancy(function, launch.threads, launch.shared_bytes))
+        )
+
+    def _function(self, cubin: Cubin) -> Any:
+        if (key := (cubin.sha256, cubin.symbol)) not in self._kernels:
+            kernel = cupy.RawModule(path=str(cubin.path)).get_function(cubin.symbol)
+            room = self._gpu.shared_per_block - cubin.static_shared_bytes
+            kernel.max_dynamic_shared_size_bytes = room
+            self._kernels[key] = kernel, cu.CUfunction(kernel.kernel.ptr)
+        return self._kernels[key][1]
+
+
+def _config(launch: Launch, stream: Any) -> Any:
+    config = cu.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = dimensions(launch.grid)
+    config.blockDimX, config.blockDimY, config.blockDimZ = dimensions(launch.block)
+    config.sharedMemBytes, config.hStream = launch.shared_bytes, stream
+    attributes = []
+
+    def add(name: str) -> Any:
+        attributes.append(cu.CUlaunchAttribute())
+        attributes[-1].id = getattr(cu.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+        return attributes[-1].value
+
+    if launch.pdl:
+        add("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
+    if launch.cooperative:
+        add("COOPERATIVE").cooperative = 1
+    if launch.carveout is not None:
+        add("PREFERRED_SHARED_MEMORY_CARVEOUT").sharedMemCarveout = launch.carveout
+    if (cluster := dimensions(launch.cluster)) != (1, 1, 1):
+        size = add("CLUSTER_DIMENSION").clusterDim
+        size.x, size.y, size.z = cluster
+    if attributes:
+        config.attrs, config.numAttrs = attributes, len(attributes)
+    return config

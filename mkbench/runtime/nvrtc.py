@@ -1,0 +1,92 @@
+"""Compiles with NVRTC, which is quick and needs no toolkit, but takes device code only."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from mkbench.errors import CannotJudge
+from mkbench.runtime.cubin import CompileError, CompileJob, Cubin, Rejected, describe
+from mkbench.runtime.cubin_cache import digest, key_of
+from mkbench.runtime.headers import Sources, shared_headers, toolkit_headers
+from mkbench.runtime.signature import PROBE_SOURCE, probe_expression
+
+# Where there is a driver NVRTC has a cache of its own, and a hit there has no ptxas report.
+_OPTIONS = ("-std=c++17", "-Xptxas=-v", "--no-cache")
+
+
+@cache
+def nvrtc_version() -> str:
+    """With its build number, which only the PTX that it writes gives."""
+    try:
+        program = _checked(nvrtc.nvrtcCreateProgram(b"", b"empty.cu", 0, [], []))
+    except (RuntimeError, OSError) as error:
+        raise CannotJudge(
+            "NVRTC cannot be loaded; try: pip install 'cuda-toolkit[nvrtc,cudart,crt]==13.*'"
+        ) from error
+    _checked(nvrtc.nvrtcCompileProgram(program, 0, []))
+    ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).decode()
+    nvrtc.nvrtcDestroyProgram(program)
+    full = re.search(r"\bV(\d+\.\d+\.\d+)", ptx)
+    return full[1] if full else ".".join(map(str, nvrtc.nvrtcVersion()[1:]))
+
+
+def supported_archs() -> list[int]:
+    nvrtc_version()
+    return list(_checked(nvrtc.nvrtcGetSupportedArchs()))
+
+
+@cache
+def toolchain() -> str:
+    """What a cubin depends on besides its job and the user's files."""
+    stamps = [folder / "cuda_runtime_api.h" for folder in toolkit_headers()]
+    headers = [digest(path.read_bytes()) for path in stamps if path.is_file()]
+    return key_of(nvrtc_version(), headers, _OPTIONS, PROBE_SOURCE)
+
+
+def program_name(job: CompileJob, sources: Sources) -> str:
+    """The bare file name gives the same cubin in any folder. But a line table needs the path, and
+    under a bare name NVRTC prefers a header in the working directory to the source's own."""
+    strays = {os.path.realpath(name) for name in sources.names if os.access(name, os.R_OK)}
+    own = {os.path.realpath(job.source.parent / name) for name in sources.names}
+    return str(job.source) if job.lineinfo or strays - own else job.source.name
+
+
+def build(job: CompileJob, sources: Sources) -> tuple[Cubin, bytes]:
+    folders = [job.source.parent, *job.includes, shared_headers(job.source), *toolkit_headers()]
+    options = [f"-arch={job.arch}", *_OPTIONS, *job.defines, *(f"-I{each}" for each in folders)]
+    options += ["-lineinfo"] * job.lineinfo
+    text = next(iter(sources.texts.values())).removeprefix(codecs.BOM_UTF8)
+    text += b"\n" + PROBE_SOURCE.encode()
+    title = os.fsencode(program_name(job, sources))
+    program = _checked(nvrtc.nvrtcCreateProgram(text, title, 0, [], []))
+    try:
+        names = [job.kernel.encode(), probe_expression(job.kernel).encode()]
+        for name in names:
+            _checked(nvrtc.nvrtcAddNameExpression(program, name))
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
+        log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+            raise Rejected(os.fsdecode(log), os.fsdecode(ptx))
+        symbol, probe = (_checked(nvrtc.nvrtcGetLoweredName(program, n)).decode() for n in names)
+        code = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    return describe(code, symbol, probe, os.fsdecode(log), f"nvrtc {nvrtc_version()}"), code
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0] != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise CompileError(f"NVRTC failed: {result[0].name}")
+    return result[1] if len(result) > 1 else None
+
+
+def _fetch(program: Any, size_of: Callable[..., Any], read: Callable[..., Any]) -> bytes:
+    data = bytearray(_checked(size_of(program)))
+    _checked(read(program, data))
+    return bytes(data)

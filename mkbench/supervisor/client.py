@@ -1,0 +1,131 @@
+"""The parent's handle on the worker process. The parent never imports a family, torch or CUDA."""
+
+import json
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from mkbench.engine.messages import Faulted, Reply, Working
+from mkbench.errors import CannotJudge, MkbenchError
+
+DEFAULT_TIMEOUT_S = 60.0
+PATIENT_S = 600.0
+CLOSE_S = 30.0
+_START = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from mkbench.supervisor.worker import serve; serve(int(sys.argv[2]))"
+)
+
+
+class WorkerLost(CannotJudge):
+    """The worker faulted, died or missed a deadline, and has been stopped."""
+
+    def __init__(self, status: str, detail: str, step: Working) -> None:
+        super().__init__(detail)
+        self.status, self.detail, self.step, self.variant = status, detail, step, step.variant
+
+
+class Deadlines:
+    """How long one step may take, and how long all the work of a command."""
+
+    def __init__(self, step_s: float = DEFAULT_TIMEOUT_S, budget_s: float = math.inf) -> None:
+        self.step_s, self._budget_s = step_s, budget_s
+        self._end = time.monotonic() + budget_s
+
+    def left_s(self) -> float:
+        if (left := self._end - time.monotonic()) <= 0:
+            raise CannotJudge(f"the time budget of {self._budget_s:g} s is spent")
+        return left
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        start = time.monotonic()
+        try:
+            yield
+        finally:
+            self._end += time.monotonic() - start
+
+
+class Worker:
+    def __init__(self, deadlines: Deadlines | None = None, wrapper: Sequence[str] = ()) -> None:
+        """`wrapper` is a command that starts the worker in its turn."""
+        self._deadlines = deadlines or Deadlines()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            arguments = [json.dumps(sys.path), str(os.getpid())]
+            # In a process group of its own, Ctrl-C misses it and stop() reaches its children.
+            # What a family prints goes to standard error, which keeps --json clean.
+            self._process = subprocess.Popen(
+                [*wrapper, sys.executable, "-P", "-u", "-c", _START, *arguments],
+                stdin=theirs.fileno(),  # the one descriptor that any wrapper passes on
+                stdout=sys.__stderr__,
+                start_new_session=True,
+            )
+        self._pipe = Connection(ours.detach())
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def call(self, method: str, *args: object, listen: Callable[[Any], None] | None = None) -> Any:
+        """Runs a method of the worker's Bench, passing on what it reports along the way."""
+        step = Working("starting", patient=True)
+        with suppress(OSError):  # a dead worker is noticed below
+            self._pipe.send((method, args))
+        while not isinstance(message := self._receive(step), Reply):
+            if isinstance(message, MkbenchError):
+                raise message
+            if isinstance(message, Faulted):
+                self.stop()
+                raise WorkerLost("fault", f"{message.detail}, while {step.doing}", step)
+            if isinstance(message, Working):
+                step = message
+            if listen:
+                listen(message)
+        return message.value
+
+    @property
+    def stopped(self) -> bool:
+        return self._pipe.closed
+
+    def close(self) -> None:
+        """Lets it end by itself, so that a wrapper can write its last words."""
+        if not self.stopped:
+            with suppress(OSError, subprocess.TimeoutExpired):
+                self._pipe.send(None)
+                self._process.wait(CLOSE_S)
+            self.stop()
+
+    def stop(self) -> None:
+        """Killing the process is the only way to end a kernel that spins."""
+        if not self._pipe.closed:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._pipe.close()
+
+    def _receive(self, step: Working) -> Any:
+        limit = max(self._deadlines.step_s, PATIENT_S if step.patient else 0)
+        try:
+            if self._pipe.poll(min(limit, self._deadlines.left_s())):
+                return self._pipe.recv()
+        except (EOFError, OSError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(5)  # so that its own cause of death is reported, not ours
+            self.stop()
+            code = self._process.returncode
+            end = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited ({code})"
+            raise WorkerLost("fault", f"the worker {end} while {step.doing}", step) from None
+        self.stop()
+        self._deadlines.left_s()  # a spent budget is not the cell's fault
+        raise WorkerLost("timeout", f"no answer in {limit:g} s while {step.doing}", step)

@@ -1,0 +1,77 @@
+"""A worker with a family loaded, which is replaced whenever it is lost."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from mkbench.engine.messages import Machine
+from mkbench.errors import BadInput
+from mkbench.spec.outline import Outline
+from mkbench.spec.rival import racing
+from mkbench.spec.sweep import Sweep, shape_text
+from mkbench.spec.target import make_sweep
+from mkbench.supervisor.client import Deadlines, Worker, WorkerLost
+from mkbench.supervisor.source import Source
+
+
+class Host:
+    """Leaving the `with` block, however that happens, kills the worker."""
+
+    def __init__(
+        self, source: Source, deadlines: Deadlines | None = None, wrapper: Sequence[str] = ()
+    ) -> None:
+        self.source, self.deadlines = source, deadlines or Deadlines()
+        self._start = partial(Worker, self.deadlines, wrapper)
+        self._worker = self._start()
+        self._device: str | None = None
+        self.outline: Outline
+
+    def __enter__(self) -> "Host":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """The next call starts another."""
+        self._worker.stop()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def read_sweep(self) -> Sweep:
+        source, call = self.source, self._worker.call
+        try:
+            self.outline = call("load", source.target.folder)
+            sweep = make_sweep(source.target, self.outline, partial(call, "validate"))
+            if source.rival:
+                self.outline = call("add_rival", source.rival, source.git["against"])
+                sweep = racing(sweep, source.target, self.outline, source.git["against"])
+        except WorkerLost as lost:
+            raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
+        return sweep
+
+    def check_inputs(self, sweep: Sweep) -> dict[str, dict[str, Any]]:
+        """Of a sweep that the command line has narrowed. Returns its stored data, described."""
+        if refused := self.call("validate", sweep.shapes):
+            raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
+        data: dict[str, dict[str, Any]] = self.call("read_data", sweep)
+        if sweep.magnitudes:
+            self.call("check_activations", sweep)
+        return data
+
+    def open(self, device: str, timed_regimes: Sequence[str] = (), alone: bool = False) -> Machine:
+        machine: Machine = self.call("open", device, timed_regimes, alone)
+        self._device = device
+        return machine
+
+    def ready(self) -> None:
+        if self._worker.stopped:
+            self._worker = self._start()
+            self.read_sweep()
+            if self._device:
+                self._worker.call("open", self._device, ())
+
+    def call(self, method: str, *args: object, listen: Callable[[Any], None] | None = None) -> Any:
+        self.ready()
+        return self._worker.call(method, *args, listen=listen)

@@ -1,0 +1,130 @@
+"""One run from end to end: fetch the family, lock the card, measure, and keep the record."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mkbench.engine.messages import Card
+from mkbench.errors import CannotJudge
+from mkbench.judge.verdict import count, once_each
+from mkbench.pins.git import TIMEOUT_S
+from mkbench.record.reader import read_record
+from mkbench.record.resume import what_stays
+from mkbench.record.types import Cell, Record
+from mkbench.record.writer import RecordWriter, check_replaceable
+from mkbench.spec.narrow import with_lanes
+from mkbench.spec.outline import Outline
+from mkbench.spec.sweep import Sweep, shape_key
+from mkbench.spec.target import Target, with_exact_cells
+from mkbench.supervisor.client import Deadlines
+from mkbench.supervisor.host import Host
+from mkbench.supervisor.lock import GpuLock
+from mkbench.supervisor.runner import Progress, build_first, listener, measure_shape, open_run
+from mkbench.supervisor.sanitizer import Sanitizer, sanitized
+from mkbench.supervisor.source import fetched, require_unchanged
+
+Narrow = Callable[[Sweep, Outline], Sweep]
+Task = Callable[[Host, RecordWriter, Progress], None]  # adds the lines between `run` and `end`
+INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """What the runs of one command share."""
+
+    device: str
+    lock: GpuLock
+    deadlines: Deadlines
+    progress: Callable[[], AbstractContextManager[Progress]]
+    warn: Callable[[str], None]
+    alone: bool = False  # refuse a card on which another process is idle, as well as a busy one
+
+
+@dataclass(frozen=True)
+class Measured:
+    record: Record
+    path: Path
+    stopped: str | None  # why it was cut short
+
+
+def measure(
+    command: str,
+    target: Target,
+    narrow: Narrow,
+    setting: Setting,
+    out: Path | None,
+    against: str | None = None,
+    resume: Path | None = None,
+    task: Task | None = None,
+) -> Measured:
+    """A run that is cut short still gives its record, which then reads as incomplete."""
+    if out:
+        check_replaceable(out)
+    if resume:
+        read_record(resume)  # so that a slip is refused before the wait for the card
+    timeout_s = min(TIMEOUT_S, setting.deadlines.left_s())
+    with fetched(target, against, timeout_s) as source, Host(source, setting.deadlines) as host:
+        sweep = narrow(host.read_sweep(), host.outline)
+        data = host.check_inputs(sweep)
+        run = open_run(host, command, sweep, take_card(host, setting), setting.alone)
+        with setting.progress() as progress:
+            run, broken = build_first(host, replace(run, data=data), progress)
+            if resume:
+                kept = what_stays(resume, read_record(resume), run)
+                writer = RecordWriter(out, kept.run, (resume, kept))
+            else:
+                writer = RecordWriter(out, run)
+            stopped = None
+            try:
+                _refuse_if_broken(writer, broken)
+                (task or _measure_shapes)(host, writer, progress)
+                require_unchanged(source)
+                writer.end()
+            except KeyboardInterrupt:
+                stopped = INTERRUPTED
+            except CannotJudge as error:
+                stopped = str(error)
+    return Measured(writer.close(), writer.path, stopped)
+
+
+def take_card(host: Host, setting: Setting) -> Card:
+    card: Card = host.call("find_card", setting.device)
+    if card.no_gpu:
+        setting.warn(f"No GPU ({card.no_gpu}), so this runs on the CPU.")
+    with setting.deadlines.paused():
+        setting.lock.take(card.name)
+    return card
+
+
+def _refuse_if_broken(writer: RecordWriter, broken: list[Cell]) -> None:
+    """Where only the served lane can fail the run, only it can stop it."""
+    sweep = writer.run.sweep
+    if any(cell.lane == sweep.served or not sweep.magnitudes for cell in broken):
+        written = {item.key for item in writer.items}
+        for cell in (each for each in broken if each.key not in written):
+            writer.add(cell)
+        raise CannotJudge(f"{count(len(once_each(broken)), 'cell')} cannot be built, so none ran")
+
+
+def _measure_shapes(host: Host, writer: RecordWriter, progress: Progress) -> None:
+    """All cells that the writer does not have yet."""
+    run = writer.run
+    written = {item.key[:2] for item in writer.items}
+    with ExitStack() as stack:
+        sanitizers = [stack.enter_context(Sanitizer(host, run, t)) for t in run.sweep.sanitize]
+        for done, shape in enumerate(run.sweep.own_shapes):
+            show = listener(progress, run.sweep, done)
+            left = [each for each in run.variants if (shape_key(shape), each) not in written]
+            with sanitized(sanitizers, writer.add, show) as keep:
+                measure_shape(host, run, shape, left, keep, show)
+        for sanitizer in sanitizers:
+            sanitizer.finish()
+
+
+def whole(sweep: Sweep, family: Outline) -> Sweep:
+    return sweep
+
+
+def exact_cells(lanes: str) -> Narrow:
+    return lambda sweep, family: with_lanes(with_exact_cells(sweep), [lanes], family)

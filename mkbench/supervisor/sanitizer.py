@@ -1,0 +1,138 @@
+"""Runs cells again in a worker under compute-sanitizer, and gives each its own findings.
+
+After any finding that worker is replaced, so whatever the log holds is of the cell that just ran.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mkbench.errors import CannotJudge
+from mkbench.paths import toolkit_program
+from mkbench.record.types import FAILURES, Cell, Run
+from mkbench.supervisor.client import WorkerLost
+from mkbench.supervisor.host import Host
+from mkbench.supervisor.runner import Keep, Listen
+
+MAX_REPORTS = 20  # one bad line of a kernel is reported once for each thread
+_LOG_BYTES = 1 << 20
+_FRAME = "========="
+_BANNER = re.compile(r"COMPUTE-SANITIZER|(ERROR|RACECHECK) SUMMARY")
+_LOCATION = re.compile(r"\bat (.+?)(?:\+0x[0-9a-f]+)(?: in (.+?:\d+))?(?= \[|$)")
+
+
+def find_sanitizer() -> str:
+    if found := toolkit_program("compute-sanitizer"):
+        return found
+    raise CannotJudge(
+        "--sanitize needs compute-sanitizer, from the CUDA toolkit, on the PATH or under CUDA_HOME"
+    )
+
+
+class Sanitizer:
+    def __init__(self, beside: Host, run: Run, tool: str) -> None:
+        self._tool, self._sweep = tool, run.sweep
+        self._folder = TemporaryDirectory(prefix="mkbench-")
+        self._log = Path(self._folder.name, "log")
+        wrapper = [
+            *("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"),  # each buffer is its own allocation
+            *(find_sanitizer(), "--tool", tool, "--log-file", str(self._log).replace("%", "%%")),
+            *("--print-limit", str(MAX_REPORTS), "--show-backtrace", "no", "--launch-timeout", "0"),
+            *("--report-api-errors", "no", "--target-processes", "application-only"),
+            *(("--padding", "4096") if tool == "memcheck" else ()),
+        ]
+        self._host = Host(beside.source, beside.deadlines, wrapper)
+        self._opened = False
+
+    def __enter__(self) -> "Sanitizer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._host.stop()
+        self._folder.cleanup()
+
+    def examine(self, cell: Cell, show: Listen) -> Cell:
+        """A cell that has failed already is run too, since a finding says where."""
+        if cell.status not in ("ok", "wrong", "fault"):
+            return cell
+        self._open()
+        status, failure = "wrong", None
+        try:
+            self._host.call("sanitize", self._sweep, cell.shape, cell.variant, listen=show)
+        except WorkerLost as lost:
+            status, failure = lost.status, lost.detail
+        # Of a worker that died, the tool may say only that.
+        with suppress(CannotJudge) if failure else nullcontext():
+            if finding := self._finding():
+                status, failure = "wrong", finding
+        if failure is None:
+            return replace(cell, checks=[*cell.checks, self._tool])
+        self._host.stop()
+        self._log.unlink(missing_ok=True)
+        if cell.status == "ok":
+            return replace(cell, status=status, detail=f"{self._tool}: {failure}")
+        return replace(cell, detail=f"{cell.detail}; {self._tool}: {failure}")
+
+    def finish(self) -> None:
+        """A report that came late belongs to no cell, and must not be lost."""
+        self._host.close()
+        if finding := self._finding():
+            raise CannotJudge(f"{self._tool} reports, of some cell: {finding}; try one at a time")
+
+    def _open(self) -> None:
+        try:
+            if not self._opened:
+                self._host.read_sweep()
+                self._host.open("cuda")
+                self._opened = True
+            self._host.ready()
+        finally:
+            self._finding()  # which raises if the tool cannot work here
+
+    def _finding(self) -> str | None:
+        if not self._log.exists():
+            return None
+        with self._log.open(errors="replace") as log:
+            return summarise(log.read(_LOG_BYTES))
+
+
+@contextmanager
+def sanitized(sanitizers: Sequence[Sanitizer], keep: Keep, show: Listen) -> Iterator[Keep]:
+    """Holds cells back until the tools have seen them. If that is cut short, failures are kept."""
+    held: list[Cell] = []
+    try:
+        yield (
+            lambda item: held.append(item) if sanitizers and isinstance(item, Cell) else keep(item)
+        )
+        while held:
+            for sanitizer in sanitizers:
+                held[0] = sanitizer.examine(held[0], show)
+            keep(held.pop(0))
+    finally:
+        for cell in held:
+            if cell.status in FAILURES:
+                keep(cell)
+
+
+def summarise(log: str) -> str | None:
+    """The first report as one line, and how many more places there are."""
+    lines = "\n".join(line.removeprefix(_FRAME).strip() for line in log.splitlines())
+    blocks = ([x for x in b.splitlines() if not _BANNER.match(x)] for b in lines.split("\n\n"))
+    reports = [block for block in blocks if any(block)]
+    found = [report for report in reports if any(map(_LOCATION.search, report))]
+    if reports and not found:
+        raise CannotJudge(f"compute-sanitizer cannot work here: {' '.join(reports[0])[:300]}")
+    if not found:
+        return None
+    first = " ".join(_LOCATION.sub(_place, line) for line in found[0][:3])
+    places = {_place(at) for report in found for line in report for at in _LOCATION.finditer(line)}
+    others = [place for place in sorted(places) if f"{place} " not in f"{first} "]
+    return first.removeprefix("Error: ") + (f"; also {', '.join(others[:5])}" if others else "")
+
+
+def _place(at: re.Match[str]) -> str:
+    """The file and line, or the function if it has no line table."""
+    return f"at {Path(at[2]).name if at[2] else at[1].partition('(')[0][:100]}"

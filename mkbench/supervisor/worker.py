@@ -1,0 +1,59 @@
+"""The worker process's loop. It runs until the parent kills it, and dies with the parent."""
+
+import ctypes
+import gc
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from mkbench.engine.messages import Faulted, Reply
+from mkbench.errors import CannotJudge, MkbenchError
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(parent: int) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:  # it is gone already, or a wrapper stands between
+        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    pipe = Connection(os.dup(0))
+    with Path(os.devnull).open() as nothing:  # is what a family gets as its standard input
+        os.dup2(nothing.fileno(), 0)
+    os.register_at_fork(after_in_child=pipe.close)  # or a family's fork would hide this one's end
+    gc.disable()  # torch's import makes many lasting objects, and each collection walks them all
+    try:
+        from mkbench.engine.bench import Bench
+        from mkbench.engine.trial import ContextLost
+    except ImportError as error:
+        pipe.send(CannotJudge(f"a dependency is missing or broken: {error}"))
+        return
+    gc.freeze()
+    gc.enable()
+    bench = Bench(pipe.send)
+    while True:
+        try:
+            request = pipe.recv()
+        except EOFError:
+            return
+        if request is None:
+            os._exit(0)
+        method, args = request
+        try:
+            pipe.send(Reply(getattr(bench, method)(*args)))
+        except MkbenchError as error:
+            pipe.send(error)
+        except ContextLost as error:
+            pipe.send(Faulted(str(error)))
+            os._exit(1)  # every destructor would report the same error again
+
+
+def _follow(parent: int) -> None:
+    with suppress(OSError):
+        while True:
+            os.kill(parent, 0)
+            time.sleep(0.5)
+    os.killpg(0, signal.SIGKILL)
