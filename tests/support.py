@@ -1,18 +1,21 @@
 """Runs the real command line, as a user would."""
 
+import cProfile
 import json
 import os
 import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
 
 ROOT = Path(__file__).resolve().parents[1]
 FAMILIES = ROOT / "tests" / "families"
-KSR_RECORD = ROOT / "results" / "ksr-h100.jsonl"
+RECORDS = ROOT / "tests" / "released" / "records"
+KSR_RECORD = RECORDS / "sweep.jsonl"  # three shapes of the ksr sweep, from an H100
 MKBENCH = [sys.executable, "-m", "mkbench"]
 
 
@@ -68,9 +71,19 @@ def wait_for_text(path, process, text=""):
     return path.read_text()
 
 
+@contextmanager
+def counting_calls():
+    """Count function calls, which measure work the same way on a busy machine as on an idle one.
+
+    Yields a function that gives the count once the block has ended.
+    """
+    with cProfile.Profile() as profile:
+        yield lambda: sum(entry.callcount for entry in profile.getstats())
+
+
 def follow_the_tutorial(folder):
     """Writes the files that it shows, and returns the arguments of its commands."""
-    page = (ROOT / "docs" / "tutorial.md").read_text()
+    page = (ROOT / "docs" / "guide" / "tutorial.md").read_text()
     for text, name in re.findall(r"```\w+\n((?://|#) (\S+)\n.*?)```", page, re.DOTALL):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)

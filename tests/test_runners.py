@@ -1,4 +1,4 @@
-"""The files in docs/runners."""
+"""The files in docs/guide/runners."""
 
 import getpass
 import os
@@ -13,7 +13,7 @@ import pytest
 from mkbench.record.reader import read_record
 from tests.support import ROOT, environment, write_sweep
 
-RUNNERS = ROOT / "docs" / "runners"
+RUNNERS = ROOT / "docs" / "guide" / "runners"
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 import json
-import time
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import FAMILIES, KSR_RECORD, ROOT, write_sweep
+from tests.support import FAMILIES, KSR_RECORD, RECORDS, ROOT, environment, write_sweep
 
 NO_GPU = dict(CUDA_VISIBLE_DEVICES="")
 
@@ -105,12 +106,14 @@ def test_a_shape_that_the_family_refuses_is_located_before_the_gpu_is_touched(cl
     assert result.err.startswith("error: s.yaml:4: shape 8:64:100: ")
 
 
-def test_an_oversized_sweep_is_refused_without_waiting_for_torch(cli, tmp_path):
+def test_an_oversized_sweep_is_refused_without_waiting_for_torch(tmp_path):
     sizes = list(range(1, 101))
     sweep = write_sweep(tmp_path, "w4a8", shapes=[dict(m=sizes, n=sizes, k=sizes)])
-    started = time.monotonic()
-    assert "limit of 100,000 cells" in cli("sweep", sweep).err
-    assert time.monotonic() - started < 2
+    command = [sys.executable, "-m", "mkbench", "sweep", sweep]
+    variables = environment(PYTHONPROFILEIMPORTTIME="1")  # which a worker would inherit
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert "limit of 100,000 cells" in done.stderr
+    assert "| mkbench.cli" in done.stderr and " torch" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -140,12 +143,12 @@ def test_list(cli):
 
 
 def test_a_crowded_table_breaks_its_headings_and_not_its_shapes(cli):
-    out = cli("show", KSR_RECORD.with_name("topk-stamps-h100.jsonl")).out
+    out = cli("show", RECORDS / "stamps-topk.jsonl").out
     assert (out.count("\n1:262144:1024 "), out.count(" collected ")) == (4, 1)
     assert max(map(len, out.splitlines())) <= 100
 
 
-def test_the_shipped_record_passes_and_its_tables_fit_100_columns(cli):
+def test_a_stored_record_passes_and_its_tables_fit_100_columns(cli):
     result = cli("show", KSR_RECORD)
     *tables, _, verdict = result.out.splitlines()
     assert (result.code, verdict[:13]) == (0, "VERDICT: PASS")

@@ -14,7 +14,7 @@ from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
 from mkbench.record.types import Cell, Record, Run
 from mkbench.spec.sweep import Sweep, Variant
-from tests.support import ROOT
+from tests.support import RECORDS
 
 LANES = ("first", "second")
 SWEEP = Sweep(
@@ -94,7 +94,6 @@ def test_too_few_pairs_or_too_large_a_slowdown_prove_nothing():
     assert "not twice the threshold" in judge(replace(record, run=strict)).reason
 
 
-def test_the_shipped_record_still_meets_its_bars():
-    record = read_record(ROOT / "results" / "calibration-h100.jsonl")
-    found = calibration_of(record)
-    assert (judge(record).word, found.identical, found.planted) == ("PASS", 300, 100)
+def test_the_races_of_a_real_gpu_are_sorted_into_identical_and_planted():
+    found = calibration_of(read_record(RECORDS / "calibration.jsonl"))
+    assert (found.identical, found.same, found.planted, found.detected) == (3, 3, 1, 1)

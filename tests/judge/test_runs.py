@@ -17,7 +17,7 @@ OLD = read_record(KSR_RECORD)
 
 
 def changed(lane="v2", regime="chain", times=1.0, record=OLD, **fields):
-    """The shipped record, with one lane's default cell on the first shape changed."""
+    """The stored record, with one lane's default cell on the first shape changed."""
 
     def change(cell):
         ours = (cell.lane, cell.regime, cell.shape) == (lane, regime, OLD.run.sweep.shapes[0])
@@ -36,7 +36,7 @@ def with_run(record, **fields):
 @pytest.mark.parametrize(
     ("new", "code", "said"),
     [
-        (OLD, 0, "291 cells right in both runs, and none slower"),
+        (OLD, 0, "75 cells right in both runs, and none slower"),
         (changed(times=1.02), 0, "none slower"),
         (changed(times=0.8), 0, "1 faster"),
         (changed(times=1.05), 1, "v2 ksr=auto at 8:6416:4096 in chain takes 1.050 x its old time"),

@@ -21,9 +21,9 @@ from mkbench.report.markdown import markdown
 from mkbench.report.night import night_blocks
 from mkbench.report.page import Blocks, plain
 from tests.report.rendered import NAME, opened, texts_in
-from tests.support import KSR_RECORD
+from tests.support import KSR_RECORD, RECORDS
 
-STAMPS_RECORD = KSR_RECORD.with_name("ksr-stamps-h100.jsonl")
+STAMPS_RECORD = RECORDS / "stamps.jsonl"
 CHARTS = ["Time against ksr", "Distance to the floor", "History", "Stamp timelines"]
 
 
@@ -54,7 +54,7 @@ def test_stamps_show_the_marks_of_every_shapes_path(cli, tmp_path):
 
 @pytest.fixture
 def marked_up(tmp_path):
-    """The shipped record, with NAME as its sweep, GPU, baseline and a wrong cell's detail."""
+    """The stored record, with NAME as its sweep, GPU, baseline and a wrong cell's detail."""
     text = KSR_RECORD.read_text().replace('"name":"ksr"', '"name":"v1"')
     quoted = '"' + NAME.replace("\\", "\\\\") + '"'
     path = tmp_path / "named.jsonl"

@@ -1,7 +1,6 @@
 """Sweep files as people type them: the same cells as the clean file, or one located line."""
 
 import json
-import time
 from dataclasses import replace
 
 import pytest
@@ -15,6 +14,7 @@ from mkbench.spec.outline import outline
 from mkbench.spec.sweep import KnownSlower, Variant
 from mkbench.spec.sweep_file import read_sweep_file
 from mkbench.spec.target import Target, find_target, make_sweep, with_exact_cells
+from tests.support import counting_calls
 
 
 def tuned(gpu, *, ksr="auto", pdl=True):
@@ -209,12 +209,11 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
-def test_is_refused_within_a_second_with_file_line_and_cause(read, name):
+def test_is_refused_with_little_work_and_with_file_line_and_cause(read, name):
     text, line, cause = REFUSED[name]
-    started = time.process_time()
-    with pytest.raises(BadInput) as refusal:
+    with counting_calls() as calls, pytest.raises(BadInput) as refusal:
         read(text)
-    assert time.process_time() - started < 1
+    assert calls() < 1_000_000
     message = str(refusal.value)
     assert f"typed.yml:{line}: " in message
     assert cause in message

@@ -1,11 +1,13 @@
-"""Times the real command on made-up decode traces: python -m tests.trace.benchmark
+"""Time the real command on made-up decode traces: python -m tests.trace.benchmark
 
-Each kernel has the fields that torch.profiler writes, and a launch event of its own.
+Each kernel has the fields that torch.profiler writes, and a launch event of its own. Run it on an
+idle machine. It exits 1 if a million kernels take over 30 s, 1 GB, or 12 times the time of a tenth.
 """
 
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +62,15 @@ def cost(kernels):
         return Cost(path.stat().st_size / 1e6, seconds, usage.ru_maxrss * 1024 / 1e6, found)
 
 
-if __name__ == "__main__":
-    for count in (10_000, 100_000, 1_000_000):
-        each = cost(count)
+def main():
+    costs = {count: cost(count) for count in (10_000, 100_000, 1_000_000)}
+    for count, each in costs.items():
         size = f"{count:>9,} kernels, {each.file_mb:4.0f} MB of JSON"
         print(f"{size}: {each.cpu_seconds:5.1f} s, {each.peak_mb:4.0f} MB of memory")
+    tenth, whole = costs[100_000], costs[1_000_000]
+    if whole.cpu_seconds > min(30, 12 * tenth.cpu_seconds) or whole.peak_mb > 1000:
+        sys.exit("a million kernels cost more than they should")
+
+
+if __name__ == "__main__":
+    main()

@@ -3,7 +3,6 @@
 import gzip
 import json
 import subprocess
-import time
 from dataclasses import replace
 from decimal import Decimal
 
@@ -196,16 +195,17 @@ def test_a_trace_may_come_down_a_pipe():
     assert json.loads(done.stdout)["kernels"] == 18
 
 
-def test_what_is_or_unpacks_beyond_the_limit_is_refused_quickly(tmp_path):
+def test_what_is_or_unpacks_beyond_the_limit_is_refused_unparsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "Parser", lambda _: pytest.fail("parsing would take minutes"))
+    assert source.MAX_BYTES == 4 << 30
+    monkeypatch.setattr(source, "MAX_BYTES", 1 << 30)  # which is quicker to reach
     with (tmp_path / "sparse.json").open("wb") as sparse:
         sparse.truncate(source.MAX_BYTES + 1)
     events = (json.dumps(kernel("a", 0, 1)) + ",").encode() * 200_000
     bomb = gzip.compress(b"[") + gzip.compress(events) * (2 * source.MAX_BYTES // len(events))
-    started = time.process_time()
     for path in (tmp_path / "sparse.json", write(tmp_path, bomb)):
-        with pytest.raises(BadInput, match="limit of 4 GiB"):
+        with pytest.raises(BadInput, match="limit of 1 GiB"):
             analyse(path, Question())
-    assert time.process_time() - started < 15  # parsing that much takes minutes
 
 
 def test_endless_padding_and_endless_kernels_are_refused(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import FAMILIES, KSR_RECORD, ROOT, write_sweep
+from tests.support import FAMILIES, KSR_RECORD, RECORDS, write_sweep
 
 
 def test_a_lane_that_loads_the_winners_loses_its_regret(cli, tmp_path):
@@ -25,12 +25,12 @@ def test_a_lane_that_loads_the_winners_loses_its_regret(cli, tmp_path):
     assert cli("tune", before.json["record"], "--json").json["rules"] == [rule]
 
 
-def test_the_shipped_record_in_each_regime(cli):
+def test_a_stored_record_in_each_regime(cli):
     chain, single = cli("tune", KSR_RECORD), cli("tune", KSR_RECORD, "--regime", "single")
     assert (chain.code, single.code) == (0, 0)
     assert "against the best cell, in single" in single.out
     assert max(map(len, chain.out.splitlines()[:-2])) <= 100
-    assert sum(line.count(":") == 2 for line in chain.out.splitlines()[5:16]) == 11
+    assert sum(line.count(":") == 2 for line in chain.out.splitlines()[5:8]) == 3
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_the_shipped_record_in_each_regime(cli):
     [
         ([KSR_RECORD, "--shape", "m=8"], "--shape is for a sweep to be run"),
         ([KSR_RECORD, "--regime", "warm"], "has only chain, single, pair"),
-        ([ROOT / "results" / "ksr-exact-h100.jsonl"], "no record of `mkbench sweep`"),
+        ([RECORDS / "exact.jsonl"], "no record of `mkbench sweep`"),
         (["absent.jsonl"], "No such file"),
         ([KSR_RECORD, "--max-worst", "15"], "as in 0.04 or 4%"),
         ([FAMILIES / "rowsum"], "warp has no `auto` knob"),
