@@ -42,12 +42,6 @@ __device__ __forceinline__ u32 repeat_half(u32 pair, bool high) {
   return high ? highs : lows;
 }
 
-__device__ __forceinline__ u32 round_to_pair(float low, float high) {
-  u32 result;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
-  return result;
-}
-
 // sum[16 x 8] += a[16 x 16] * b[16 x 8]. Lane 4g + t holds rows g (a0, a2, sum.x, sum.y) and
 // g + 8 (a1, a3, sum.z, sum.w), column g of b, and columns 2t and 2t + 1 of the sum.
 // It is volatile, or a run of them would all be put off to its end, with their operands held.

@@ -10,14 +10,16 @@ namespace mkbench {
 
 constexpr int kMatrixBytes = 128;
 
+namespace intrinsics {
+
 // Four matrices in a row, for a whole warp. Lane i gives the first one's address plus 16i.
-__device__ __forceinline__ void store_matrices(u32 to, uint4 four) {
+__device__ __forceinline__ void stmatrix_x4(u32 to, uint4 four) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
                "r"(four.x), "r"(four.y), "r"(four.z), "r"(four.w)
                : "memory");
 }
 
-__device__ __forceinline__ uint4 load_matrices(u32 from) {
+__device__ __forceinline__ uint4 ldmatrix_x4(u32 from) {
   uint4 four;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
@@ -26,7 +28,9 @@ __device__ __forceinline__ uint4 load_matrices(u32 from) {
   return four;
 }
 
-// ---- wgmma, which only sm_90a has. Four warps call each of these together.
+}  // namespace intrinsics
+
+// ---- wgmma, which only sm_90a has. A warp group calls each of these together.
 namespace wgmma {
 
 // Where an operand lies: its matrices are neighbours along k, and `pitch` bytes apart along n.
@@ -51,11 +55,9 @@ struct Descriptor {
 };
 
 // Between writing registers and the products that read them.
-__device__ __forceinline__ void begin_group() {
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-}
+__device__ __forceinline__ void fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-__device__ __forceinline__ void end_group() {
+__device__ __forceinline__ void commit_group() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
@@ -66,11 +68,11 @@ __device__ __forceinline__ void wait() {
 }
 
 // These keep the compiler from moving the work on a value into a group.
-__device__ __forceinline__ void pin(float4& sum) {
+__device__ __forceinline__ void fence_operand(float4& sum) {
   asm volatile("" : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)::"memory");
 }
 
-__device__ __forceinline__ void pin(uint4& operand) {
+__device__ __forceinline__ void fence_operand(uint4& operand) {
   asm volatile("" : "+r"(operand.x), "+r"(operand.y), "+r"(operand.z), "+r"(operand.w)::"memory");
 }
 
@@ -113,7 +115,7 @@ enum Operands { kBf16, kF16 };
 // Starts sums[64 x 8 kFragments] += a[64 x 16] * b. Each warp has 16 rows of a and of the sums,
 // laid out as for mma_16x8x16. One instruction takes at most kWidest fragments.
 template <int kFragments, Operands kType = kBf16, int kWidest = 8>
-__device__ __forceinline__ void add_product(float4* sums, uint4 a, Descriptor b) {
+__device__ __forceinline__ void mma_async(float4* sums, uint4 a, Descriptor b) {
   constexpr int kMost = kFragments < kWidest ? kFragments : kWidest;
   constexpr int kNow = power_of_two_within(kMost);
   MKBENCH_WGMMA(8, 1, "{%4, %5, %6, %7}, %8");
@@ -123,8 +125,11 @@ __device__ __forceinline__ void add_product(float4* sums, uint4 a, Descriptor b)
   MKBENCH_WGMMA(128, 16, "{%64, %65, %66, %67}, %68");
   MKBENCH_WGMMA(256, 32, "{%128, %129, %130, %131}, %132");
   if constexpr (kFragments > kNow)
-    add_product<kFragments - kNow, kType, kWidest>(sums + kNow, a, b + kNow * b.pitch());
+    mma_async<kFragments - kNow, kType, kWidest>(sums + kNow, a, b + kNow * b.pitch());
 }
 
 }  // namespace wgmma
 }  // namespace mkbench
+
+#define MKBENCH_ALIASES_FOR_MATRICES
+#include "aliases.cuh"

@@ -1,7 +1,7 @@
 // Expands NVFP4 weights to bf16 tensor-core operands, for GPUs without FP4 instructions.
-// mkbench/formats/records.py writes the layout that is read here.
+// mkbench/formats/chunks.py writes the layout that is read here.
 //
-// A record is a strip of 16 output columns by one k-block of 128:
+// A chunk is a strip of 16 output columns by one k-block of 128:
 //
 //   uint4 codes[2][32]   [h][lane 4g + t]: column 2g + h, k = 16t to 16t + 15 and the same 64 on,
 //                        8 codes a word
@@ -17,25 +17,18 @@
 namespace mkbench::nvfp4 {
 
 constexpr int kStripColumns = 16;
-constexpr int kRecordBytes = 1152;
+constexpr int kChunkBytes = 1152;
 constexpr float kExpandedToWeight = 128.f;
 constexpr u32 kCode = both_halves(0x81c0);
 
-struct Record {
+struct Chunk {
   uint4 codes[2][32];
   u32 scales[32];
 };
-static_assert(sizeof(Record) == kRecordBytes);
+static_assert(sizeof(Chunk) == kChunkBytes);
 
 __device__ __forceinline__ u32 rotate_right(u32 word, int bits) {
   return __funnelshift_r(word, word, bits);
-}
-
-// (a & b) | c in one instruction. With two constants the compiler would make it two.
-__device__ __forceinline__ u32 and_or(u32 a, u32 b, u32 c) {
-  u32 result;
-  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
-  return result;
 }
 
 // Eight weights of one column, two neighbours along k in each pair.
@@ -60,24 +53,24 @@ __device__ __forceinline__ uint4 expand_stored_word(u32 word, u32 scale) {
 
 // Two e4m3 scales, as the pair of bf16 that either expansion takes.
 __device__ __forceinline__ u32 expand_scales(u16 scales) {
-  const float2 wide = widen_e4m3(scales);
-  return round_to_pair(wide.x * 0x1p119f, wide.y * 0x1p119f);
+  const float2 wide = intrinsics::e4m3x2_to_float2(scales);
+  return intrinsics::pack_bf16x2(wide.x * 0x1p119f, wide.y * 0x1p119f);
 }
 
-// One lane's share of a record, in 10 registers. It is expanded word by word, as it is used.
+// One lane's share of a chunk, in 10 registers. It is expanded word by word, as it is used.
 class Packed {
  public:
   Packed() = default;
 
-  // Unless it is `wanted`, the weights are zeros, whatever the record holds.
-  __device__ __forceinline__ Packed(const Record& record, int lane, bool wanted = true) {
+  // Unless it is `wanted`, the weights are zeros, whatever the chunk holds.
+  __device__ __forceinline__ Packed(const Chunk& chunk, int lane_id, bool wanted = true) {
     const u32 kept = wanted ? both_halves(0x0ff0) : 0, above = wanted ? both_halves(0x7000) : 0;
-    const u32 stored = record.scales[lane];
+    const u32 stored = chunk.scales[lane_id];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      codes_[h] = record.codes[h][lane];
+      codes_[h] = chunk.codes[h][lane_id];
       // A stored scale is bits 4 to 11 of its bf16. The bits above are the same for every scale.
-      scales_[h] = and_or(rotate_right(stored, 8 * h), kept, above);
+      scales_[h] = intrinsics::lop3_and_or(rotate_right(stored, 8 * h), kept, above);
     }
   }
 
@@ -110,3 +103,6 @@ class Expanded {
 };
 
 }  // namespace mkbench::nvfp4
+
+#define MKBENCH_ALIASES_FOR_NVFP4
+#include "aliases.cuh"

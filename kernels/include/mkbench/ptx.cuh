@@ -1,20 +1,22 @@
 // Thin wrappers for the PTX that the kernels use. All of it needs sm_90 or later.
 // A shared-memory address is the 32-bit offset that shared_address() gives.
+//
+// They have a namespace of their own because many kernels define a cp_async or an mbarrier_init.
 #pragma once
 
-namespace mkbench {
+namespace mkbench::intrinsics {
 
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-constexpr u32 kAllLanes = 0xffffffffu;
+constexpr u32 kFullMask = 0xffffffffu;
 
 __device__ __forceinline__ u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
-// True in one lane of a whole warp. Unlike `lane == 0`, it lets the compiler issue a bulk copy
+// True in one lane of a whole warp. Unlike `lane_id == 0`, it lets the compiler issue a bulk copy
 // without a loop over the lanes that might be active.
 __device__ __forceinline__ bool elect_one() {
   u32 elected;
@@ -30,8 +32,8 @@ __device__ __forceinline__ u32 sm_clock() {
   return now;
 }
 
-// Adds the value of the lane so far below, where there is one. The shuffle itself says whether.
-__device__ __forceinline__ int plus_lane_below(int value, int distance) {
+// Adds the value of the lane `distance` below, if there is one: a step of a warp's prefix sum.
+__device__ __forceinline__ int shfl_up_add(int value, int distance) {
   asm volatile(
       "{\n.reg .pred there;\n.reg .b32 below;\n"
       "shfl.sync.up.b32 below|there, %0, %1, 0, 0xffffffff;\n"
@@ -41,14 +43,14 @@ __device__ __forceinline__ int plus_lane_below(int value, int distance) {
   return value;
 }
 
-__device__ __forceinline__ float widen_half(u16 bits) {
+__device__ __forceinline__ float f16_to_float(u16 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
 
-// Two of them, low byte first.
-__device__ __forceinline__ float2 widen_e4m3(u16 bits) {
+// The low byte gives x.
+__device__ __forceinline__ float2 e4m3x2_to_float2(u16 bits) {
   float2 values;
   asm("{\n.reg .b32 both;\n.reg .b16 low, high;\ncvt.rn.f16x2.e4m3x2 both, %2;\n"
       "mov.b32 {low, high}, both;\ncvt.f32.f16 %0, low;\ncvt.f32.f16 %1, high;\n}"
@@ -57,22 +59,28 @@ __device__ __forceinline__ float2 widen_e4m3(u16 bits) {
   return values;
 }
 
-__device__ __forceinline__ u32 round_to_halves(float low, float high) {
+__device__ __forceinline__ u32 pack_f16x2(float low, float high) {
   u32 result;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
   return result;
 }
 
+__device__ __forceinline__ u32 pack_bf16x2(float low, float high) {
+  u32 result;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(result) : "f"(high), "f"(low));
+  return result;
+}
+
 // Each of the selector's four low nibbles picks one of the eight bytes. Unlike in __byte_perm, a
 // nibble's top bit counts: it gives copies of that byte's sign.
-__device__ __forceinline__ u32 pick_bytes(u32 low, u32 high, u32 selector) {
+__device__ __forceinline__ u32 prmt(u32 low, u32 high, u32 selector) {
   u32 result;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
   return result;
 }
 
 // (bits & mask) | others, in one instruction even where the last two are constants.
-__device__ __forceinline__ u32 masked_into(u32 bits, u32 mask, u32 others) {
+__device__ __forceinline__ u32 lop3_and_or(u32 bits, u32 mask, u32 others) {
   u32 result;
   asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(others));
   return result;
@@ -98,74 +106,72 @@ __device__ __forceinline__ void append_if(u32 wanted, u32& address, int value) {
 // It does neither across a shuffle.
 
 // A value that all lanes share. What follows from it can use the uniform registers.
-__device__ __forceinline__ u32 uniform(u32 value) { return __shfl_sync(kAllLanes, value, 0); }
+__device__ __forceinline__ u32 uniform(u32 value) { return __shfl_sync(kFullMask, value, 0); }
 
 // The same value in a register of its own, even a constant. The block must have one dimension.
-__device__ __forceinline__ u32 held(u32 value) {
-  return __shfl_sync(kAllLanes, value + threadIdx.y, threadIdx.x);
+__device__ __forceinline__ u32 materialise(u32 value) {
+  return __shfl_sync(kFullMask, value + threadIdx.y, threadIdx.x);
 }
 
 // The same pointer, worked out here.
 template <class T>
-__device__ __forceinline__ T* held(T* pointer) {
-  return reinterpret_cast<T*>(__shfl_sync(kAllLanes, reinterpret_cast<u64>(pointer), threadIdx.x));
+__device__ __forceinline__ T* materialise(T* pointer) {
+  return reinterpret_cast<T*>(__shfl_sync(kFullMask, reinterpret_cast<u64>(pointer), threadIdx.x));
 }
 
-// Raises four warps to so many registers each, once others have yielded them. Even in a branch that
+// Raises a warp group to kRegisters a thread, once others have released them. Even in a branch that
 // is never taken, it gives the kernel all the registers that its launch bounds allow, so that no
 // more blocks than those share an SM. Only the "a" targets have it.
 template <int kRegisters>
-__device__ __forceinline__ void claim_registers() {
+__device__ __forceinline__ void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
 template <int kRegisters>
-__device__ __forceinline__ void yield_registers() {
+__device__ __forceinline__ void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
 }
 
-// ---- Hardware barriers, numbered 1 to 15, for so many warps of a block.
+// ---- Named barriers, numbered 1 to 15. They count warps, not threads.
 // With a number that is known only at run time a block takes all 16, and an sm_12x SM has 24.
 
 template <int kBarrier>
-__device__ __forceinline__ void meet_warps(int warps) {
+__device__ __forceinline__ void bar_sync(int warps) {
   asm volatile("bar.sync %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
 // Counts as one of the warps, and does not wait for the others.
 template <int kBarrier>
-__device__ __forceinline__ void pass_warps(int warps) {
+__device__ __forceinline__ void bar_arrive(int warps) {
   asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
 // ---- Programmatic dependent launch. Both do nothing in an ordinary launch.
 
 // Returns once the previous launch has ended and its writes are visible.
-__device__ __forceinline__ void wait_for_previous_launch() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-}
+__device__ __forceinline__ void pdl_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 // The next launch may start once every block has called this or ended.
-__device__ __forceinline__ void allow_next_launch() {
+__device__ __forceinline__ void pdl_launch_dependents() {
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 }
 
-// ---- Barriers that count bytes. Each phase takes its arrivals and the bytes that they announce.
+// ---- mbarriers. A phase completes once its arrivals and the bytes that they expect have come.
 
-__device__ __forceinline__ void barrier_init(u32 barrier, u32 arrivals = 1) {
+__device__ __forceinline__ void mbarrier_init(u32 barrier, u32 arrivals = 1) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
-__device__ __forceinline__ void barrier_invalidate(u32 barrier) {
+__device__ __forceinline__ void mbarrier_inval(u32 barrier) {
   asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
-__device__ __forceinline__ void barrier_arrive(u32 barrier) {
+__device__ __forceinline__ void mbarrier_arrive(u32 barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
-// Or does not, without a branch.
-__device__ __forceinline__ void barrier_arrive_if(bool wanted, u32 barrier) {
+// A predicated arrival, which needs no branch.
+__device__ __forceinline__ void mbarrier_arrive_if(bool wanted, u32 barrier) {
   asm volatile(
       "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted mbarrier.arrive.shared::cta.b64 "
       "_, [%1];\n}" ::"r"(u32(wanted)),
@@ -174,16 +180,16 @@ __device__ __forceinline__ void barrier_arrive_if(bool wanted, u32 barrier) {
 }
 
 // Makes initialised barriers visible to the copy engine and to the rest of the cluster.
-__device__ __forceinline__ void barrier_publish() {
+__device__ __forceinline__ void fence_mbarrier_init() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-__device__ __forceinline__ void barrier_expect(u32 barrier, u32 bytes) {
+__device__ __forceinline__ void mbarrier_arrive_expect_tx(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
                : "memory");
 }
 
-__device__ __forceinline__ void barrier_wait(u32 barrier, u32 parity) {
+__device__ __forceinline__ void mbarrier_wait(u32 barrier, u32 parity) {
   asm volatile(
       "{\n"
       ".reg .pred done;\n"
@@ -194,7 +200,7 @@ __device__ __forceinline__ void barrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
-// ---- Asynchronous copies from global to shared memory.
+// ---- Bulk (TMA) copies from global to shared memory.
 
 // For data that is read once: L2 gives it up before anything else.
 __device__ __forceinline__ u64 evict_first_policy() {
@@ -210,8 +216,8 @@ __device__ __forceinline__ u64 evict_normal_policy() {
 }
 
 // The destination is .shared::cta because on sm_120 the .shared::cluster form is a system call.
-__device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u32 barrier,
-                                          u64 policy) {
+__device__ __forceinline__ void cp_async_bulk(u32 to, const void* from, u32 bytes, u32 barrier,
+                                              u64 policy) {
   asm volatile(
       "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%1], %2, [%3], %4;" ::"r"(to),
@@ -220,8 +226,8 @@ __device__ __forceinline__ void bulk_copy(u32 to, const void* from, u32 bytes, u
 }
 
 // To the same address, and counted on the same barrier, in both blocks of a cluster of two.
-__device__ __forceinline__ void bulk_copy_to_pair(u32 to, const void* from, u32 bytes,
-                                                  u32 barrier) {
+__device__ __forceinline__ void cp_async_bulk_multicast(u32 to, const void* from, u32 bytes,
+                                                        u32 barrier) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
       "[%0], [%1], %2, [%3], %4;" ::"r"(to),
@@ -230,43 +236,44 @@ __device__ __forceinline__ void bulk_copy_to_pair(u32 to, const void* from, u32 
 }
 
 // Orders this thread's ordinary shared-memory accesses before later bulk copies, and wgmma's reads.
-__device__ __forceinline__ void fence_before_bulk_copy() {
+__device__ __forceinline__ void fence_proxy_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 // ---- Asynchronous copies of 16 or 4 bytes, in groups for which the copying thread itself waits.
 
-__device__ __forceinline__ void copy_async(u32 to, const uint4* from) {
+__device__ __forceinline__ void cp_async(u32 to, const uint4* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
-__device__ __forceinline__ void copy_async(u32 to, const u32* from) {
+__device__ __forceinline__ void cp_async(u32 to, const u32* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
-__device__ __forceinline__ void end_copy_group() {
+__device__ __forceinline__ void cp_async_commit_group() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
 // Returns once all groups but the last kPending have landed.
 template <int kPending>
-__device__ __forceinline__ void wait_for_copies() {
+__device__ __forceinline__ void cp_async_wait_group() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
 // ---- Clusters.
 
-// Every thread of the cluster meets here. It orders only what barrier_publish() released.
-__device__ __forceinline__ void cluster_meet() {
+// Every thread of the cluster arrives and waits. It orders only what fence_mbarrier_init()
+// released.
+__device__ __forceinline__ void cluster_sync_relaxed() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
 
-// Counts at that meeting, and does not wait for it.
-__device__ __forceinline__ void cluster_pass() {
+// Arrives at that barrier, and does not wait.
+__device__ __forceinline__ void cluster_arrive_relaxed() {
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
-// A meeting in two halves. What any thread wrote before it arrived can be read after the wait.
+// What any thread wrote before it arrived can be read after cluster_wait().
 __device__ __forceinline__ void cluster_arrive() {
   asm volatile("barrier.cluster.arrive;" ::: "memory");
 }
@@ -276,19 +283,19 @@ __device__ __forceinline__ void cluster_wait() {
 }
 
 // The same shared-memory address in another block of the cluster.
-__device__ __forceinline__ u32 in_block(u32 address, u32 rank) {
+__device__ __forceinline__ u32 mapa(u32 address, u32 rank) {
   u32 mapped;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
   return mapped;
 }
 
-__device__ __forceinline__ u32 load_from_cluster(u32 address) {
+__device__ __forceinline__ u32 load_shared_cluster(u32 address) {
   u32 value;
   asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
   return value;
 }
 
-__device__ __forceinline__ void barrier_arrive_in_cluster_if(bool wanted, u32 barrier) {
+__device__ __forceinline__ void remote_mbarrier_arrive_if(bool wanted, u32 barrier) {
   asm volatile(
       "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted "
       "mbarrier.arrive.shared::cluster.b64 _, [%1];\n}" ::"r"(u32(wanted)),
@@ -296,8 +303,8 @@ __device__ __forceinline__ void barrier_arrive_in_cluster_if(bool wanted, u32 ba
       : "memory");
 }
 
-// Arrives at another block's barrier, and announces the bytes that this block sends to it.
-__device__ __forceinline__ void announce(u32 barrier, u32 bytes) {
+// Arrives at another block's barrier, and makes it expect the bytes that this block will store.
+__device__ __forceinline__ void remote_mbarrier_arrive_expect_tx(u32 barrier, u32 bytes) {
   asm volatile(
       "mbarrier.arrive.expect_tx.relaxed.cluster.shared::cluster.b64 _, [%0], %1;" ::"r"(barrier),
       "r"(bytes)
@@ -305,7 +312,7 @@ __device__ __forceinline__ void announce(u32 barrier, u32 bytes) {
 }
 
 // These store bytes in a block of the cluster and count them on that block's barrier.
-__device__ __forceinline__ void send(u32 to, float4 value, u32 barrier) {
+__device__ __forceinline__ void st_async(u32 to, float4 value, u32 barrier) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
       "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
@@ -313,7 +320,7 @@ __device__ __forceinline__ void send(u32 to, float4 value, u32 barrier) {
       : "memory");
 }
 
-__device__ __forceinline__ void send(u32 to, u32 first, u32 second, u32 barrier) {
+__device__ __forceinline__ void st_async(u32 to, u32 first, u32 second, u32 barrier) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.b32 [%0], {%1, %2}, [%3];" ::
           "r"(to),
@@ -333,7 +340,7 @@ __device__ __forceinline__ uint4 load_in_order(const uint4* from) {
   return v;
 }
 
-// Stores or does not, without a branch.
+// Predicated stores, which need no branch.
 __device__ __forceinline__ void store_if(bool wanted, float* to, float value) {
   asm volatile(
       "{\n.reg .pred wanted;\nsetp.ne.u32 wanted, %0, 0;\n@wanted st.global.f32 [%1], %2;\n}" ::"r"(
@@ -361,12 +368,12 @@ __device__ __forceinline__ u32 load_acquire(const u32* counter) {
   return value;
 }
 
-__device__ __forceinline__ void add_release(u32* counter, u32 amount) {
+__device__ __forceinline__ void red_add_release(u32* counter, u32 amount) {
   asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
 }
 
 // Returns the count so far, and after `last` starts again from zero. It releases and acquires.
-__device__ __forceinline__ u32 take_ticket(u32* counter, u32 last) {
+__device__ __forceinline__ u32 atom_inc_acq_rel(u32* counter, u32 last) {
   u32 ticket;
   asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
                : "=r"(ticket)
@@ -392,4 +399,7 @@ __device__ __forceinline__ void store_relaxed(uint4* to, uint4 v) {
                : "memory");
 }
 
-}  // namespace mkbench
+}  // namespace mkbench::intrinsics
+
+#define MKBENCH_ALIASES_FOR_PTX
+#include "aliases.cuh"

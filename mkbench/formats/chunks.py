@@ -1,0 +1,71 @@
+"""Repacks NVFP4 weights into the chunks that kernels/include/mkbench/nvfp4.cuh expands.
+
+A chunk is a strip of 16 output columns by one k-block of 128. It does not depend on the tile or on
+ksr, so one packing serves every launch plan.
+"""
+
+import torch
+from torch import Tensor
+
+STRIP_COLUMNS = 16
+BLOCK_K = 128
+CHUNK_BYTES = 1152
+
+# For each pair of a word: how far left of their place in a bf16 pair its bits are kept.
+_ROTATIONS = (-6, -2, 4, 0)
+_LAST_MANTISSA_ROTATION = 8
+_SCALE_BIAS = 2.0**119
+
+
+def pack_chunks(codes: Tensor, scales: Tensor) -> Tensor:
+    """codes [n, k / 2] and scales [n, k / 16], to uint8 [ceil(n / 16), k / 128, 1152]."""
+    n, k = codes.shape[0], codes.shape[1] * 2
+    if k % BLOCK_K or scales.shape != (n, k // 16):
+        raise ValueError(f"chunks need k to be a multiple of {BLOCK_K}, and a scale for each 16")
+    padding = (0, 0, 0, -n % STRIP_COLUMNS)
+    values = torch.nn.functional.pad(scales.float(), padding)
+    if values.isnan().any():
+        raise ValueError("an NVFP4 scale is NaN")
+    # A stored scale has no sign and no zero, so the codes take both on.
+    groups = torch.nn.functional.pad(codes, padding).unflatten(1, (-1, 8))
+    groups = groups ^ ((values < 0).to(torch.uint8) * 0x88).unsqueeze(2)
+    groups = groups * (values != 0).unsqueeze(2)
+
+    strips, blocks = len(values) // STRIP_COLUMNS, k // BLOCK_K
+    groups_of = (strips, 8, 2, blocks, 2, 4)  # strip, g, h, block, half of the block, t
+    words = _interleave(groups.flatten(1)).view(*groups_of, 2)
+    stored = _store_scales(values).view(groups_of)
+    halves = stored[..., 0, :] << 4 | stored[..., 1, :] << 20
+    scale_words = _as_int32(halves[:, :, 0] | _rotate_left(halves[:, :, 1], 8))
+    parts = (words.permute(0, 3, 2, 1, 5, 4, 6), scale_words.permute(0, 2, 1, 3))
+    return torch.cat([part.flatten(2) for part in parts], dim=2).view(torch.uint8)
+
+
+def _rotate_left(words: Tensor, bits: int) -> Tensor:
+    """32-bit words held in int64."""
+    bits %= 32
+    return (words << bits | words >> (32 - bits)) & 0xFFFFFFFF
+
+
+def _as_int32(words: Tensor) -> Tensor:
+    return (words - (words >> 31 << 32)).int()
+
+
+def _interleave(codes: Tensor) -> Tensor:
+    """Each four bytes of codes, to one word with their bits where the kernel looks for them."""
+    byte = torch.arange(256, device=codes.device)
+    both = (byte & 15) | (byte >> 4) << 16
+    pair = (both & 0x00080008) << 12 | (both & 0x00070007) << 6  # as bf16, times 2^-126
+    tables = [_rotate_left(pair, rotation) for rotation in _ROTATIONS]
+    mantissas = pair & 0x00400040
+    tables[-1] = (pair ^ mantissas) | _rotate_left(mantissas, _LAST_MANTISSA_ROTATION)
+    quads = codes.reshape(-1, 4)
+    words = torch.zeros(len(quads), dtype=torch.int32, device=codes.device)
+    for position, table in enumerate(tables):
+        words |= _as_int32(table).index_select(0, quads[:, position].int())
+    return words
+
+
+def _store_scales(values: Tensor) -> Tensor:
+    """Bits 4 to 11 of the bf16 |scale| * 2^119, in which e4m3's subnormals are normal."""
+    return (values.abs() * _SCALE_BIAS).view(torch.int32).long() >> 20 & 0xFF
