@@ -32,15 +32,15 @@ struct CopyPipeline {
   __device__ __forceinline__ void start(Copy copy) const {
 #pragma unroll(kPrologue == Prologue::kUnrolled ? kStages : 1)
     for (int tile = 0; tile < kStages; ++tile) {
-      if (kPrologue == Prologue::kOneAtATime) wait_for_copies<0>();
+      if (kPrologue == Prologue::kOneAtATime) intrinsics::cp_async_wait_group<0>();
       copy(stages[tile], tile);
-      end_copy_group();
+      intrinsics::cp_async_commit_group();
     }
   }
 
   // Returns the stage of the oldest tile in flight, once that tile has landed.
   __device__ __forceinline__ Stage& wait(u32 tile) const {
-    wait_for_copies<kStages - 1>();
+    intrinsics::cp_async_wait_group<kStages - 1>();
     return stage_of(tile);
   }
 
@@ -48,7 +48,7 @@ struct CopyPipeline {
   template <class Copy>
   __device__ __forceinline__ void refill(u32 tile, Copy copy) const {
     copy(stage_of(tile), tile + kStages);
-    end_copy_group();
+    intrinsics::cp_async_commit_group();
   }
 };
 

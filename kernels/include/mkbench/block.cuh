@@ -1,0 +1,28 @@
+// A thread's position in a one-dimensional block, the block's shared memory, and sums over a warp.
+#pragma once
+
+#include "ptx.cuh"
+
+namespace mkbench::intrinsics {
+
+__device__ __forceinline__ u32 lane_id() { return threadIdx.x % 32; }
+
+// The block's dynamic shared memory, aligned to a cache line.
+template <class Shared>
+__device__ __forceinline__ Shared& dynamic_shared() {
+  extern __shared__ __align__(128) uint4 memory[];
+  return *reinterpret_cast<Shared*>(memory);
+}
+
+// Sums over the lanes whose ids differ only in the bits from kFirst to kLast, taken in that order.
+// Both lanes of a pair add the same two numbers, so all of them end with the same bits.
+template <int kFirst, int kLast, class T>
+__device__ __forceinline__ T butterfly_sum(T value) {
+  value += __shfl_xor_sync(kFullMask, value, kFirst);
+  if constexpr (kFirst == kLast)
+    return value;
+  else
+    return butterfly_sum<(kFirst < kLast ? 2 * kFirst : kFirst / 2), kLast>(value);
+}
+
+}  // namespace mkbench::intrinsics
