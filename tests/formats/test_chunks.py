@@ -1,10 +1,10 @@
-"""Reads records back the way nvfp4.cuh does, one integer instruction at a time."""
+"""Reads chunks back the way nvfp4.cuh does, one integer instruction at a time."""
 
 import pytest
 import torch
 
+from mkbench.formats.chunks import pack_chunks
 from mkbench.formats.nvfp4 import dequantise
-from mkbench.formats.records import pack_records
 
 
 def rotate_right(word, bits):
@@ -16,8 +16,8 @@ def bf16_pair(word):
     return halves.to(torch.uint32).view(torch.float32).double()
 
 
-def expand(records):
-    words = records.view(torch.int32).long() & 0xFFFFFFFF
+def expand(chunks):
+    words = chunks.view(torch.int32).long() & 0xFFFFFFFF
     strips, blocks, _ = words.shape
     codes = words[..., :256].reshape(strips, blocks, 2, 8, 4, 4)  # h, g, t, word
     stored = words[..., 256:].reshape(strips, blocks, 8, 4)
@@ -34,11 +34,11 @@ def expand(records):
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 128), (16, 256), (17, 384), (129, 640)])
-def test_records_expand_to_the_weights_and_pad_with_zeros(n, k):
+def test_chunks_expand_to_the_weights_and_pad_with_zeros(n, k):
     torch.manual_seed(n)
     codes = torch.randint(0, 256, (n, k // 2), dtype=torch.uint8)
     scales = torch.randint(0, 0x7F, (n, k // 16), dtype=torch.uint8).view(torch.float8_e4m3fn)
-    expanded = expand(pack_records(codes, scales))
+    expanded = expand(pack_chunks(codes, scales))
     assert torch.equal(expanded[:n], dequantise(codes, scales, torch.float64))
     assert not expanded[n:].any()
 
@@ -48,11 +48,11 @@ def test_every_code_times_every_finite_scale_of_either_sign():
     scales = finite.view(torch.float8_e4m3fn).unsqueeze(1).expand(-1, 8)
     all_codes = torch.tensor([low | (low + 1) << 4 for low in range(0, 16, 2)], dtype=torch.uint8)
     codes = all_codes.repeat(len(finite), 8)
-    expanded = expand(pack_records(codes, scales))[: len(finite)]
+    expanded = expand(pack_chunks(codes, scales))[: len(finite)]
     assert torch.equal(expanded, dequantise(codes, scales, torch.float64))
 
 
 def test_a_nan_scale_is_refused():
     scales = torch.full((1, 8), 0x7F, dtype=torch.uint8).view(torch.float8_e4m3fn)
     with pytest.raises(ValueError, match="NaN"):
-        pack_records(torch.zeros(1, 64, dtype=torch.uint8), scales)
+        pack_chunks(torch.zeros(1, 64, dtype=torch.uint8), scales)
