@@ -4,7 +4,7 @@ import torch
 
 from mkbench import Family, Fixture, Lane
 
-from . import fixtures, lanes, peers, reference
+from . import fixtures, lanes, peers, reference, rule
 
 FAMILY = Family(
     shapes=[
@@ -30,4 +30,5 @@ FAMILY = Family(
     activations=("x",),
     low_precision=("y",),
     on_device=True,
+    cost_model=rule.MODEL,
 )

@@ -3,13 +3,14 @@
 from torch import Tensor
 
 from mkbench import Gpu, Step
+from mkbench.spec.cost import Auto
 from mkbench.spec.family import LaneFunction
 
 from . import launches
 from .launches import Staging
 from .layer import Layer
 from .plan import Plan, Problem
-from .rule import Auto, Knobs, quickest
+from .rule import Knobs, quickest
 
 
 def staged_by(staging: Staging) -> LaneFunction:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from mkbench import Gpu
+from mkbench.spec.cost import register_limit, resident_blocks, shared_limit
 
 from .weights import STAGE_K, STRIP_ROWS, record_bytes
 
@@ -74,7 +75,7 @@ class Plan:
 
     @property
     def sms(self) -> int:
-        return self.gpu.sms if self.cluster == 1 else 2 * self.gpu.clusters_at_once(2)
+        return resident_blocks(self.gpu, self.cluster)
 
     @property
     def blocks_per_sm(self) -> int:
@@ -109,15 +110,14 @@ class Plan:
         return ring * self.tile_m * 2 * STAGE_K // parts + stages * stage + others
 
     def _ring(self, parts: int, blocks_per_sm: int) -> int:
-        share = self.gpu.shared_per_sm // blocks_per_sm - self.gpu.shared_reserved
-        room = min(self.gpu.shared_per_block, share)
+        room = shared_limit(self.gpu, blocks_per_sm)
         return sum(self._bytes(ring + 1, parts) <= room for ring in range(MOST_RING))
 
     # ---- Registers. The feeders yield what they do not need.
 
     @property
     def launch_registers(self) -> int:
-        return self.gpu.registers_per_sm // (self.blocks_per_sm * self.threads) // 8 * 8
+        return register_limit(self.gpu, self.blocks_per_sm * self.threads)
 
     @property
     def multiplier_registers(self) -> int:

@@ -3,22 +3,29 @@
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal
+from typing import Any
 
 from mkbench import Gpu, Unsupported
+from mkbench.spec.cost import WGMMA_ARCH, Auto, CostModel, at_least_one, require_sm90
 
 from .plan import Plan, Problem
 
-Auto = Literal["auto"]
-
-WGMMA_ARCH = "sm_90a"
 TILE_MS, TILE_NS, KSRS = (8, 16, 32, 64, 128, 256), (64, 128, 256, 320), range(1, 9)
 MOST_ROUTED_TILE_M = 128  # whose rows three warps can gather in time
-MOST_FOLD_BYTES = 1 << 30
+MOST_PARTIAL_BYTES = 1 << 30
 
-# Microseconds on an H100, for each 64 rows of weights where they depend on the tile.
-STAGE_US, DEQUANTISE_US, DEQUANTISE_ROW_US, TENSOR_ROW_US = 0.13, 0.14, 0.0013, 0.00275
-FOLD_US, FOLD_ROW_US = 0.6, 0.012
+
+@dataclass(frozen=True)
+class Constants:
+    """The cost model's constants are microseconds, for 64 rows of weights where they scale."""
+
+    overhead: float = 0  # such as staging x; all plans share it, so it changes no choice
+    k_tile: float = 0.13
+    dequantise: float = 0.14
+    dequantise_row: float = 0.0013  # for each row of x, like the other two rows
+    tensor_row: float = 0.00275
+    reduction: float = 0.6
+    reduction_row: float = 0.012
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,8 @@ class Knobs:
 
 
 def plans_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> list[Plan]:
-    """At least one."""
-    if gpu.capability < 90:
-        raise Unsupported(f"bulk copies and PDL need sm_90 or later, and this is {gpu.arch}")
-    if knobs.wgmma is True and gpu.arch != WGMMA_ARCH:
-        raise Unsupported(f"only {WGMMA_ARCH} has wgmma, and this is {gpu.arch}")
+    """List the plans that have these knobs and fit, or refuse the cell."""
+    require_sm90(gpu, "bulk copies", knobs.wgmma)
     wgmma = gpu.arch == WGMMA_ARCH if knobs.wgmma == "auto" else knobs.wgmma
     heights = [each for each in TILE_MS if not problem.experts or each <= MOST_ROUTED_TILE_M]
     cuts = product(
@@ -43,13 +47,10 @@ def plans_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> list[Plan]:
         _choices("ksr", knobs.ksr, list(KSRS)),
     )
     plans = [Plan(gpu, problem, *cut, wgmma) for cut in cuts]
-    if not (plans := [plan for plan in plans if plan.ksr <= problem.stages]):
-        raise Unsupported(f"a slice needs 128 of k, and k = {problem.k} has too few for this ksr")
-    if not (plans := [plan for plan in plans if plan.ksr == 1 or _can_fold(plan)]):
-        raise Unsupported("the slices' partial sums would take over 1 GiB")
-    if not (plans := [plan for plan in plans if plan.fits]):
-        raise Unsupported("the tile does not fit in an SM")
-    return plans
+    too_short = f"a split needs 128 of k, and k = {problem.k} has too few for this ksr"
+    plans = at_least_one((plan for plan in plans if plan.ksr <= problem.stages), too_short)
+    plans = at_least_one(filter(_can_reduce, plans), "the partial sums would take over 1 GiB")
+    return at_least_one((plan for plan in plans if plan.fits), "the tile does not fit in an SM")
 
 
 def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
@@ -60,19 +61,29 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     """
     lean = 1 if problem.format == "Q8_0" else -1
 
-    def rank(plan: Plan) -> tuple[bool, float, int]:
-        return plan.tile_n > 128, round(estimated_us(plan), 3), lean * plan.tile_m
+    def rank(plan: Plan, cost: float) -> tuple[bool, float, int]:
+        return plan.tile_n > 128, round(cost, 3), lean * plan.tile_m
 
-    return min(plans_for(gpu, problem, knobs), key=rank)
+    return MODEL.cheapest(gpu, plans_for(gpu, problem, knobs), rank=rank)
 
 
-def estimated_us(plan: Plan) -> float:
-    """Less what all plans share. A stage takes as long as dequantising or the tensor cores do."""
+def _microseconds(gpu: Gpu, plan: Plan, c: Constants) -> float:
+    """A k tile takes as long as dequantising or the tensor cores do, whichever is the slower."""
     groups, rows = plan.tile_n / 64, plan.tile_m
-    stage = STAGE_US + groups * max(DEQUANTISE_US + DEQUANTISE_ROW_US * rows, TENSOR_ROW_US * rows)
-    fold = FOLD_US + FOLD_ROW_US * rows * groups * math.log2(plan.ksr) if plan.ksr > 1 else 0
+    k_tile = c.k_tile + groups * max(c.dequantise + c.dequantise_row * rows, c.tensor_row * rows)
+    loop = math.ceil(plan.problem.stages / plan.ksr) * k_tile
+    reduction = c.reduction + c.reduction_row * rows * groups * math.log2(plan.ksr)
     waves = math.ceil(plan.tiles * plan.ksr / plan.sms)
-    return waves * (math.ceil(plan.problem.stages / plan.ksr) * stage + fold)
+    return c.overhead + waves * (loop + (plan.ksr > 1) * reduction)
+
+
+def _recorded_plan(gpu: Gpu, shape: dict[str, Any], knobs: dict[str, Any]) -> Plan:
+    weight_rows = shape["n"] * (2 if shape.get("epilogue") == "swiglu" else 1)
+    problem = Problem(shape.get("format", "Q8_0"), weight_rows, shape["k"], shape["m"])
+    return quickest(gpu, problem, Knobs(**knobs))
+
+
+MODEL = CostModel(_microseconds, Constants(), _recorded_plan, in_clocks=False)
 
 
 def _choices(knob: str, asked: int | Auto, supported: list[int]) -> list[int]:
@@ -81,5 +92,6 @@ def _choices(knob: str, asked: int | Auto, supported: list[int]) -> list[int]:
     return supported if asked == "auto" else [asked]
 
 
-def _can_fold(plan: Plan) -> bool:
-    return 4 * plan.tiles * plan.ksr * plan.tile_m * plan.tile_n <= MOST_FOLD_BYTES
+def _can_reduce(plan: Plan) -> bool:
+    partial_bytes = 4 * plan.tiles * plan.ksr * plan.tile_m * plan.tile_n
+    return plan.ksr == 1 or partial_bytes <= MOST_PARTIAL_BYTES

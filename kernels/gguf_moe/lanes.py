@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from mkbench import Gpu, Launch, Scratch, Step
+from mkbench.spec.cost import Auto
 from mkbench.spec.family import LaneFunction
 
 from ..gguf_gemm import launches
 from ..gguf_gemm.launches import Staging
 from ..gguf_gemm.layer import Layer
 from ..gguf_gemm.plan import Plan, Problem
-from ..gguf_gemm.rule import Auto, Knobs
+from ..gguf_gemm.rule import Knobs
 from .rule import fitted
 
 ROUTE_THREADS, MOST_ROUTE_BLOCKS = 1024, 64

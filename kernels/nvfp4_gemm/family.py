@@ -2,7 +2,7 @@
 
 from mkbench import Family, Fixture, Lane
 
-from . import fixtures, lanes, peers, reference
+from . import fixtures, lanes, peers, reference, rule
 
 FAMILY = Family(
     shapes=[dict(m=16, n=4096, k=4096), dict(m=130, n=257, k=1056, dtype="fp16")],
@@ -25,4 +25,5 @@ FAMILY = Family(
     constrained=("a_bf16",),
     adapters=dict(activations=fixtures.from_activations, weights=fixtures.from_weights),
     on_device=True,
+    cost_model=rule.MODEL,
 )

@@ -5,10 +5,11 @@ from typing import Literal
 from torch import Tensor
 
 from mkbench import Gpu, Launch, Stamps, Step
+from mkbench.spec.cost import Auto
 
 from .plan import Problem
 from .reference import y_of
-from .rule import Auto, Knobs, published, quickest
+from .rule import Knobs, published, quickest
 from .weights import records
 
 

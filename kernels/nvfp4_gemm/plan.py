@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from mkbench import Gpu
 from mkbench.formats.records import BLOCK_K, RECORD_BYTES, STRIP_COLUMNS
+from mkbench.spec.cost import register_limit, shared_limit
 
 WIDE_SIZES, NARROW_SIZES = (64, 128, 192, 256), (8, 16, 32, 48, 64, 80, 96, 128)
 TILE_KS = (128, 256)
@@ -139,10 +140,9 @@ def fitted(gpu: Gpu, cut: Cut) -> Plan | None:
 
 def _fitted(gpu: Gpu, cut: Cut, blocks_per_sm: int) -> Plan | None:
     """From the least that works, rings and stages grow in turn while there is room."""
-    threads = 128 * math.ceil(blocks_per_sm * cut.threads / 128)  # whole warps for each scheduler
-    registers = gpu.registers_per_sm // threads // 8 * 8
+    registers = register_limit(gpu, blocks_per_sm * cut.threads)
     words = 4 if cut.registers(4) <= registers else 2
-    room = min(gpu.shared_per_block, gpu.shared_per_sm // blocks_per_sm - gpu.shared_reserved)
+    room = shared_limit(gpu, blocks_per_sm)
     plan = Plan(cut, blocks_per_sm, words, max(2, cut.turns * BLOCK_K // cut.tile_k), 2, 2)
     if cut.registers(words) > registers or plan.shared_bytes > room:
         return None

@@ -4,19 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from mkbench import Gpu, Unsupported
+from mkbench.spec.cost import WGMMA_ARCH, Auto, CostModel, at_least_one, require_sm90
 
-from .cost import clocks
+from .cost import Constants, clocks
 from .plan import MOST_SLICES, NARROW_SIZES, TILE_KS, WIDE_SIZES, Cut, Plan, Problem, fitted
 
-Auto = Literal["auto"]
 T = TypeVar("T")
 
 KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
 MOST_FOR_MMA_SYNC = 16  # narrow rows, beyond which wgmma is clearly the quicker
-WGMMA_ARCH = "sm_90a"
 
 
 @dataclass(frozen=True)
@@ -41,18 +40,23 @@ def published(m: int, knobs: Knobs) -> Knobs:
 def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     """The model rule: of all plans that have these knobs, the one with the least estimated time."""
     _check_supported(gpu, knobs)
-    if not (cuts := list(cuts_for(gpu, problem, knobs))):
-        raise Unsupported(
-            f"a tile is one of {_listed(WIDE_SIZES)} by one of {_listed(NARROW_SIZES)}, which is "
-            "tile_n by tile_m with swap_ab, and else tile_m by tile_n, of at least 16"
-        )
-    if not (cuts := [cut for cut in cuts if cut.ksr <= cut.k_tiles]):
-        raise Unsupported(f"a slice needs a k tile, and k = {problem.k} has fewer than ksr")
+    cuts = at_least_one(
+        cuts_for(gpu, problem, knobs),
+        f"a tile is one of {_listed(WIDE_SIZES)} by one of {_listed(NARROW_SIZES)}, which is "
+        "tile_n by tile_m with swap_ab, and else tile_m by tile_n, of at least 16",
+    )
+    too_short = f"a slice needs a k tile, and k = {problem.k} has fewer than ksr"
+    cuts = at_least_one((cut for cut in cuts if cut.ksr <= cut.k_tiles), too_short)
     placed = (cut for cut in cuts if cut.ksr == 1 or gpu.clusters_at_once(cut.ksr))
     plans = filter(None, (fitted(gpu, cut) for cut in placed))
-    if best := min(plans, key=lambda plan: clocks(gpu, plan), default=None):
-        return best
-    raise Unsupported("the tile does not fit in an SM, or its slices in a cluster")
+    return MODEL.cheapest(gpu, plans, "the tile does not fit in an SM, or its slices in a cluster")
+
+
+def _recorded_plan(gpu: Gpu, shape: dict[str, Any], knobs: dict[str, Any]) -> Plan:
+    return quickest(gpu, Problem(shape["m"], shape["n"], shape["k"]), Knobs(**knobs))
+
+
+MODEL = CostModel(clocks, Constants(), _recorded_plan)
 
 
 def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
@@ -77,10 +81,7 @@ def _listed(sizes: Sequence[int]) -> str:
 
 
 def _check_supported(gpu: Gpu, knobs: Knobs) -> None:
-    if gpu.capability < 90:
-        raise Unsupported(f"clusters and PDL need sm_90 or later, and this is {gpu.arch}")
-    if knobs.wgmma is True and gpu.arch != WGMMA_ARCH:
-        raise Unsupported(f"only {WGMMA_ARCH} has wgmma, and this is {gpu.arch}")
+    require_sm90(gpu, "clusters", knobs.wgmma)
     if knobs.tile_k not in ("auto", *TILE_KS):
         raise Unsupported(f"tile_k is one of {_listed(TILE_KS)}")
     if knobs.ksr != "auto" and not 1 <= knobs.ksr <= MOST_SLICES:

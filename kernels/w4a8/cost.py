@@ -1,122 +1,136 @@
-"""Estimates a launch's time in a chain, in clocks of an SM, so that a rule can choose among plans.
+"""The terms of the cost model: a launch's time in a chain, in clocks of an SM.
 
-Sizes, clocks and bandwidth come from the GPU. The constants are what an SM's instructions and
-latencies cost. They were fitted together, to rank plans well, so none is a measurement by itself.
-docs/w4a8.md has the method.
+The constants were fitted together, to rank plans well, so none is a measurement by itself.
 """
 
-from mkbench import Gpu
+from dataclasses import dataclass
 
-from .pace import dram_clocks, pace_of
+from mkbench import Gpu
+from mkbench.spec.cost import dram_clocks, soft_max
+
+from .pace import pace_of
 from .plan import SCHEDULERS, Plan, ceil_div
 
-# Clocks of a scheduler, for one worker.
-RECORD, EXPANDED_SAVING, UNGROUPED = 152, 119, 14
-BAND, BAND_FROM_SHARED = 16, 14  # for each record
-PIECE = 173  # of x, to quantise
-
-# Clocks in which a worker waits, and another block could run.
-DEPENDENCE = 0.55  # for each clock of its own work
-TEAM_MEETING, X_NOT_AHEAD = 244, 884  # in each round
-CACHED_CODE = 2400  # a longer body than this waits for its instructions
-
-# Clocks after the last multiply: fixed, and for each fragment.
-PARKED, STORED = 14, 175
-CLUSTER_FOLD, SENT = 97, 51
-GLOBAL_FOLD, LEFT_IN_L2 = 1160, 99
-
-# Clocks of a whole block.
-HANDOVER, FEEDER_WARP, EACH_BLOCK = 1430, 152, 4.9
-X_TRAFFIC, BULK_COPY = 2.7, 50  # for a row of x in one k-block; for each copy of weights
-LATE_START, LATE_EXPANDED = 1580, 346
-
-# Shares of a block's work that count again where an SM has two blocks.
-STRAY_EARLY, STRAY_IN_ODD_CLUSTERS, SECOND_FOLD = 0.74, 0.29, 0.57
-
-# Shares of the time that DRAM takes for the weights.
-STREAM, UNFED_STREAM, LATE_STREAM = 0.71, 0.59, 0.57
-BEYOND_THE_RING, UNTHROTTLED = 0.33, 0.15
-
-SHARPNESS = 5  # limits that are near each other add up to more than the largest
 UNCHAINED = 0.05  # the weight of a launch that has none before it to hide behind
 
 
-def clocks(gpu: Gpu, plan: Plan) -> float:
-    limits = (_path(gpu, plan), _weights(gpu, plan), _late_start(gpu, plan))
-    chained = sum(limit**SHARPNESS for limit in limits) ** (1 / SHARPNESS)
-    return float(chained + UNCHAINED * _held_up(gpu, plan))
+@dataclass(frozen=True)
+class Constants:
+    # Clocks of a scheduler, for one consumer warp.
+    chunk: float = 152
+    expanded_saving: float = 119
+    ungrouped: float = 14
+    band: float = 16  # for each chunk
+    band_from_shared: float = 14
+    quantise: float = 173  # a piece of x
+    # Clocks in which a consumer warp waits, and another block could run.
+    dependence: float = 0.55  # for each clock of its own work
+    group_barrier: float = 244  # in each round
+    x_not_ahead: float = 884  # in each round
+    cached_code: float = 2400  # a longer body than this waits for its instructions
+    # Clocks of the reduction and the epilogue: fixed, and for each fragment.
+    to_shared: float = 14
+    store: float = 175
+    cluster_reduction: float = 97
+    to_cluster: float = 51
+    global_reduction: float = 1160
+    to_l2: float = 99
+    # Clocks of a whole block.
+    handover: float = 1430
+    producer_warp: float = 152
+    each_block: float = 4.9
+    x_traffic: float = 2.7  # for a row of x in one k-block
+    bulk_copy: float = 50
+    late_start: float = 1580
+    late_expanded: float = 346
+    # Shares of a block's work that count again where an SM has two blocks.
+    stray_early: float = 0.74
+    stray_in_odd_clusters: float = 0.29
+    second_reduction: float = 0.57
+    # Shares of the time that DRAM takes for the weights.
+    stream: float = 0.71
+    stream_without_producer: float = 0.59
+    late_stream: float = 0.57
+    beyond_the_stages: float = 0.33
+    unthrottled: float = 0.15
 
 
-def _path(gpu: Gpu, plan: Plan) -> float:
-    """From one launch's PDL wait to the next one's."""
+def clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
+    limits = (_path(gpu, plan, c), _weights(gpu, plan, c), _late_start(gpu, plan, c))
+    return soft_max(*limits, sharpness=5) + UNCHAINED * _held_up(gpu, plan)
+
+
+def _path(gpu: Gpu, plan: Plan, c: Constants) -> float:
+    """Count the clocks from one launch's PDL wait to the next one's."""
     cut = plan.cut
     waves = cut.waves(gpu)
     turns = ceil_div(waves, 2)  # an SM runs two blocks at once
-    issue = plan.rounds * _round(plan) - (waves == 1) * plan.expanded * EXPANDED_SAVING
+    issue = plan.rounds * _round(plan, c) - (waves == 1) * plan.expanded * c.expanded_saving
     on_a_scheduler = (ceil_div(plan.workers, SCHEDULERS) + plan.workers / SCHEDULERS) / 2
-    busy = issue * on_a_scheduler + X_TRAFFIC * cut.slice_blocks * cut.problem.m
+    busy = issue * on_a_scheduler + c.x_traffic * cut.slice_blocks * cut.problem.m
     beyond = max(0, 1 - plan.stages / (plan.records * waves)) * _stream(gpu, plan)
     return (
-        HANDOVER
-        + plan.feeder_warp * FEEDER_WARP
-        + (waves == 1) * cut.units * EACH_BLOCK
-        + _blocks_on_an_sm(gpu, plan) * busy
-        + turns * (issue * DEPENDENCE + _stalls(plan))
-        + (turns + (waves > 1) * SECOND_FOLD) * _fold(plan)
-        + beyond * (BEYOND_THE_RING + cut.early_trigger * UNTHROTTLED)
+        c.handover
+        + plan.feeder_warp * c.producer_warp
+        + (waves == 1) * cut.units * c.each_block
+        + _blocks_on_an_sm(gpu, plan, c) * busy
+        + turns * (issue * c.dependence + _stalls(plan, c))
+        + (turns + (waves > 1) * c.second_reduction) * _reduction(plan, c)
+        + beyond * (c.beyond_the_stages + cut.early_trigger * c.unthrottled)
     )
 
 
-def _round(plan: Plan) -> float:
-    band = BAND + (plan.team_warps > 1) * BAND_FROM_SHARED / plan.group
-    record = RECORD + plan.cut.problem.bands * band + (plan.group == 1) * UNGROUPED
-    return plan.round_steps * plan.warp_strips * record + plan.own_pieces * PIECE
+def _round(plan: Plan, c: Constants) -> float:
+    band = c.band + (plan.team_warps > 1) * c.band_from_shared / plan.group
+    chunk = c.chunk + plan.cut.problem.bands * band + (plan.group == 1) * c.ungrouped
+    return plan.round_steps * plan.warp_strips * chunk + plan.own_pieces * c.quantise
 
 
-def _stalls(plan: Plan) -> float:
+def _stalls(plan: Plan, c: Constants) -> float:
     bodies = 2 if plan.expanded and plan.rounds > 1 else 1  # round 0 then has its own
     return (
-        (plan.team_warps > 1) * plan.rounds * TEAM_MEETING
-        + (not plan.x_ahead) * (plan.rounds - 1) * X_NOT_AHEAD
-        + max(0, bodies * _round(plan) - CACHED_CODE)
+        (plan.team_warps > 1) * plan.rounds * c.group_barrier
+        + (not plan.x_ahead) * (plan.rounds - 1) * c.x_not_ahead
+        + max(0, bodies * _round(plan, c) - c.cached_code)
     )
 
 
-def _fold(plan: Plan) -> float:
+def _reduction(plan: Plan, c: Constants) -> float:
     ksr, fragments = plan.cut.ksr, plan.cut.tile_fragments
-    own = fragments * ((plan.teams > 1) * plan.teams * PARKED + STORED / (plan.workers * ksr))
+    own = fragments * ((plan.teams > 1) * plan.teams * c.to_shared + c.store / (plan.workers * ksr))
     if plan.cut.cluster_fold:
-        return own + CLUSTER_FOLD + SENT * fragments * (1 - 1 / ksr)
-    return own + (ksr > 1) * (GLOBAL_FOLD + LEFT_IN_L2 * fragments)
+        return own + c.cluster_reduction + c.to_cluster * fragments * (1 - 1 / ksr)
+    return own + (ksr > 1) * (c.global_reduction + c.to_l2 * fragments)
 
 
-def _blocks_on_an_sm(gpu: Gpu, plan: Plan) -> float:
+def _blocks_on_an_sm(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """Where a grid leaves SMs free, some of the next launch's blocks end up two to an SM."""
     cut = plan.cut
     waves = cut.waves(gpu)
     odd = cut.cluster_fold and cut.ksr.bit_count() > 1 and waves == 1
     return (
         (waves + max(1, cut.units / cut.slots(gpu))) / 2
-        + (cut.early_trigger and cut.units < gpu.sms) * STRAY_EARLY
-        + (odd and 2 * cut.units > gpu.sms) * STRAY_IN_ODD_CLUSTERS
+        + (cut.early_trigger and cut.units < gpu.sms) * c.stray_early
+        + (odd and 2 * cut.units > gpu.sms) * c.stray_in_odd_clusters
     )
 
 
-def _weights(gpu: Gpu, plan: Plan) -> float:
+def _weights(gpu: Gpu, plan: Plan, c: Constants) -> float:
     copies = plan.records * plan.team_warps * plan.cut.waves(gpu)
-    unfed = not (plan.feeder_warp or plan.cut.early_trigger)
-    return _stream(gpu, plan) * (STREAM + unfed * UNFED_STREAM) + copies * BULK_COPY
+    unaided = not (plan.feeder_warp or plan.cut.early_trigger)
+    share = c.stream + unaided * c.stream_without_producer
+    return _stream(gpu, plan) * share + copies * c.bulk_copy
 
 
-def _late_start(gpu: Gpu, plan: Plan) -> float:
+def _late_start(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """After a late trigger, a launch has only the previous one's run in which to get ready."""
     if plan.cut.early_trigger:
         return 0
-    return LATE_START + LATE_STREAM * _stream(gpu, plan) + plan.expanded * LATE_EXPANDED
+    return c.late_start + c.late_stream * _stream(gpu, plan) + plan.expanded * c.late_expanded
 
 
 def _held_up(gpu: Gpu, plan: Plan) -> float:
-    """With no feeder warp, no work begins for about as long as the ring takes to fill."""
+    """With no producer warp, no work begins for about as long as the stages take to fill."""
     return 0 if plan.feeder_warp else plan.records * pace_of(gpu, plan).stage_clocks
 
 

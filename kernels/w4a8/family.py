@@ -3,7 +3,7 @@
 from mkbench import Family, Fixture, Lane
 from mkbench.peers import humming
 
-from . import fixtures, lanes, reference
+from . import fixtures, lanes, reference, rule
 from .peers import fp8, int4, stock
 
 FAMILY = Family(
@@ -29,4 +29,5 @@ FAMILY = Family(
     activations=("x",),
     adapters=dict(weights=fixtures.quantised),
     on_device=True,
+    cost_model=rule.MODEL,
 )

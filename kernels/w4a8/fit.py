@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 
 from mkbench import Gpu
+from mkbench.spec.cost import shared_limit
 
 from .plan import BLOCKS_PER_SM, Cut, Plan, ceil_div
 
@@ -27,7 +28,7 @@ OTHER_REGISTERS = 10
 
 def plans_for(gpu: Gpu, cut: Cut) -> list[Plan]:
     """Those that leave half of the SM to the next launch, or else those that fit at all."""
-    half = gpu.shared_per_sm // BLOCKS_PER_SM - gpu.shared_reserved
+    half = shared_limit(gpu, BLOCKS_PER_SM)
     return list(_within(gpu, cut, half)) or list(_within(gpu, cut, gpu.shared_per_block))
 
 

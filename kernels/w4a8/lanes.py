@@ -9,10 +9,11 @@ from torch import Tensor
 
 from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
 from mkbench.formats.records import STRIP_COLUMNS, pack_records
+from mkbench.spec.cost import Auto
 
 from .pace import pace_of
 from .plan import FRAGMENT_BYTES, Cut, Plan, Problem
-from .rule import Auto, Fold, Knobs, Trigger, persistent, quickest, wave_ksr
+from .rule import Fold, Knobs, Trigger, persistent, quickest, wave_ksr
 
 COUNTERS_BYTES = 256  # sizeof(Counters) in v1.cu
 

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from mkbench import Gpu
+from mkbench.spec.cost import dram_clocks
 
 from .plan import Plan
 
@@ -17,10 +18,6 @@ class Pace(NamedTuple):
     stages_in_flight: int
     first_clocks: int
     stage_clocks: int
-
-
-def dram_clocks(gpu: Gpu, nbytes: int) -> float:
-    return nbytes / gpu.dram_gb_per_s * gpu.sm_mhz / 1000
 
 
 def pace_of(gpu: Gpu, plan: Plan) -> Pace:

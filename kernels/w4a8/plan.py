@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mkbench import Gpu
 from mkbench.formats.records import BLOCK_K, RECORD_BYTES, STRIP_COLUMNS
+from mkbench.spec.cost import register_limit
 
 SCHEDULERS = 4  # in an SM; each has a quarter of the registers
 BLOCKS_PER_SM = 2  # one of this launch, and one of the next
@@ -155,8 +156,7 @@ class Plan:
         return ceil_div(x + self.stages * self.stage_bytes + inbox + barriers_and_ticket, 16) * 16
 
     def register_limit(self, gpu: Gpu) -> int:
-        warps = ceil_div(BLOCKS_PER_SM * self.warps, SCHEDULERS)
-        return min(MOST_REGISTERS, gpu.registers_per_sm // SCHEDULERS // (32 * warps) // 8 * 8)
+        return min(MOST_REGISTERS, register_limit(gpu, BLOCKS_PER_SM * 32 * self.warps))
 
     def defines(self, gpu: Gpu) -> dict[str, int]:
         cut = self.cut

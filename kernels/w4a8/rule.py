@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 from mkbench import Gpu, Unsupported
 from mkbench.formats.records import STRIP_COLUMNS
+from mkbench.spec.cost import Auto, CostModel, require_sm90
 
-from .cost import clocks
+from .cost import Constants, clocks
 from .fit import plans_for
 from .plan import Cut, Plan, Problem, ceil_div
 
-Auto = Literal["auto"]
 Fold = Literal["auto", "cluster", "global"]
 Trigger = Literal["auto", "early", "late"]
 
@@ -43,14 +43,22 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     _check_supported(gpu, problem, knobs)
     plans = (plan for cut in cuts_for(gpu, problem, knobs) for plan in plans_for(gpu, cut))
 
-    def cost(plan: Plan) -> tuple[bool, float]:
+    def rank(plan: Plan, cost: float) -> tuple[bool, float]:
         """An early trigger is for exactly one wave. Any other grid has it as a last resort."""
-        last_resort = plan.cut.early_trigger and plan.cut.units != plan.cut.slots(gpu)
-        return last_resort, clocks(gpu, plan)
+        return plan.cut.early_trigger and plan.cut.units != plan.cut.slots(gpu), cost
 
-    if best := min(plans, key=cost, default=None):
-        return best
-    raise Unsupported(f"the tile does not fit in {gpu.shared_per_block} shared bytes")
+    refusal = f"the tile does not fit in {gpu.shared_per_block} shared bytes"
+    return MODEL.cheapest(gpu, plans, refusal, rank)
+
+
+def _recorded_plan(gpu: Gpu, shape: dict[str, Any], knobs: dict[str, Any]) -> Plan:
+    if not knobs["pdl"]:
+        raise Unsupported("the cost model is of launches with PDL")
+    chosen = Knobs(knobs["ksr"], knobs["tile"], knobs["fold"], knobs["trigger"])
+    return quickest(gpu, Problem(shape["m"], shape["n"], shape["k"]), chosen)
+
+
+MODEL = CostModel(clocks, Constants(), _recorded_plan)
 
 
 def persistent(gpu: Gpu, problem: Problem, ksr: int, tile: int | Auto) -> Plan:
@@ -59,7 +67,7 @@ def persistent(gpu: Gpu, problem: Problem, ksr: int, tile: int | Auto) -> Plan:
     tiles = ceil_div(problem.strips, like.cut.tile_strips)
     cut = Cut(problem, ksr, tiles, persistent=True, several_units=tiles * ksr > gpu.sms)
     plans = (plan for plan in plans_for(gpu, cut) if plan.teams == like.teams)
-    return min(plans, key=lambda plan: clocks(gpu, plan))
+    return MODEL.cheapest(gpu, plans)
 
 
 def wave_ksr(gpu: Gpu, problem: Problem, tile: int | Auto) -> int:
@@ -121,8 +129,7 @@ def _tile_counts(problem: Problem, ksr: int, at_once: int, tile: int | Auto) -> 
 
 def _check_supported(gpu: Gpu, problem: Problem, knobs: Knobs) -> None:
     ksr, tile, widest = knobs.ksr, knobs.tile, MAX_STRIPS * STRIP_COLUMNS
-    if gpu.capability < 90:
-        raise Unsupported(f"bulk copies and PDL need sm_90 or later, and this is {gpu.arch}")
+    require_sm90(gpu, "bulk copies")
     if problem.m > MAX_M:
         raise Unsupported(f"m is at most {MAX_M}")
     if tile != "auto" and (tile % STRIP_COLUMNS or not 0 < tile <= widest):

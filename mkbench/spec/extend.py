@@ -21,7 +21,7 @@ def extend(name: str, /, **lanes: LaneFunction | Lane) -> Family:
     if taken := [lane for lane in lanes if lane in family.lanes]:
         raise ValueError(f"{name} has a lane {taken[0]!r} already; choose another name")
     shipped = {lane: anchored(family.lane(lane), folders[name]) for lane in family.lanes}
-    return replace(family, lanes=lanes | shipped)
+    return replace(family, lanes=lanes | shipped, cost_model=None)
 
 
 def anchored(lane: Lane, folder: Path) -> Lane:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from mkbench.spec.cost import CostModel
 from mkbench.spec.steps import Step, Value
 
 if TYPE_CHECKING:
@@ -59,6 +60,7 @@ class Family:
     low_precision: Sequence[str] = ()  # fp32 outputs that are meant to have under 15 right bits
     # What else a sweep's `inputs:` may name: each turns a stored tensor into some of the inputs.
     adapters: Mapping[str, Callable[[Tensor], Named]] = field(default_factory=dict)
+    cost_model: CostModel[Any] | None = None  # of the first lane, for `mkbench fit`
 
     def lane(self, name: str) -> Lane:
         lane = self.lanes[name]
