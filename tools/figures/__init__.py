@@ -1,0 +1,1 @@
+"""Writes the figures of the docs from the records."""

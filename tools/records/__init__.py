@@ -1,0 +1,1 @@
+"""Makes the records that the docs use, on the GPU at hand."""

@@ -1,0 +1,58 @@
+"""The table of records: what each is called, and the mkbench command that makes it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+# A race may be lost (exit 1) or stay undecided (exit 3). That is a result, and the docs show it.
+ANY_VERDICT = (0, 1, 3)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    command: str  # the arguments of mkbench, with the sweep as the second word
+    exit_codes: tuple[int, ...] = ANY_VERDICT
+    program: str | None = None  # of the CUDA toolkit, without which the command cannot run
+    builders: int = 1  # processes that share out the compiling of its sweep, by shapes
+
+    @property
+    def words(self) -> list[str]:
+        return self.command.split()
+
+    @property
+    def sweep(self) -> str | None:
+        """The shipped sweep that the command runs, if it runs one."""
+        return None if self.words[0] == "doctor" else self.words[1]
+
+    @property
+    def resumable(self) -> bool:
+        return self.words[0] in ("sweep", "tune", "exact", "stamps")
+
+    def option(self, flag: str) -> str | None:
+        """The value that the command gives this flag."""
+        return self.words[self.words.index(flag) + 1] if flag in self.words else None
+
+    def path(self, folder: Path, card: str) -> Path:
+        return folder / f"{self.name}-{card}.jsonl"
+
+
+# The most important come first, so that a run which is cut short has made the headline's figures.
+_TABLE = (
+    Recipe("peers", "sweep peers", builders=2),
+    Recipe("ksr", "sweep ksr", builders=2),
+    Recipe("topk", "sweep topk", builders=3),
+    Recipe("nvfp4-gemv", "sweep nvfp4-gemv"),
+    Recipe("nvfp4-gemm", "sweep nvfp4-gemm"),
+    Recipe("prefill", "sweep prefill", builders=6),
+    Recipe("moe", "sweep moe --set tile_m=null", builders=3),
+    Recipe("prefill-magnitudes", "exact prefill --magnitudes --shape 512:4096:4096:Q6_K", (0,)),
+    Recipe("calibration", "doctor --calibrate --pairs 100", (0, 3)),
+    Recipe("unseen", "tune unseen --max-geomean 4% --max-worst 15%", builders=3),
+    Recipe("overlap", "overlap overlap", (0,)),
+    Recipe("ksr-stamps", "stamps ksr", (0,)),
+    Recipe("topk-hard", "sweep topk-hard", (0,)),
+    Recipe("profile", "profile ksr --shape 8:4096:4096", (0,), program="ncu"),
+    Recipe("prefill-small", "sweep prefill-small", builders=2),
+    Recipe("nvfp4-dispatch", "tune nvfp4-dispatch --shape m=8,32,64,65,256,1024 --max-geomean 5%"),
+)
+RECIPES = {recipe.name: recipe for recipe in _TABLE}
