@@ -5,12 +5,14 @@
 
 namespace mkbench::intrinsics {
 
+__host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+
 __device__ __forceinline__ u32 lane_id() { return threadIdx.x % 32; }
 
-// The block's dynamic shared memory, aligned to a cache line.
-template <class Shared>
+// The block's dynamic shared memory, by default aligned to a cache line.
+template <class Shared, int kAlignment = 128>
 __device__ __forceinline__ Shared& dynamic_shared() {
-  extern __shared__ __align__(128) uint4 memory[];
+  extern __shared__ __align__(kAlignment) uint4 memory[];
   return *reinterpret_cast<Shared*>(memory);
 }
 
