@@ -8,11 +8,8 @@ import torch
 
 from mkbench.device.buffers import Buffer, Poison
 from mkbench.judge.health import Reading
-from mkbench.runtime.compiler import Cubin
+from mkbench.runtime.program import Action, Launcher
 from mkbench.spec.gpu import Gpu
-from mkbench.spec.steps import Launch
-
-Action = Callable[[], object]
 
 
 class CaptureFailed(Exception):
@@ -34,14 +31,10 @@ class Work:
     gate_ns: int = 200_000  # grows until it covers the time that `run` takes to queue
 
 
-class Device(Protocol):
+class Device(Launcher, Protocol):
     kind: str  # "cuda" or "cpu"
     gpu: Gpu
     memory: torch.device
-
-    def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action: ...
-
-    def resident_blocks(self, launch: Launch, cubin: Cubin) -> int | None: ...
 
     def synchronize(self) -> None: ...
 

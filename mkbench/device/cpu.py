@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from mkbench.device.base import Action, Work, in_order
+from mkbench.device.base import Work, in_order
 from mkbench.device.buffers import Poison
 from mkbench.judge.health import Reading
 from mkbench.runtime.compiler import Cubin
+from mkbench.runtime.program import Action
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.steps import Launch
 

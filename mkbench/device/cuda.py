@@ -11,29 +11,28 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mkbench.device.base import Action, CaptureFailed, Work, in_order
+from mkbench.device.base import CaptureFailed, Work, in_order
 from mkbench.device.buffers import Poison
 from mkbench.device.health import Monitor
 from mkbench.device.machine import gpu_uuid
 from mkbench.judge.health import Reading
-from mkbench.runtime.compiler import CompileJob, Compiler, Cubin
+from mkbench.runtime.compiler import CompileJob, Compiler
 from mkbench.runtime.driver import Modules, describe_gpu, profiled
+from mkbench.runtime.program import Action
 from mkbench.spec.steps import Launch
 
 FLUSH_L2_MULTIPLE = 4
 KEPT_GRAPHS = 16
 MAX_GATE_NS = 200_000_000
 PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
-WATCH_NS, FOREIGN_TURN_NS = (
-    5_000_000,
-    50_000,
-)  # longer than one process's turn; a gap that shows one
+WATCH_NS = 5_000_000  # longer than one process's turn on the GPU
+FOREIGN_TURN_NS = 50_000  # a gap this long shows another process's turn
 _TIMER, _HAZARDS = (Path(__file__).with_name(name) for name in ("timer.cu", "hazards.cu"))
 _WIDE_BLOCK = 512
 _LINGER_NS = 20_000
 
 
-class CudaDevice:
+class CudaDevice(Modules):
     kind = "cuda"
 
     def __init__(self, compiler: Compiler) -> None:
@@ -42,19 +41,14 @@ class CudaDevice:
         self._stream = torch.cuda.Stream()
         torch.cuda.set_stream(self._stream)
         self.gpu = describe_gpu()
-        self._compiler, self._modules = compiler, Modules(self.gpu, self._stream)
+        super().__init__(self.gpu)
+        self._compiler = compiler
         self._flush: tuple[Tensor, Tensor] | None = None
         self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
         self._monitor = Monitor(gpu_uuid())
         self._kept_graphs: dict[int, torch.cuda.CUDAGraph] = {}
         self._random = random.Random(0)
         self.empty_kernel = self._own(_TIMER, "empty", 1, 1)
-
-    def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
-        return self._modules.launcher(launch, cubin, arguments)
-
-    def resident_blocks(self, launch: Launch, cubin: Cubin) -> int | None:
-        return self._modules.resident_blocks(launch, cubin)
 
     def synchronize(self) -> None:
         torch.cuda.synchronize()
@@ -78,7 +72,7 @@ class CudaDevice:
 
     def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
         stream = self._second_stream
-        with self._modules.aimed_at(stream):
+        with torch.cuda.stream(stream):
             built = side()
 
         def aside() -> None:

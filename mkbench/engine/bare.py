@@ -16,7 +16,6 @@ from mkbench.engine.build import case_to_plan
 from mkbench.engine.case import Case, fixtures_of
 from mkbench.engine.instance import Instance, Memory
 from mkbench.engine.messages import Working
-from mkbench.engine.plan import make_plan
 from mkbench.engine.trial import ContextLost, Stage, classify
 from mkbench.spec.steps import Scratch
 from mkbench.spec.sweep import Variant
@@ -53,7 +52,7 @@ def _instance(
     stage: Stage, case: Case, variant: Variant, scratch: dict[Scratch, Buffer]
 ) -> Instance:
     """Keep it until its launches have ended, since they hold only its buffers' addresses."""
-    plan = make_plan(case, variant, stage.loaded.folder, stage.device.gpu)
+    plan = case.plan(variant, stage.loaded.folder, stage.device.gpu)
     memory = Memory(stage.device, case, guard_bytes=0)
     return Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
 

@@ -21,7 +21,6 @@ from mkbench.engine.checks.magnitudes import climb_shape
 from mkbench.engine.code_hash import Dependencies
 from mkbench.engine.messages import Background, Card, Finding, Machine, Working
 from mkbench.engine.old_family import with_old_lanes
-from mkbench.engine.plan import make_plan
 from mkbench.engine.timing import floor
 from mkbench.engine.timing.overlap import overlap
 from mkbench.engine.timing.race import time_shape
@@ -134,7 +133,7 @@ class Bench:
             case = case_to_plan(loaded, sweep, sweep.shapes[0])
             for lane in loaded.family.lanes:
                 with suppress(Exception):
-                    if not make_plan(case, Variant(lane), loaded.folder, CpuDevice.gpu).needs_gpu:
+                    if not case.plan(Variant(lane), loaded.folder, CpuDevice.gpu).needs_gpu:
                         return lane
         return None
 

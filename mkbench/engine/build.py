@@ -6,11 +6,12 @@ import torch
 
 from mkbench.engine.case import Case, timed_case
 from mkbench.engine.messages import Working
-from mkbench.engine.plan import Plan, make_plan
 from mkbench.engine.trial import UNBUILDABLE, classify
 from mkbench.errors import BadInput, MkbenchError
 from mkbench.judge.build import Built
 from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.plan import Plan
+from mkbench.runtime.program import Program
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.loader import Loaded, explain
 from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
@@ -47,7 +48,7 @@ def build_shape(
     for gpu in gpus:
         for variant in sweep.variants:
             try:
-                plans[gpu, variant] = make_plan(case, variant, loaded.folder, gpu)
+                plans[gpu, variant] = case.plan(variant, loaded.folder, gpu)
             except (Exception, SystemExit) as error:
                 plans[gpu, variant] = error
     jobs = (job for plan in plans.values() if isinstance(plan, Plan) for job in plan.jobs.values())
@@ -59,7 +60,7 @@ def build_shape(
         try:
             if isinstance(plan, BaseException):
                 raise plan
-            built.append(Built(*subject, "ok", launches=plan.describe(compiler)))
+            built.append(Built(*subject, "ok", launches=Program(plan, compiler).describe()))
         except MkbenchError:
             raise
         except (Exception, SystemExit) as error:

@@ -5,20 +5,28 @@ import random
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mkbench.device.buffers import span_bytes
 from mkbench.engine.own_data import with_own_data
+from mkbench.runtime.plan import Plan, make_plan
 from mkbench.spec.checks import differing
 from mkbench.spec.family import Check, Family, Fixture, Lane, Named, call_with
-from mkbench.spec.sweep import DataFile, Shape
+from mkbench.spec.gpu import Gpu
+from mkbench.spec.sweep import DataFile, Shape, Variant
+
+
+class Wrong(Exception):
+    """The lane gave a wrong answer, or did something that it must not."""
 
 
 class InputsChanged(Exception):
-    """All lanes share them, so the others need a fresh start."""
+    """The inputs were changed in place. All lanes share them, so the others need a fresh start."""
 
 
 class Case:
@@ -57,6 +65,15 @@ class Case:
         hot = (each for name, each in self.tensors.items() if name in self.family.hot)
         storage = tensor.untyped_storage().data_ptr()
         return any(each.untyped_storage().data_ptr() == storage for each in hot)
+
+    def plan(self, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
+        try:
+            return make_plan(self.family.lane(variant.lane), self.inputs, variant, folder, gpu)
+        finally:
+            self.require_unchanged(by="the lane")
+
+    def cold_bytes(self, plan: Plan) -> int:
+        return sum(span_bytes(tensor) for tensor in plan.tensors if not self.is_hot(tensor))
 
     def name_of(self, tensor: Tensor) -> str:
         names = (f"input {name!r}" for name, each in self.tensors.items() if each is tensor)

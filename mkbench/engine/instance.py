@@ -1,7 +1,6 @@
-"""A plan bound to memory, ready to launch."""
+"""Binds a plan to the harness's guarded buffers, so that it can be launched and inspected."""
 
 import hashlib
-import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,17 +11,17 @@ import torch
 from torch import Tensor
 
 from mkbench.device.arena import Arena
-from mkbench.device.base import Action, Device, in_order
+from mkbench.device.base import Device, in_order
 from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, Poison, layout, poison
-from mkbench.engine.case import Case
-from mkbench.engine.plan import Plan, Wrong, map_args, stamps_of
+from mkbench.engine.case import Case, Wrong
 from mkbench.engine.returned import Returned
 from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.plan import Plan, stamps_of
+from mkbench.runtime.program import Action, Program
 from mkbench.spec.checks import as_bytes
-from mkbench.spec.steps import STAMP_COLUMNS, Call, Launch, Out, Scratch, Stamps, Step
+from mkbench.spec.steps import STAMP_COLUMNS, Launch, Out, Scratch, Stamps, Step
 
 Outputs = dict[str, Tensor]
-_NULL = bytes(8)
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Instance:
         """`scratch` outlives the instance, so that what one case leaves there meets the next."""
         self.plan, self.compiler, self.copies, self.memory = plan, compiler, copies, memory
         self.case, self.device = memory.case, memory.device
-        self._kernels = plan.kernels(compiler)
+        self.program = Program(plan, compiler)
         self.inputs = {id(tensor): memory.input(tensor, copies) for tensor in plan.tensors}
         self.outs: dict[str, Buffer] = {}
         self.scratch: dict[str, Buffer] = {}
@@ -78,10 +77,11 @@ class Instance:
         self._returned = Returned(self.outs, [*self.inputs.values(), *self.writable.values()])
         self.stamps = {
             launch: memory.new((stamps.units, STAMP_COLUMNS), torch.int64, stamped_launches)
-            for launch in self._kernels
+            for launch in plan.jobs
             if stamped_launches and (stamps := stamps_of(launch))
         }
-        self._arguments = {launch: self._bound_arguments(launch) for launch in self._kernels}
+        place_of = partial(_place_of, self.inputs, self.writable, self.stamps)
+        self._bound = {step: self.program.bind(step, place_of, self.device) for step in plan.steps}
 
     @property
     def hot(self) -> list[InputBuffer]:
@@ -92,11 +92,8 @@ class Instance:
         return self.outs | self.scratch
 
     def steps(self, turn: int = 0) -> list[Action]:
-        """On the copy of the cold inputs whose turn it is."""
-        return [
-            self._call(step, turn) if isinstance(step, Call) else self._launch(step, turn)
-            for step in self.plan.steps
-        ]
+        """Makes each step's action, on the copy of the cold inputs whose turn it is."""
+        return [self._returned.kept(step, self._bound[step](turn)) for step in self.plan.steps]
 
     def action(self, turn: int = 0) -> Action:
         steps = self.steps(turn)
@@ -159,31 +156,20 @@ class Instance:
                 damage.append(f"it wrote {where} of {name}")
         raise Wrong(damage[0])
 
-    def _buffer(self, arg: Any, step: Step) -> Buffer | None:
-        if isinstance(arg, Tensor):
-            return self.inputs[id(arg)]
-        if isinstance(arg, Stamps) and isinstance(step, Launch):
-            return self.stamps.get(step)
-        return self.writable[arg.name] if isinstance(arg, Out | Scratch) else None
 
-    def _call(self, call: Call, turn: int) -> Action:
-        def bound(arg: Any) -> Any:
-            buffer = self._buffer(arg, call)
-            return buffer.tensor(turn) if buffer else arg
-
-        run = partial(call.function, *map_args(bound, call.args))
-        return partial(self._returned.keep, call, run) if call.returned else run
-
-    def _bound_arguments(self, launch: Launch) -> list[bytes | Buffer]:
-        cast = zip(launch.args, self._kernels[launch].arguments, strict=True)
-        return [value or self._buffer(arg, launch) or _NULL for arg, value in cast]
-
-    def _launch(self, launch: Launch, turn: int) -> Action:
-        arguments = [
-            each if isinstance(each, bytes) else struct.pack("<Q", each.address(turn))
-            for each in self._arguments[launch]
-        ]
-        return self.device.launcher(launch, self._kernels[launch].cubin, arguments)
+def _place_of(
+    inputs: dict[int, InputBuffer],
+    writable: dict[str, Buffer],
+    stamps: dict[Launch, Buffer],
+    arg: Any,
+    step: Step,
+) -> Buffer | None:
+    """It is no method, since a cycle would keep an instance's memory until the next collection."""
+    if isinstance(arg, Tensor):
+        return inputs[id(arg)]
+    if isinstance(arg, Stamps) and isinstance(step, Launch):
+        return stamps.get(step)
+    return writable[arg.name] if isinstance(arg, Out | Scratch) else None
 
 
 def digest(outputs: Outputs) -> str:

@@ -1,14 +1,15 @@
 """Outputs that a Call allocates itself. They reach the harness's buffers outside the timing."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from mkbench.device.base import Action
 from mkbench.device.buffers import Buffer
-from mkbench.engine.plan import Wrong
-from mkbench.spec.steps import Call, Out
+from mkbench.engine.case import Wrong
+from mkbench.runtime.program import Action
+from mkbench.spec.steps import Call, Out, Step
 
 
 class Returned:
@@ -18,7 +19,10 @@ class Returned:
         self._outs, self._arguments = outs, arguments
         self._results: dict[Call, object] = {}
 
-    def keep(self, call: Call, run: Action) -> None:
+    def kept(self, step: Step, run: Action) -> Action:
+        return partial(self._keep, step, run) if isinstance(step, Call) and step.returned else run
+
+    def _keep(self, call: Call, run: Action) -> None:
         self._results.pop(call, None)  # so that its poisoned memory is free to be allocated again
         self._results[call] = run()
 

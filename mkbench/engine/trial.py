@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from mkbench.device.base import CaptureFailed, Device
 from mkbench.device.buffers import Buffer
-from mkbench.engine.case import InputsChanged
+from mkbench.engine.case import InputsChanged, Wrong
 from mkbench.engine.checks.vacuity import Vacuous
 from mkbench.engine.messages import Working
-from mkbench.engine.plan import BadLane, Plan, Wrong
 from mkbench.errors import MkbenchError
 from mkbench.record.types import Cell
 from mkbench.runtime.compiler import CompileError, Compiler
+from mkbench.runtime.plan import BadLane, KnobIgnored, Plan
 from mkbench.runtime.signature import ArgumentError
 from mkbench.spec.family import Lane
 from mkbench.spec.loader import Loaded, explain
@@ -101,7 +101,7 @@ def classify(error: BaseException, loaded: Loaded) -> tuple[str, str]:
     """The status and the detail for an exception."""
     if isinstance(error, Unsupported):
         return "unsupported", str(error)
-    if isinstance(error, Wrong):
+    if isinstance(error, Wrong | KnobIgnored):
         return "wrong", str(error)
     if isinstance(error, CaptureFailed):
         if error.escaped:

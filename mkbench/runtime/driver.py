@@ -6,7 +6,7 @@ oversized cooperative grid with only a warning.
 
 import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -17,10 +17,10 @@ import torch
 from cuda.bindings import driver as cu
 
 from mkbench.runtime.compiler import Cubin
+from mkbench.runtime.program import Action
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Launch, dimensions
 
-Action = Callable[[], object]
 PORTABLE_CLUSTER = 8
 _EMPTY_PTX = b".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\0"
 
@@ -85,25 +85,17 @@ def profiled() -> Iterator[None]:
 
 
 class Modules:
-    """The loaded kernels. A launcher keeps to the stream that it was made for."""
+    """The loaded kernels. A launcher keeps to the stream that was current when it was made."""
 
-    def __init__(self, gpu: Gpu, stream: torch.cuda.Stream) -> None:
-        self._gpu, self._stream = gpu, cu.CUstream(stream.cuda_stream)
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
         self._kernels: dict[tuple[str, str], tuple[Any, Any]] = {}  # CuPy's, and the driver's
-        self._configs: WeakKeyDictionary[Launch, Any] = WeakKeyDictionary()
-
-    @contextmanager
-    def aimed_at(self, stream: torch.cuda.Stream) -> Iterator[None]:
-        usual = self._stream, self._configs
-        self._stream, self._configs = cu.CUstream(stream.cuda_stream), WeakKeyDictionary()
-        try:
-            yield
-        finally:
-            self._stream, self._configs = usual
+        self._configs: WeakKeyDictionary[Launch, dict[int, Any]] = WeakKeyDictionary()  # by stream
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
-        if (config := self._configs.get(launch)) is None:
-            config = self._configs[launch] = _config(launch, self._stream)
+        configs, stream = self._configs.setdefault(launch, {}), torch.cuda.current_stream()
+        if (config := configs.get(stream.cuda_stream)) is None:
+            config = configs[stream.cuda_stream] = _config(launch, cu.CUstream(stream.cuda_stream))
         function = self._function(cubin)
         # One buffer holds the arguments' addresses and then the arguments, which is quick to build.
         table_bytes, values = 8 * len(arguments), b"".join(arguments)
@@ -119,7 +111,6 @@ class Modules:
         return run
 
     def resident_blocks(self, launch: Launch, cubin: Cubin) -> int:
-        """How many blocks the whole GPU holds at once."""
         occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
         function = self._function(cubin)
         return self._gpu.sms * int(

@@ -6,7 +6,6 @@ from mkbench import Fixture
 from mkbench.device.cuda import CudaDevice
 from mkbench.engine.case import Case
 from mkbench.engine.instance import Instance, Memory
-from mkbench.engine.plan import make_plan
 from mkbench.runtime.compiler import Compiler
 from mkbench.spec.loader import load_family
 from mkbench.spec.sweep import Variant
@@ -29,7 +28,7 @@ class Rig:
         return Case(self.family, "random data", fixture, shape, seed, self.device.memory)
 
     def plan(self, case, lane, **knobs):
-        return make_plan(case, Variant(lane, knobs), self.folder, self.device.gpu)
+        return case.plan(Variant(lane, knobs), self.folder, self.device.gpu)
 
     def bind(self, case, plan):
         return Instance(plan, self.compiler, Memory(self.device, case), {})

@@ -4,7 +4,6 @@ import gguf
 import pytest
 import torch
 
-from mkbench.engine.plan import make_plan
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.paths import KERNELS
 from mkbench.spec.gpu import NOMINAL
@@ -127,7 +126,7 @@ def test_the_short_rings_of_a_small_gpu_are_right(rigs, family, tile_m, tile_n, 
     case = rig.case(**SHAPES[family] | dict(m=300))
     variant = Variant("rowscale", dict(tile_m=tile_m, tile_n=tile_n, ksr=1, wgmma=False))
     gpu = replace(rig.device.gpu, sms=2, cluster_counts=(0,), **shared)
-    plan = make_plan(case, variant, rig.folder, gpu)
+    plan = case.plan(variant, rig.folder, gpu)
     assert plan.steps[-1].defines["RING"] == ring
     instance = rig.bind(case, plan)
     assert case.fault(rig.family.lane("rowscale"), instance.launch(instance.action())) is None

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mkbench.device.base import Action
 from mkbench.device.buffers import Poison, poison
 from mkbench.engine.checks.tails import dropped_tail
 from mkbench.engine.instance import Instance, Outputs, digest
+from mkbench.runtime.program import Action
 from mkbench.spec.checks import differing, other_bits
 from mkbench.spec.family import Lane, Named
 

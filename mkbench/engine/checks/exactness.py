@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable
 
-from mkbench.device.base import Action
 from mkbench.device.buffers import Poison
-from mkbench.engine.case import Case, fixtures_of
+from mkbench.engine.case import Case, Wrong, fixtures_of
 from mkbench.engine.checks import hazards, vacuity
 from mkbench.engine.checks.diagnosis import diagnose, precision_warning
 from mkbench.engine.checks.tails import dropped_tail
 from mkbench.engine.instance import Instance, Memory, Outputs, digest
 from mkbench.engine.messages import Working
-from mkbench.engine.plan import Wrong, make_plan
 from mkbench.engine.trial import Stage, Trial, alive
 from mkbench.runtime.compiler import CompileJob
+from mkbench.runtime.program import Action, Program
 from mkbench.spec.family import Lane
 
 
@@ -81,7 +80,7 @@ def compile_all(stage: Stage, jobs: Iterable[CompileJob]) -> None:
 def _plan_all(stage: Stage, trials: list[Trial], case: Case) -> None:
     for trial in alive(trials):
         with stage.attempt("planning", trial, patient=True):
-            trial.plan = make_plan(case, trial.variant, stage.loaded.folder, stage.device.gpu)
+            trial.plan = case.plan(trial.variant, stage.loaded.folder, stage.device.gpu)
     compile_all(stage, (job for trial in alive(trials) for job in trial.plan.jobs.values()))
     for trial in alive(trials):
         with stage.attempt("loading", trial):
@@ -90,7 +89,7 @@ def _plan_all(stage: Stage, trials: list[Trial], case: Case) -> None:
 
 def load_plan(stage: Stage, trial: Trial) -> None:
     """Notes its launches, and settles it if this device cannot run them."""
-    trial.launches = trial.plan.describe(stage.compiler, stage.device)
+    trial.launches = Program(trial.plan, stage.compiler).describe(stage.device)
     if trial.plan.needs_gpu and stage.device.kind == "cpu":
         done = "compiled and planned, but " if trial.plan.jobs else ""
         stage.settle(trial, "not_run", f"{done}it needs a GPU to run")

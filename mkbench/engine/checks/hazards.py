@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from mkbench.device.base import Action, in_order
+from mkbench.device.base import in_order
 from mkbench.device.buffers import Buffer
+from mkbench.engine.case import Wrong
 from mkbench.engine.instance import Instance, Outputs
-from mkbench.engine.plan import Wrong
 from mkbench.engine.trial import Trial
+from mkbench.runtime.program import Action
 from mkbench.spec.family import Lane
 from mkbench.spec.steps import Call, Launch
 

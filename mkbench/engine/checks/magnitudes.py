@@ -17,7 +17,6 @@ from mkbench.engine.checks.exactness import load_plan
 from mkbench.engine.checks.outcome import count_not_finite, is_drowned, nmse, outcome_of
 from mkbench.engine.instance import Instance, Memory
 from mkbench.engine.messages import Working
-from mkbench.engine.plan import make_plan
 from mkbench.engine.trial import UNBUILDABLE, Stage, Trial, alive, classify
 from mkbench.errors import MkbenchError
 from mkbench.judge.ranges import edges_to_narrow
@@ -126,7 +125,7 @@ class _Climb:
     def _try(self, trial: Trial, at: str) -> tuple[str, float | None, str | None]:
         """The outcome, the nmse, and a sentence on what went wrong."""
         stage, case, lane = self._stage, self._memory.case, trial.lane
-        trial.plan = make_plan(case, trial.variant, stage.loaded.folder, stage.device.gpu)
+        trial.plan = case.plan(trial.variant, stage.loaded.folder, stage.device.gpu)
         self._found[trial].tensors = trial.plan.tensors
         if not trial.launches or (trial.plan.needs_gpu and not stage.cuda):
             load_plan(stage, trial)

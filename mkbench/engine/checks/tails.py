@@ -14,7 +14,6 @@ from torch import Tensor
 from mkbench.device.buffers import clone_with_gaps
 from mkbench.engine.case import Case
 from mkbench.engine.instance import Instance, Memory, Outputs
-from mkbench.engine.plan import make_plan
 from mkbench.spec.checks import differing, other_bits
 from mkbench.spec.family import Lane, Named
 
@@ -106,6 +105,6 @@ def _with_slice(case: Case, name: str, axis: int, index: int, value: float) -> C
 
 
 def _launch(like: Instance, case: Case) -> Outputs:
-    plan = make_plan(case, like.plan.variant, like.plan.folder, like.plan.gpu)
+    plan = case.plan(like.plan.variant, like.plan.folder, like.plan.gpu)
     instance = Instance(plan, like.compiler, Memory(like.device, case), {})
     return instance.launch(instance.action())

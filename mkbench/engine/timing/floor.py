@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mkbench.device.buffers import span_bytes
 from mkbench.engine.case import Case
-from mkbench.engine.plan import Plan, make_plan
+from mkbench.runtime.plan import Plan
 from mkbench.spec.family import Family, Fixture, Named
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Launch, Out, Scratch, Step
@@ -85,4 +85,4 @@ def launches_at_once(launch: Mapping[str, Any]) -> int:
 def floor_plans(case: Case, gpu: Gpu) -> list[Plan]:
     settings = product(BLOCKS_PER_SM, LOADS_IN_FLIGHT)
     variants = (Variant(FLOOR, dict(blocks_per_sm=each, loads=loads)) for each, loads in settings)
-    return [make_plan(case, variant, Path(__file__).parent, gpu) for variant in variants]
+    return [case.plan(variant, Path(__file__).parent, gpu) for variant in variants]

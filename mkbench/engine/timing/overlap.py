@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mkbench.device.arena import Arena
-from mkbench.device.base import Action, Work, in_order
+from mkbench.device.base import Work, in_order
 from mkbench.device.buffers import Poison
 from mkbench.engine.checks.exactness import check_shape, require_right, verify
 from mkbench.engine.instance import Instance, Memory, Outputs
@@ -17,6 +17,7 @@ from mkbench.engine.timing.watch import Watch
 from mkbench.engine.trial import Stage, Trial
 from mkbench.judge.stats import least_rounds
 from mkbench.record.types import FAILURES, Cell, Overlap
+from mkbench.runtime.program import Action
 from mkbench.spec.sweep import Variant, shape_text
 
 ROUNDS = 48

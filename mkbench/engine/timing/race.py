@@ -57,12 +57,12 @@ def _fastest_floors(stage: Stage, trial: Trial, case: Case, arena: Arena) -> lis
     """The race's own samples are dropped: the least of several medians is biased low."""
     memory = Memory(stage.device, floor.floor_case(case, stage.device.memory))
     plans = floor.floor_plans(memory.case, stage.device.gpu)
-    nbytes, regimes = plans[0].cold_bytes(memory.case), stage.sweep.regimes
+    nbytes, regimes = memory.case.cold_bytes(plans[0]), stage.sweep.regimes
     copies = floor.copies_wanted(stage.device.gpu, nbytes) if "chain" in regimes else 1
     entries = [c for plan in plans for c in samplers_for(stage, trial, plan, memory, arena, copies)]
 
     def shares_copies(cell: Sampler) -> bool:
-        (launch,) = cell.instance.plan.describe(stage.compiler, stage.device)
+        (launch,) = cell.instance.program.describe(stage.device)
         overlaps = cell.regime == "chain" and launch["pdl"]
         return bool(overlaps and floor.launches_at_once(launch) > cell.instance.copies)
 
@@ -109,9 +109,9 @@ def _results(stage: Stage, cells: list[Sampler]) -> list[Cell]:
             cell.trial,
             cell.regime,
             "ok",
-            launches=cell.instance.plan.describe(stage.compiler, stage.device),
+            launches=cell.instance.program.describe(stage.device),
             checks=[*cell.trial.checks, "the timed launches"],
-            cold_bytes=cell.instance.plan.cold_bytes(cell.instance.case),
+            cold_bytes=cell.instance.case.cold_bytes(cell.instance.plan),
             samples_us=cell.samples,
         )
         for cell in cells

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from mkbench.device.base import Action, Device, Work, in_order
+from mkbench.device.base import Device, Work, in_order
 from mkbench.device.buffers import Buffer
 from mkbench.engine.instance import Instance
+from mkbench.runtime.program import Action
 
 ROTATION_L2_MULTIPLE = 4
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold

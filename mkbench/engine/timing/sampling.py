@@ -12,9 +12,9 @@ from mkbench.device.base import Work
 from mkbench.device.buffers import Poison
 from mkbench.engine.checks.exactness import require_right
 from mkbench.engine.instance import Instance, Memory, Outputs
-from mkbench.engine.plan import Plan
 from mkbench.engine.timing.regimes import copies_for, launches_for, work_of
 from mkbench.engine.trial import Stage, Trial
+from mkbench.runtime.plan import Plan
 from mkbench.spec.checks import differing
 
 
@@ -55,7 +55,7 @@ def samplers_for(
 ) -> list[Sampler]:
     """One for each regime. Each has taken a first sample, which checks and warms it."""
     device, regimes = stage.device, stage.sweep.regimes
-    copies = max(least_copies, copies_for(device, plan.cold_bytes(memory.case), regimes))
+    copies = max(least_copies, copies_for(device, memory.case.cold_bytes(plan), regimes))
     instance = Instance(plan, stage.compiler, memory, trial.scratch, copies)
     with instance.scattered(arena):
         lengths = {each: launches_for(device, each, copies, instance.action()) for each in regimes}

@@ -10,11 +10,11 @@ from mkbench.device.base import Work
 from mkbench.engine.case import Case
 from mkbench.engine.checks.exactness import compile_all, verify
 from mkbench.engine.instance import Instance, Memory
-from mkbench.engine.plan import stamps_of
 from mkbench.engine.timing.regimes import copies_for, launches_for, work_of
 from mkbench.engine.trial import Stage, Trial, alive
 from mkbench.judge.stamps import read_stamps
 from mkbench.record.types import StampReading
+from mkbench.runtime.plan import stamps_of
 from mkbench.spec.steps import Unsupported
 
 LAUNCHES = 100  # at least this many are read
@@ -36,7 +36,7 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[Sta
     if not any(map(stamps_of, trial.plan.jobs)):
         raise Unsupported("no launch has a Stamps argument; docs/stamps.md shows how to add one")
     device, regime = stage.device, stage.sweep.regimes[0]
-    copies = copies_for(device, trial.plan.cold_bytes(memory.case), [regime])
+    copies = copies_for(device, memory.case.cold_bytes(trial.plan), [regime])
     plain = Instance(trial.plan, stage.compiler, memory, trial.scratch, copies)
     launches = launches_for(device, regime, copies, plain.action())
     instance = Instance(

@@ -1,4 +1,4 @@
-"""A lane's steps for one case: asked for, checked and compiled, with no GPU needed."""
+"""Asks a lane for its steps, and refuses an answer that is no plan. This needs no GPU."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,34 +7,20 @@ from typing import Any
 
 from torch import Tensor
 
-from mkbench.device.base import Device
-from mkbench.device.buffers import span_bytes
-from mkbench.engine.case import Case
-from mkbench.runtime.compiler import CompileJob, Compiler, Cubin
-from mkbench.runtime.signature import cast_arguments
-from mkbench.spec.family import call_with
+from mkbench.runtime.cubin import CompileJob
+from mkbench.spec.family import Lane, Named, call_with
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.outline import AUTO
-from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step, dimensions
+from mkbench.spec.steps import Call, Launch, Out, Scratch, Stamps, Step
 from mkbench.spec.sweep import Variant
-
-MAX_THREADS = 1024
-
-
-class Wrong(Exception):
-    """The lane gave a wrong answer, or did something that it must not."""
 
 
 class BadLane(Exception):
     """What the lane returned is no plan."""
 
 
-@dataclass(frozen=True)
-class Kernel:
-    """A launch, compiled, with its numbers cast."""
-
-    cubin: Cubin
-    arguments: list[bytes | None]
+class KnobIgnored(Exception):
+    """The lane planned with another value of a knob than the one that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +65,6 @@ class Plan:
         includes = tuple(self.folder / each for each in launch.includes)
         return replace(job, lineinfo=self.lineinfo, includes=includes)
 
-    def cold_bytes(self, case: Case) -> int:
-        return sum(span_bytes(tensor) for tensor in self.tensors if not case.is_hot(tensor))
-
-    def kernels(self, compiler: Compiler) -> dict[Launch, Kernel]:
-        kernels = {}
-        for launch, job in self.jobs.items():
-            cubin = compiler.cubin(job)
-            _check_fits(launch, cubin, self.gpu)
-            arguments = cast_arguments(launch.kernel, cubin.parameters, launch.args)
-            kernels[launch] = Kernel(cubin, arguments)
-        return kernels
-
     def stamped(self) -> "Plan":
         def switch_on(step: Step) -> Step:
             if isinstance(step, Launch) and stamps_of(step):
@@ -98,16 +72,6 @@ class Plan:
             return step
 
         return replace(self, steps=tuple(map(switch_on, self.steps)))
-
-    def describe(self, compiler: Compiler, device: Device | None = None) -> list[dict[str, Any]]:
-        """The record's `launches`."""
-        kernels = self.kernels(compiler)
-        return [
-            _describe_launch(step, kernels[step].cubin, device)
-            if isinstance(step, Launch)
-            else {"call": getattr(step.function, "__name__", "call"), "knobs": dict(step.knobs)}
-            for step in self.steps
-        ]
 
 
 def map_args(function: Callable[[Any], Any], args: Any) -> Any:
@@ -124,9 +88,8 @@ def stamps_of(launch: Launch) -> Stamps | None:
     return next((arg for arg in launch.args if isinstance(arg, Stamps)), None)
 
 
-def make_plan(case: Case, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
-    steps = call_with(case.family.lane(variant.lane).steps, case.inputs, gpu, **variant.knobs)
-    case.require_unchanged(by="the lane")
+def make_plan(lane: Lane, inputs: Named, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
+    steps = call_with(lane.steps, inputs, gpu, **variant.knobs)
     if not isinstance(steps, Sequence) or not all(isinstance(s, Launch | Call) for s in steps):
         raise BadLane(f"a lane returns a list of Launch and Call steps, not {_kind_of(steps)}")
     if not steps:
@@ -145,7 +108,9 @@ def make_plan(case: Case, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
     for step in steps:
         for knob, used in step.knobs.items():
             if (asked := variant.knobs.get(knob, AUTO)) not in (AUTO, used):
-                raise Wrong(f"{knob}={asked} was asked for, and the lane planned {knob}={used}")
+                raise KnobIgnored(
+                    f"{knob}={asked} was asked for, and the lane planned {knob}={used}"
+                )
     return plan
 
 
@@ -154,31 +119,3 @@ def _kind_of(steps: object) -> str:
         stranger = next(each for each in steps if not isinstance(each, Launch | Call))
         return f"one that holds {type(stranger).__name__}"
     return "None" if steps is None else f"a {type(steps).__name__}"
-
-
-def _check_fits(launch: Launch, cubin: Cubin, gpu: Gpu) -> None:
-    if launch.threads > MAX_THREADS:
-        raise ValueError(f"a block has at most {MAX_THREADS} threads, not {launch.threads}")
-    if (shared := launch.shared_bytes + cubin.static_shared_bytes) > gpu.shared_per_block:
-        raise ValueError(f"a block may have {gpu.shared_per_block} shared bytes, not {shared}")
-
-
-def _describe_launch(launch: Launch, cubin: Cubin, device: Device | None) -> dict[str, Any]:
-    resident = device.resident_blocks(launch, cubin) if device else None
-    return {
-        "kernel": launch.kernel,
-        "grid": dimensions(launch.grid),
-        "block": dimensions(launch.block),
-        "cluster": dimensions(launch.cluster),
-        "shared_bytes": int(launch.shared_bytes) + cubin.static_shared_bytes,
-        "pdl": bool(launch.pdl),
-        "cooperative": bool(launch.cooperative),
-        "knobs": dict(launch.knobs),
-        "units": int(launch.units or launch.blocks),
-        "slots": int(launch.slots) if launch.slots else resident,
-        "cubin": cubin.sha256[:16],
-        "compiler": cubin.compiler,
-        "registers": cubin.registers,
-        "spills": cubin.spill_bytes,
-        "stack": cubin.stack_bytes,
-    }
