@@ -1,11 +1,12 @@
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import click
 
-from mkbench.cli.common import exits, print_json
+from mkbench.cli.common import exits, print_json, shard_option
 from mkbench.errors import BadInput
 from mkbench.spec.gpu import NOMINAL
+from mkbench.spec.sweep import Shard
 
 
 @click.command("build")
@@ -17,29 +18,38 @@ from mkbench.spec.gpu import NOMINAL
     metavar="sm_NN",
     help=f"Repeat it, or use commas, for several.  [default: {', '.join(NOMINAL)}]",
 )
+@click.option("--here", is_flag=True, help="Plan for this machine's GPU instead, as a run would.")
+@shard_option
 @click.argument("target", default="ksr")
-def command(target: str, archs: tuple[str, ...], as_json: bool) -> int:
+def command(
+    target: str, archs: tuple[str, ...], here: bool, shard: Shard | None, as_json: bool
+) -> int:
     """Compile, and report registers, spills, stack and the launch plan. Needs no GPU.
 
     TARGET is as for `sweep`, and defaults to ksr. A spill or a stack frame fails the build.
     """
+    from mkbench.engine.bench import Bench
     from mkbench.judge.build import judge_build
     from mkbench.report.build import show_builds
     from mkbench.report.progress import progress
     from mkbench.report.terminal import Terminal
     from mkbench.spec.target import find_target
     from mkbench.supervisor.host import Host
-    from mkbench.supervisor.runner import build
+    from mkbench.supervisor.runner import build_all
     from mkbench.supervisor.source import fetched
 
     names = list(dict.fromkeys(name.strip() for each in archs for name in each.split(",")))
     for name in names:
         if not re.fullmatch(r"sm_[1-9][0-9]{1,2}[af]?", name):
             raise BadInput(f"--arch: {name[:60]!r} is not an architecture such as sm_90a")
+    if here and names:
+        raise BadInput("--here builds for this machine's GPU, so it does not go with --arch")
     with fetched(find_target(target)) as source, Host(source) as host:
-        sweep = host.read_sweep()
+        sweep = replace(host.read_sweep(), shard=shard)
+        if here:  # it times nothing and takes no lock, so that several builds can run at once
+            host.open(host.call(Bench.find_card, "cuda").device)
         with progress() as show:
-            built = build(host, sweep, names or list(NOMINAL), show)
+            built = [*build_all(host, sweep, () if here else names or [*NOMINAL], show)]
     verdict = judge_build(built)
     if as_json:
         print_json({**verdict.to_json(), "builds": [*map(asdict, built)]})

@@ -103,6 +103,12 @@ set_option = click.option(
     metavar="KNOB=VALUE",
     help="Run only this value of the knob, whether or not the sweep has it.",
 )
+shard_option = click.option(
+    "--shard",
+    metavar="I/N",
+    callback=_shard,
+    help="Run only every N-th shape, from the I-th on. `mkbench merge` joins the records.",
+)
 
 
 _MEASURING = (
@@ -115,12 +121,7 @@ _MEASURING = (
         metavar="[RECORD]",
         help="Finish an interrupted record.  [alone: the latest of this sweep, or of --out]",
     ),
-    click.option(
-        "--shard",
-        metavar="I/N",
-        callback=_shard,
-        help="Run only every N-th shape, from the I-th on. `mkbench merge` joins the records.",
-    ),
+    shard_option,
     timeout_option,
     wait_option(600),
 )

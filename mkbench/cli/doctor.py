@@ -66,17 +66,18 @@ def command(
 
 
 def _examine(wait: float, as_json: bool) -> int:
-    from mkbench.engine.messages import Finding
+    from mkbench.engine.bench import Bench
+    from mkbench.engine.jobs.doctor import Finding, examine_gpu, examine_software
     from mkbench.judge.verdict import NOT_JUDGED, PASS, Verdict
     from mkbench.report.terminal import Terminal
     from mkbench.supervisor.client import Worker
     from mkbench.supervisor.lock import GpuLock
 
     with GpuLock(wait, warn) as lock, Worker() as worker:
-        findings = worker.call("examine_software")
+        findings = worker.call(examine_software)
         try:
-            lock.take(worker.call("find_card", "cuda").name)
-            findings += worker.call("examine_gpu")
+            lock.take(worker.call(Bench.find_card, "cuda").name)
+            findings += worker.call(examine_gpu)
         except CannotJudge as error:
             findings.append(Finding("GPU", False, str(error).removesuffix(", or `mkbench doctor`")))
     faults = [each.detail for each in findings if not each.good]

@@ -48,6 +48,7 @@ def command(
     TARGET is as for `sweep`, and defaults to ksr.
     """
     from mkbench.cli.measure import measure, report
+    from mkbench.engine.jobs.exact import EXACT
     from mkbench.spec.narrow import Choice, narrowed
     from mkbench.spec.outline import Outline
     from mkbench.spec.target import with_exact_cells
@@ -69,11 +70,12 @@ def command(
             raise BadInput("--sanitize watches a GPU, so it does not go with --device cpu")
         find_sanitizer()
         options["device"] = "cuda"
-    return report(*measure("exact", target, narrow, **options), as_json)
+    return report(*measure(EXACT, target, narrow, **options), as_json)
 
 
 def _scale(target: str, span: str | None, as_json: bool, options: dict[str, Any]) -> int:
     from mkbench.cli.measure import measure, report
+    from mkbench.engine.jobs.exact import MAGNITUDES
     from mkbench.spec.ladder import DEFAULT_SPAN, span_of
     from mkbench.spec.narrow import Choice, cells_to_scale
     from mkbench.spec.outline import Outline
@@ -85,4 +87,4 @@ def _scale(target: str, span: str | None, as_json: bool, options: dict[str, Any]
 
     if click.get_current_context().get_parameter_source("lanes") is click.ParameterSource.DEFAULT:
         options["lanes"] = ()
-    return report(*measure("magnitudes", target, narrow, **options), as_json)
+    return report(*measure(MAGNITUDES, target, narrow, **options), as_json)

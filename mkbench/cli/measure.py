@@ -5,7 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from click import get_current_context
+
 from mkbench.cli.common import LATEST, print_json, warn
+from mkbench.engine.job import Job
 from mkbench.judge.verdict import judge
 from mkbench.record.resume import latest_interrupted
 from mkbench.record.types import Record
@@ -23,7 +26,7 @@ from mkbench.supervisor.lock import GpuLock
 
 
 def measure(
-    command: str,
+    job: Job,
     target: str,
     narrow: Callable[[Sweep, Outline, Choice], Sweep],
     *,
@@ -47,11 +50,11 @@ def measure(
 
     found, earlier = find_target(target), Path(resume) if resume else None
     if resume == LATEST:
-        earlier = latest_interrupted(out, found.name, command, shard)
+        earlier = latest_interrupted(out, found.name, job.command, shard)
     with setting_for(device, wait, timeout) as setting:
-        measured = run.measure(command, found, own_part, setting, out, against, earlier, task)
+        measured = run.measure(job, found, own_part, setting, out, against, earlier, task)
     if measured.stopped:
-        resumable = measured.stopped == run.INTERRUPTED and not task
+        resumable = measured.stopped == run.INTERRUPTED and "resume" in get_current_context().params
         advice = " To finish it, add --resume." if resumable else ""
         warn(f"Stopped: {measured.stopped}. The finished cells are in the record.{advice}")
     return measured.record, measured.path

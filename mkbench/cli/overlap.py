@@ -1,5 +1,4 @@
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import click
@@ -49,10 +48,11 @@ def command(
     the background on another.
     """
     from mkbench.cli.measure import measure, report
+    from mkbench.engine.jobs.overlap import overlap_job
     from mkbench.files import shareable
     from mkbench.spec.narrow import Choice, main_cells
     from mkbench.spec.outline import Outline
-    from mkbench.supervisor.background import background_cell, overlap_variants
+    from mkbench.supervisor.background import background_cell
 
     named = [("", beside and shareable(beside)), ("-shape", beside_shape), ("-lane", beside_lane)]
     named += [("-set", each) for each in beside_set]
@@ -70,5 +70,4 @@ def command(
         settings=beside_set,
     )
     with background_cell(beside, chosen, on_gpu=options["device"] == "cuda") as background:
-        task = partial(overlap_variants, background)
-        return report(*measure("overlap", target, narrow, task=task, **options), as_json)
+        return report(*measure(overlap_job(background), target, narrow, **options), as_json)

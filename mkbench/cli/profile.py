@@ -34,6 +34,7 @@ def command(
     TARGET is as for `sweep`, and defaults to ksr. With no --shape it is the first shape.
     """
     from mkbench.cli.measure import measure, report
+    from mkbench.engine.jobs.profile import PROFILE
     from mkbench.files import refuse_to_overwrite
     from mkbench.spec.narrow import one_cell
     from mkbench.supervisor.profiler import find_profiler, profile_cell
@@ -45,4 +46,4 @@ def command(
     options |= dict(
         lanes=(lane,) if lane else (), device="cuda", task=partial(profile_cell, export)
     )
-    return report(*measure("profile", target, one_cell, **options), as_json)
+    return report(*measure(PROFILE, target, one_cell, **options), as_json)

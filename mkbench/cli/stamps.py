@@ -30,6 +30,7 @@ def command(
     baseline; a lane that the sweep gives only other knobs runs with all of those.
     """
     from mkbench.cli.measure import measure, report
+    from mkbench.engine.jobs.stamps import STAMPS
     from mkbench.report.stamps import perfetto_trace
     from mkbench.spec.narrow import Choice, main_cells
     from mkbench.spec.outline import Outline
@@ -40,7 +41,7 @@ def command(
 
     if perfetto and not perfetto.parent.is_dir():
         raise BadInput(f"--perfetto: there is no folder {perfetto.parent}")
-    record, path = measure("stamps", target, narrow, **options)
+    record, path = measure(STAMPS, target, narrow, **options)
     if perfetto and record.stamps:
         try:
             perfetto.write_text(json.dumps(perfetto_trace(record)))

@@ -30,10 +30,11 @@ def command(target: str, as_json: bool, **options: Any) -> int:
     family.py, or a pin file.
     """
     from mkbench.cli.measure import measure, report
+    from mkbench.engine.jobs.sweep import SWEEP
     from mkbench.spec.narrow import Choice, narrowed, without_a_lost_race
     from mkbench.spec.outline import Outline
 
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         return without_a_lost_race(narrowed(sweep, family, choice), choice)
 
-    return report(*measure("sweep", target, narrow, **options), as_json)
+    return report(*measure(SWEEP, target, narrow, **options), as_json)

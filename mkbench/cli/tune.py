@@ -77,7 +77,7 @@ def _read(path: Path, regime: str | None, options: dict[str, Any]) -> "Record":
             raise BadInput(f"{option.opts[0]} is for a sweep to be run, and {path} is a record")
     record = read_record(path)
     run = record.run
-    if run.command != "sweep" or run.calibration:
+    if not run.kind.timed or run.calibration:
         raise BadInput(f"{path} is no record of `mkbench sweep`, so it holds no race to tune on")
     if regime and regime not in run.regimes:
         raise BadInput(f"--regime: {path} has only {', '.join(run.sweep.regimes)}")
@@ -88,6 +88,7 @@ def _measure(
     target: str, regime: str | None, table: Path | None, options: dict[str, Any]
 ) -> tuple["Record", Path]:
     from mkbench.cli.measure import measure
+    from mkbench.engine.jobs.sweep import SWEEP
     from mkbench.judge.regret import with_its_rule
     from mkbench.spec.narrow import Choice, narrowed
     from mkbench.spec.outline import Outline
@@ -97,7 +98,7 @@ def _measure(
         sweep = replace(sweep, baseline=None, regimes=(regime or sweep.regimes[0],))
         return with_its_rule(narrowed(sweep, family, choice))
 
-    return measure("sweep", target, narrow, lanes=("served",), **options)
+    return measure(SWEEP, target, narrow, lanes=("served",), **options)
 
 
 def _check_outputs(table: Path | None, header: Path | None, others: list[Path]) -> None:

@@ -12,19 +12,16 @@ from dataclasses import replace
 import torch
 
 from mkbench.device.buffers import Buffer
-from mkbench.engine.build import case_to_plan
-from mkbench.engine.case import Case, fixtures_of
+from mkbench.engine.case import Case
 from mkbench.engine.instance import Instance, Memory
-from mkbench.engine.messages import Working
+from mkbench.engine.job import Working
 from mkbench.engine.trial import ContextLost, Stage, classify
 from mkbench.spec.steps import Scratch
 from mkbench.spec.sweep import Variant
 
 
 def bare_cases(stage: Stage) -> list[Case]:
-    family, sweep, cpu = stage.loaded.family, stage.sweep, torch.device("cpu")
-    fixtures = fixtures_of(family, sweep.data_for(stage.shape)).items()
-    return [Case(family, name, each, stage.shape, sweep.seed, cpu) for name, each in fixtures]
+    return [stage.case(name, torch.device("cpu")) for name in stage.fixtures]
 
 
 def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:
@@ -40,8 +37,7 @@ def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:
 def launch_profiled(stage: Stage, variant: Variant) -> None:
     stage.tell(Working("profiling", variant, patient=True))
     with _or_lost(stage):
-        case = case_to_plan(stage.loaded, stage.sweep, stage.shape, stage.device.memory)
-        instance = _instance(stage, case, variant, {})
+        instance = _instance(stage, stage.case_to_plan(), variant, {})
         run = instance.action()
         run()  # a first launch may load, compile or tune
         if stage.cuda:
@@ -52,7 +48,7 @@ def _instance(
     stage: Stage, case: Case, variant: Variant, scratch: dict[Scratch, Buffer]
 ) -> Instance:
     """Keep it until its launches have ended, since they hold only its buffers' addresses."""
-    plan = case.plan(variant, stage.loaded.folder, stage.device.gpu)
+    plan = stage.plan(case, variant)
     memory = Memory(stage.device, case, guard_bytes=0)
     return Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)
 

@@ -145,10 +145,3 @@ def fixtures_of(family: Family, data: Sequence[DataFile] = ()) -> dict[str, Fixt
         timed["the sweep's own data"] = Fixture(partial(with_own_data, family, data))
     others = {f"{k} (fixture)" if k in timed else k: v for k, v in family.fixtures.items()}
     return (others or {"other random data": drawn}) | timed
-
-
-def timed_case(
-    family: Family, data: Sequence[DataFile], shape: Shape, seed: int, on: torch.device
-) -> Case:
-    name, fixture = fixtures_of(family, data).popitem()
-    return Case(family, name, fixture, shape, seed, on)

@@ -4,7 +4,14 @@ import builtins
 import sys
 import types
 from dataclasses import replace
-from importlib.machinery import PathFinder
+from functools import partial
+from importlib.machinery import (
+    EXTENSION_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    PathFinder,
+    SourceFileLoader,
+)
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -21,7 +28,7 @@ from mkbench.spec.rival import rival_name
 def with_old_lanes(loaded: Loaded, folder: Path, commit: str) -> Loaded:
     """The inputs, reference and check are today's, since a race needs the same for both."""
     imports, todays_path = _OldImports(loaded.folder, folder), sys.path[:]
-    builtins.__import__ = imports.redirect  # for good, since a lane may import as it runs
+    sys.path_hooks.insert(0, imports.finder)  # for good, since a lane may import as it runs
     with patch.object(torch.library.Library, "define", _refuse_operator):
         old = load_family(folder)
     imports.path, sys.path[:] = sys.path[:], todays_path
@@ -39,27 +46,48 @@ def _refuse_operator(*args: object, **options: object) -> None:
     )
 
 
+class _OldLoader(SourceFileLoader):
+    """Runs a module with builtins of its own."""
+
+    def __init__(self, own_builtins: dict[str, Any], name: str, path: str) -> None:
+        super().__init__(name, path)
+        self._builtins = own_builtins
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        vars(module)["__builtins__"] = self._builtins
+        super().exec_module(module)
+
+
 class _OldImports:
-    """An `import helper` in the old files must find the old helper, and not today's."""
+    """Makes an `import helper` in the old files find the old helper, and not today's.
+
+    Only the modules of the old tree are given this import function. No other code is affected.
+    """
 
     def __init__(self, today: Path, old: Path) -> None:
         while today.name and today.name == old.name:  # up to the tops of the two trees
             today, old = today.parent, old.parent
-        self._today, self._old, self._import = today, old, builtins.__import__
+        self._today, self._old = today, old
         self._packages: dict[str, str | None] = {"mkbench": None}  # by the module that they hold
         self.path = sys.path
 
-    def redirect(
+    def finder(self, folder: str) -> FileFinder:
+        if not (Path(folder).is_relative_to(self._old) and Path(folder).is_dir()):
+            raise ImportError("another hook finds the modules there")
+        loader: Any = partial(_OldLoader, vars(builtins) | {"__import__": self._import})
+        return FileFinder(folder, (ExtensionFileLoader, EXTENSION_SUFFIXES), (loader, [".py"]))
+
+    def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> types.ModuleType:
-        top, importer = name.partition(".")[0], globals and globals.get("__file__")
-        if not level and str(importer).startswith(f"{self._old}/") and (home := self._home(top)):
-            module = self._import(f"{home}.{name}", globals, locals, fromlist)
+        top = name.partition(".")[0]
+        if not level and (home := self._home(top)):
+            module = __import__(f"{home}.{name}", globals, locals, fromlist)
             return module if fromlist else sys.modules[f"{home}.{top}"]
-        return self._import(name, globals, locals, fromlist, level)
+        return __import__(name, globals, locals, fromlist, level)
 
     def _home(self, top: str) -> str | None:
-        """A package that stands for the old folder which holds this module, if one does."""
+        """Names a package that stands for the old folder which holds this module, if one does."""
         if top not in self._packages:
             folders = [Path(entry).resolve() for entry in self.path]
             specs = [(f, PathFinder.find_spec(top, [str(f)])) for f in self._as_they_were(folders)]
@@ -73,7 +101,7 @@ class _OldImports:
         return self._packages[top]
 
     def _as_they_were(self, folders: list[Path]) -> list[Path]:
-        """One that the commit lacks, such as a virtual environment, stays as it is."""
+        """Moves folders into the old tree, unless it lacks them, as it does a venv."""
         moved = (
             self._old / each.relative_to(self._today) if each.is_relative_to(self._today) else each
             for each in folders

@@ -1,24 +1,27 @@
 """One variant's progress on one shape, and who is blamed when something goes wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from mkbench.device.base import CaptureFailed, Device
 from mkbench.device.buffers import Buffer
-from mkbench.engine.case import InputsChanged, Wrong
+from mkbench.engine.bench import NoInputs
+from mkbench.engine.case import Case, InputsChanged, Wrong, fixtures_of
 from mkbench.engine.checks.vacuity import Vacuous
-from mkbench.engine.messages import Working
+from mkbench.engine.job import Tell, Working
 from mkbench.errors import MkbenchError
 from mkbench.record.types import Cell
 from mkbench.runtime.compiler import CompileError, Compiler
 from mkbench.runtime.plan import BadLane, KnobIgnored, Plan
 from mkbench.runtime.signature import ArgumentError
-from mkbench.spec.family import Lane
+from mkbench.spec.family import Fixture, Lane
 from mkbench.spec.loader import Loaded, explain
 from mkbench.spec.steps import Scratch, Unsupported
-from mkbench.spec.sweep import Shape, Sweep, Variant
+from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
 
 if TYPE_CHECKING:
     from mkbench.device.cuda import CudaDevice
@@ -52,9 +55,42 @@ class Stage:
     device: Device
     sweep: Sweep
     shape: Shape
-    regimes: tuple[str | None, ...]
-    tell: Callable[[object], None]
+    regimes: Sequence[str | None]
+    tell: Tell
     cuda: "CudaDevice | None" = None  # the device again, if it is one
+
+    def trials(self, variants: Iterable[Variant]) -> list[Trial]:
+        return [Trial(each, self.loaded.family.lane(each.lane)) for each in variants]
+
+    @property
+    def fixtures(self) -> dict[str, Fixture]:
+        return fixtures_of(self.loaded.family, self.sweep.data_for(self.shape))
+
+    def case(self, name: str | None = None, on: torch.device | None = None) -> Case:
+        """Makes the inputs of one fixture, by default of the one that is timed."""
+        name, on = name or [*self.fixtures][-1], on or self.device.memory
+        return Case(self.loaded.family, name, self.fixtures[name], self.shape, self.sweep.seed, on)
+
+    def case_to_plan(self) -> Case:
+        """Makes the timed inputs where there is no cell yet to blame for a failure."""
+        try:
+            return self.case()
+        except MkbenchError:
+            raise
+        except Exception as error:
+            cause = explain(error, self.loaded.folder)
+            raise NoInputs(f"no inputs for shape {shape_text(self.shape)}: {cause}") from error
+
+    def plan(self, case: Case, variant: Variant) -> Plan:
+        return case.plan(variant, self.loaded.folder, self.device.gpu)
+
+    def compile(self, plans: Iterable[Plan]) -> None:
+        """Compiles the plans' kernels side by side. An error is raised when its kernel is used."""
+        self.tell(Working("compiling", patient=True))
+        self.compiler.compile_all(
+            (job for plan in plans for job in plan.jobs.values()),
+            lambda done, of: self.tell(Working(f"compiling {done}/{of}", patient=True)),
+        )
 
     def cell(self, trial: Trial, regime: str | None, status: str, **more: Any) -> Cell:
         fields = {"launches": trial.launches, "checks": trial.checks, **more}
@@ -75,6 +111,10 @@ class Stage:
         trial.settled = True
         for regime in self.regimes:
             self.tell(self.cell(trial, regime, status, detail=detail))
+
+    def settle_rest(self, trials: list[Trial], status: str, detail: str | None = None) -> None:
+        for trial in alive(trials):
+            self.settle(trial, status, detail)
 
     @contextmanager
     def attempt(self, doing: str, *trials: Trial, patient: bool = False) -> Iterator[None]:

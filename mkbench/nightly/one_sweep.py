@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mkbench.engine.job import Job
+from mkbench.engine.jobs.exact import EXACT
+from mkbench.engine.jobs.sweep import SWEEP
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.judge.night import SweepOutcome
 from mkbench.judge.runs import RunComparison, compare_runs, is_headline
@@ -42,10 +45,10 @@ class SweepNight:
     def run(self) -> None:
         """Fills in the outcome as it goes, so that what was found outlasts an exception."""
         outcome = self.outcome
-        outcome.exact, stopped = self._measure("exact", "exact", exact_cells("both"))
+        outcome.exact, stopped = self._measure(EXACT, "exact", exact_cells("both"))
         self._add(judge(outcome.exact).problems)
         _stop_if(stopped)
-        outcome.timed, stopped = self._measure("sweep", "sweep", whole)
+        outcome.timed, stopped = self._measure(SWEEP, "sweep", whole)
         self._baseline = self._read_baseline(outcome.timed)
         suspects = self._judge(outcome.timed, self._baseline)
         latest = suspects  # those of the last measurement, whatever the earlier ones showed
@@ -67,10 +70,10 @@ class SweepNight:
                 [Problem(NOT_JUDGED, "its times vary too much from run to run for a baseline")]
             )
 
-    def _measure(self, command: str, part: str, narrow: Narrow) -> tuple[Record, str | None]:
+    def _measure(self, job: Job, part: str, narrow: Narrow) -> tuple[Record, str | None]:
         self.setting.warn(f"{self.target.name}: {part}")
         path = record_path(self.folder, self.target.name, part)
-        measured = measure(command, self.target, narrow, self.setting, path)
+        measured = measure(job, self.target, narrow, self.setting, path)
         if measured.record.run.git != self.git:
             self._add([Problem(NOT_JUDGED, "its checkout or its pin changed during the night")])
         return measured.record, measured.stopped
@@ -119,7 +122,7 @@ class SweepNight:
     def _look_again(self, suspects: Suspects, repeat: int) -> Suspects:
         """Whole shapes, since their cells must share their rounds."""
         shapes = {shape_key(each.cell.shape) for each in suspects.values() if each.cell}
-        again, stopped = self._measure("sweep", f"again-{repeat}", lambda s, _: _only(s, shapes))
+        again, stopped = self._measure(SWEEP, f"again-{repeat}", lambda s, _: _only(s, shapes))
         found = self._judge(again, self._baseline and _part_of(self._baseline, shapes))
         _stop_if(stopped)
         assert self.outcome.timed is not None

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from mkbench.engine.job import Part
+from mkbench.engine.jobs.sweep import SWEEP
 from mkbench.errors import CannotJudge
 from mkbench.judge.calibration import FIRST, SECOND
 from mkbench.record.types import Cell, Reading, Run
@@ -14,8 +16,8 @@ from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.spec.sweep import Shape, Variant
 from mkbench.spec.target import Target
 from mkbench.supervisor.host import Host
-from mkbench.supervisor.measure import INTERRUPTED, Measured, Setting, take_card
-from mkbench.supervisor.runner import Progress, measure_shape, open_run
+from mkbench.supervisor.measure import Measured, Setting, recorded, take_card
+from mkbench.supervisor.runner import Progress, measure_part, open_run
 from mkbench.supervisor.source import fetched
 
 FOLDER = Path(__file__).with_name("calibration_family")
@@ -34,19 +36,12 @@ def calibrate(setting: Setting, threshold: float, pairs: int, out: Path | None) 
         card = take_card(host, setting)
         plain: Shape = {"pair": 0, "extra": 0, "device": card.device}
         sweep = replace(sweep, shapes=(plain,), regimes=("chain",))
-        run = replace(open_run(host, "sweep", sweep, card), calibration=True)
+        run = replace(open_run(host, SWEEP, sweep, card), calibration=True)
         with setting.progress() as progress:
             extra = _steps_for(1 + 2 * threshold, lambda more: _race(host, run, plain | more))
             shapes = _shapes(plain, extra, pairs)
             writer = RecordWriter(out, replace(run, sweep=replace(sweep, shapes=shapes)))
-            stopped = None
-            try:
-                _race_all(host, writer, progress)
-            except KeyboardInterrupt:
-                stopped = INTERRUPTED
-            except CannotJudge as error:
-                stopped = str(error)
-    return Measured(writer.close(), writer.path, stopped)
+            return recorded(writer, lambda: _race_all(host, writer, progress))
 
 
 def _shapes(plain: Shape, extra: int, pairs: int) -> tuple[Shape, ...]:
@@ -64,7 +59,6 @@ def _race_all(host: Host, writer: RecordWriter, progress: Progress) -> None:
         progress(done, len(shapes), "", "racing")
         for cell in _race(host, writer.run, shape):
             writer.add(cell)
-    writer.end()
 
 
 def _race(host: Host, run: Run, shape: Shape) -> list[Cell]:
@@ -72,8 +66,8 @@ def _race(host: Host, run: Run, shape: Shape) -> list[Cell]:
     sweep = replace(run.sweep, shapes=(shape,), seed=abs(int(shape["pair"])))
     told: list[Cell | Reading] = []
     start = time.monotonic()
-    measure_shape(
-        host, replace(run, sweep=sweep), shape, sweep.variants, told.append, lambda _: None
+    measure_part(
+        host, SWEEP, run, Part(sweep, (shape,), sweep.variants), told.append, lambda _: None
     )
     cells = [each for each in told if isinstance(each, Cell)]
     took_s = round((time.monotonic() - start) / len(cells), 4)

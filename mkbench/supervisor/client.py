@@ -11,10 +11,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import TypeVar, TypeVarTuple, cast
 
-from mkbench.engine.messages import Faulted, Reply, Working
+from mkbench.engine.bench import Bench
+from mkbench.engine.job import Tell, Working
 from mkbench.errors import CannotJudge, MkbenchError
+from mkbench.supervisor.worker import Answer, Faulted, Reply, Request
 
 DEFAULT_TIMEOUT_S = 60.0
 PATIENT_S = 600.0
@@ -23,6 +25,8 @@ _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from mkbench.supervisor.worker import serve; serve(int(sys.argv[2]))"
 )
+Args = TypeVarTuple("Args")
+Result = TypeVar("Result")
 
 
 class WorkerLost(CannotJudge):
@@ -69,7 +73,7 @@ class Worker:
                 stdout=sys.__stderr__,
                 start_new_session=True,
             )
-        self._pipe = Connection(ours.detach())
+        self._pipe: Connection[Request | None, Answer] = Connection(ours.detach())
 
     def __enter__(self) -> "Worker":
         return self
@@ -77,11 +81,13 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
-    def call(self, method: str, *args: object, listen: Callable[[Any], None] | None = None) -> Any:
-        """Runs a method of the worker's Bench, passing on what it reports along the way."""
+    def call(
+        self, function: Callable[[Bench, *Args], Result], *args: *Args, listen: Tell | None = None
+    ) -> Result:
+        """Runs the function on the worker's Bench, passing on what it tells along the way."""
         step = Working("starting", patient=True)
         with suppress(OSError):  # a dead worker is noticed below
-            self._pipe.send((method, args))
+            self._pipe.send(Request(function, args))
         while not isinstance(message := self._receive(step), Reply):
             if isinstance(message, MkbenchError):
                 raise message
@@ -92,7 +98,7 @@ class Worker:
                 step = message
             if listen:
                 listen(message)
-        return message.value
+        return cast(Result, message.value)
 
     @property
     def stopped(self) -> bool:
@@ -114,7 +120,7 @@ class Worker:
             self._process.wait()
             self._pipe.close()
 
-    def _receive(self, step: Working) -> Any:
+    def _receive(self, step: Working) -> Answer:
         limit = max(self._deadlines.step_s, PATIENT_S if step.patient else 0)
         try:
             if self._pipe.poll(min(limit, self._deadlines.left_s())):

@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from mkbench.engine.messages import Machine
+from mkbench.engine.bench import Bench, Machine
+from mkbench.engine.job import Tell
 from mkbench.errors import BadInput
 from mkbench.spec.outline import Outline
 from mkbench.spec.rival import racing
 from mkbench.spec.sweep import Sweep, shape_text
 from mkbench.spec.target import make_sweep
-from mkbench.supervisor.client import Deadlines, Worker, WorkerLost
+from mkbench.supervisor import client
+from mkbench.supervisor.client import Args, Deadlines, Result, WorkerLost
 from mkbench.supervisor.source import Source
 
 
@@ -21,7 +23,7 @@ class Host:
         self, source: Source, deadlines: Deadlines | None = None, wrapper: Sequence[str] = ()
     ) -> None:
         self.source, self.deadlines = source, deadlines or Deadlines()
-        self._start = partial(Worker, self.deadlines, wrapper)
+        self._start = partial(client.Worker, self.deadlines, wrapper)
         self._worker = self._start()
         self._device: str | None = None
         self.outline: Outline
@@ -33,35 +35,33 @@ class Host:
         self.stop()
 
     def stop(self) -> None:
-        """The next call starts another."""
+        """Kills the worker. The next call starts another."""
         self._worker.stop()
 
     def close(self) -> None:
         self._worker.close()
 
     def read_sweep(self) -> Sweep:
+        """Loads the family in the worker, and reads the sweep against it."""
         source, call = self.source, self._worker.call
         try:
-            self.outline = call("load", source.target.folder)
-            sweep = make_sweep(source.target, self.outline, partial(call, "validate"))
+            self.outline = call(Bench.load, source.target.folder)
+            sweep = make_sweep(source.target, self.outline, lambda some: call(Bench.validate, some))
             if source.rival:
-                self.outline = call("add_rival", source.rival, source.git["against"])
+                self.outline = call(Bench.add_rival, source.rival, source.git["against"])
                 sweep = racing(sweep, source.target, self.outline, source.git["against"])
         except WorkerLost as lost:
             raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
         return sweep
 
     def check_inputs(self, sweep: Sweep) -> dict[str, dict[str, Any]]:
-        """Of a sweep that the command line has narrowed. Returns its stored data, described."""
-        if refused := self.call("validate", sweep.shapes):
+        """Checks a sweep that the command line has narrowed, and describes its stored data."""
+        if refused := self.call(Bench.validate, sweep.shapes):
             raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
-        data: dict[str, dict[str, Any]] = self.call("read_data", sweep)
-        if sweep.magnitudes:
-            self.call("check_activations", sweep)
-        return data
+        return self.call(Bench.check_inputs, sweep)
 
     def open(self, device: str, timed_regimes: Sequence[str] = (), alone: bool = False) -> Machine:
-        machine: Machine = self.call("open", device, timed_regimes, alone)
+        machine = self.call(Bench.open, device, timed_regimes, alone)
         self._device = device
         return machine
 
@@ -70,8 +70,10 @@ class Host:
             self._worker = self._start()
             self.read_sweep()
             if self._device:
-                self._worker.call("open", self._device, ())
+                self._worker.call(Bench.open, self._device)
 
-    def call(self, method: str, *args: object, listen: Callable[[Any], None] | None = None) -> Any:
+    def call(
+        self, function: Callable[[Bench, *Args], Result], *args: *Args, listen: Tell | None = None
+    ) -> Result:
         self.ready()
-        return self._worker.call(method, *args, listen=listen)
+        return self._worker.call(function, *args, listen=listen)

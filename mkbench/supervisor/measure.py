@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mkbench.engine.messages import Card
+from mkbench.engine.bench import Bench, Card
+from mkbench.engine.job import Job
 from mkbench.errors import CannotJudge
 from mkbench.judge.verdict import count, once_each
 from mkbench.pins.git import TIMEOUT_S
@@ -20,12 +21,19 @@ from mkbench.spec.target import Target, with_exact_cells
 from mkbench.supervisor.client import Deadlines
 from mkbench.supervisor.host import Host
 from mkbench.supervisor.lock import GpuLock
-from mkbench.supervisor.runner import Progress, build_first, listener, measure_shape, open_run
+from mkbench.supervisor.runner import (
+    Progress,
+    build_first,
+    listener,
+    measure_part,
+    open_run,
+    parts_of,
+)
 from mkbench.supervisor.sanitizer import Sanitizer, sanitized
 from mkbench.supervisor.source import fetched, require_unchanged
 
 Narrow = Callable[[Sweep, Outline], Sweep]
-Task = Callable[[Host, RecordWriter, Progress], None]  # adds the lines between `run` and `end`
+Task = Callable[[Host, Job, RecordWriter, Progress], None]  # adds the lines between `run` and `end`
 INTERRUPTED = "interrupted"
 
 
@@ -49,7 +57,7 @@ class Measured:
 
 
 def measure(
-    command: str,
+    job: Job,
     target: Target,
     narrow: Narrow,
     setting: Setting,
@@ -58,7 +66,7 @@ def measure(
     resume: Path | None = None,
     task: Task | None = None,
 ) -> Measured:
-    """A run that is cut short still gives its record, which then reads as incomplete."""
+    """Runs the job on every part of the narrowed sweep, unless `task` is given to do that."""
     if out:
         check_replaceable(out)
     if resume:
@@ -67,7 +75,7 @@ def measure(
     with fetched(target, against, timeout_s) as source, Host(source, setting.deadlines) as host:
         sweep = narrow(host.read_sweep(), host.outline)
         data = host.check_inputs(sweep)
-        run = open_run(host, command, sweep, take_card(host, setting), setting.alone)
+        run = open_run(host, job, sweep, take_card(host, setting), setting.alone)
         with setting.progress() as progress:
             run, broken = build_first(host, replace(run, data=data), progress)
             if resume:
@@ -75,21 +83,30 @@ def measure(
                 writer = RecordWriter(out, kept.run, (resume, kept))
             else:
                 writer = RecordWriter(out, run)
-            stopped = None
-            try:
+
+            def work() -> None:
                 _refuse_if_broken(writer, broken)
-                (task or _measure_shapes)(host, writer, progress)
+                (task or _measure_parts)(host, job, writer, progress)
                 require_unchanged(source)
-                writer.end()
-            except KeyboardInterrupt:
-                stopped = INTERRUPTED
-            except CannotJudge as error:
-                stopped = str(error)
+
+            return recorded(writer, work)
+
+
+def recorded(writer: RecordWriter, work: Callable[[], None]) -> Measured:
+    """Does the work and closes its record, which reads as incomplete if the work was cut short."""
+    stopped = None
+    try:
+        work()
+        writer.end()
+    except KeyboardInterrupt:
+        stopped = INTERRUPTED
+    except CannotJudge as error:
+        stopped = str(error)
     return Measured(writer.close(), writer.path, stopped)
 
 
 def take_card(host: Host, setting: Setting) -> Card:
-    card: Card = host.call("find_card", setting.device)
+    card = host.call(Bench.find_card, setting.device)
     if card.no_gpu:
         setting.warn(f"No GPU ({card.no_gpu}), so this runs on the CPU.")
     with setting.deadlines.paused():
@@ -107,17 +124,17 @@ def _refuse_if_broken(writer: RecordWriter, broken: list[Cell]) -> None:
         raise CannotJudge(f"{count(len(once_each(broken)), 'cell')} cannot be built, so none ran")
 
 
-def _measure_shapes(host: Host, writer: RecordWriter, progress: Progress) -> None:
-    """All cells that the writer does not have yet."""
-    run = writer.run
+def _measure_parts(host: Host, job: Job, writer: RecordWriter, progress: Progress) -> None:
+    """Measures all cells that the writer does not have yet."""
+    run, parts = writer.run, parts_of(writer.run)
     written = {item.key[:2] for item in writer.items}
     with ExitStack() as stack:
         sanitizers = [stack.enter_context(Sanitizer(host, run, t)) for t in run.sweep.sanitize]
-        for done, shape in enumerate(run.sweep.own_shapes):
-            show = listener(progress, run.sweep, done)
-            left = [each for each in run.variants if (shape_key(shape), each) not in written]
+        for done, (label, part) in enumerate(parts):
+            show, shape = listener(progress, done, len(parts), label), shape_key(part.shapes[0])
+            left = tuple(each for each in part.variants if (shape, each) not in written)
             with sanitized(sanitizers, writer.add, show) as keep:
-                measure_shape(host, run, shape, left, keep, show)
+                measure_part(host, job, run, replace(part, variants=left), keep, show)
         for sanitizer in sanitizers:
             sanitizer.finish()
 

@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mkbench.engine.job import Job, Part, Tell
+from mkbench.engine.jobs.profile import launch_for_profiler
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.files import write_whole
 from mkbench.paths import toolkit_program
@@ -18,7 +20,7 @@ from mkbench.record.types import Cell, KernelProfile, Reading, Run
 from mkbench.record.writer import RecordWriter
 from mkbench.supervisor.client import PATIENT_S, WorkerLost
 from mkbench.supervisor.host import Host
-from mkbench.supervisor.runner import Listen, Progress, listener, measure_shape
+from mkbench.supervisor.runner import Progress, listener, measure_part, parts_of
 
 MAX_KERNELS = 32  # each is replayed some dozen times
 SECTOR_BYTES = 32
@@ -36,11 +38,14 @@ def find_profiler() -> str:
     raise CannotJudge("profile needs ncu, from Nsight Compute, on the PATH or under CUDA_HOME")
 
 
-def profile_cell(export: Path | None, host: Host, writer: RecordWriter, progress: Progress) -> None:
+def profile_cell(
+    export: Path | None, host: Host, job: Job, writer: RecordWriter, progress: Progress
+) -> None:
     """The run has one shape and one variant. Only a cell that is right is profiled."""
     run, checked = writer.run, list[Cell | Reading]()
-    show = listener(progress, run.sweep, 0)
-    measure_shape(host, run, run.sweep.shapes[0], run.variants, checked.append, show)
+    ((label, part),) = parts_of(run)
+    show = listener(progress, 0, 1, label)
+    measure_part(host, job, run, part, checked.append, show)
     (cell,) = (each for each in checked if isinstance(each, Cell))
     host.stop()
     profiles = []
@@ -61,7 +66,7 @@ def profile_cell(export: Path | None, host: Host, writer: RecordWriter, progress
 
 
 def _profile(
-    beside: Host, run: Run, cell: Cell, export: Path | None, show: Listen
+    beside: Host, run: Run, cell: Cell, export: Path | None, show: Tell
 ) -> list[KernelProfile]:
     with TemporaryDirectory(prefix="mkbench-") as folder:
         report, log = Path(folder, "report.ncu-rep"), Path(folder, "log")
@@ -70,7 +75,8 @@ def _profile(
             try:
                 host.read_sweep()
                 host.open(run.device)
-                host.call("profile", run.sweep, cell.shape, cell.variant, listen=show)
+                part = Part(run.sweep, (cell.shape,), (cell.variant,))
+                host.call(launch_for_profiler, part, listen=show)
                 host.close()
             except BadInput as error:  # the family has just loaded without it
                 raise CannotJudge(

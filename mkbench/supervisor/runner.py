@@ -1,12 +1,15 @@
-"""The parent's side of a run: shape after shape, with a new worker after each fault."""
+"""The parent's side of a run: part after part, with a new worker after each fault."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from itertools import product
 
-from mkbench.engine.messages import Card, Working
+from mkbench.engine.bench import Bench, Card, NoInputs
+from mkbench.engine.job import Job, Message, Part, Tell, Working
+from mkbench.engine.jobs.build import build
 from mkbench.judge.build import Built
 from mkbench.record.types import Cell, Reading, Run, short_hash
 from mkbench.spec.outline import Outline
@@ -14,25 +17,21 @@ from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
 from mkbench.supervisor.client import DEFAULT_TIMEOUT_S, WorkerLost
 from mkbench.supervisor.host import Host
 
-Progress = Callable[[int, int, str, str], None]  # shapes done, of how many, this shape, this step
-Listen = Callable[[Any], None]
+Progress = Callable[[int, int, str, str], None]  # parts done, of how many, this part, this step
 Keep = Callable[[Cell | Reading], None]
 
 
-def open_run(host: Host, command: str, sweep: Sweep, card: Card, alone: bool = False) -> Run:
-    """The record's first line."""
-    timed = {"sweep": sweep.regimes, "stamps": sweep.regimes[:1]}.get(command, ())
-    if command in ("overlap", "profile"):  # they need an idle card too
-        timed = ("single",)
-    machine = host.open(card.device, timed, alone)
-    if card.device == "cpu" and command != "stamps":
-        lane = host.call("cpu_lane", sweep)
+def open_run(host: Host, job: Job, sweep: Sweep, card: Card, alone: bool = False) -> Run:
+    """Opens the device, and returns the record's first line."""
+    machine = host.open(card.device, sweep.regimes if job.times_in is None else job.times_in, alone)
+    if card.device == "cpu" and job.cpu_stand_in:
+        lane = host.call(Bench.cpu_lane, sweep)
         if lane and all(variant.lane != lane for variant in sweep.variants):
             sweep = replace(sweep, variants=(*sweep.variants, Variant(lane)))
     step_s = host.deadlines.step_s
     return Run(
         started=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        command=command,
+        command=job.command,
         device=card.device,
         sweep=sweep,
         gpu=machine.gpu,
@@ -47,11 +46,14 @@ def open_run(host: Host, command: str, sweep: Sweep, card: Card, alone: bool = F
     )
 
 
-def build(host: Host, sweep: Sweep, archs: Sequence[str], progress: Progress) -> list[Built]:
-    built = []
+def build_all(
+    host: Host, sweep: Sweep, archs: Sequence[str], progress: Progress, *, lenient: bool = False
+) -> Iterator[Built]:
+    """If `lenient`, it passes over a shape that fails as a whole, for the run itself to blame."""
     for done, shape in enumerate(sweep.own_shapes):
-        built += host.call("build", sweep, shape, archs, listen=listener(progress, sweep, done))
-    return built
+        show = listener(progress, done, len(sweep.own_shapes), f"building {shape_text(shape)}")
+        with suppress(*(WorkerLost, NoInputs) if lenient else ()):
+            yield from host.call(build, sweep, shape, archs, listen=show)
 
 
 def build_first(host: Host, run: Run, progress: Progress) -> tuple[Run, list[Cell]]:
@@ -59,60 +61,56 @@ def build_first(host: Host, run: Run, progress: Progress) -> tuple[Run, list[Cel
 
     Returns the run with the hashes of its code, and the cells that cannot be built.
     """
-    cubins, broken, sweep = [], [], run.sweep
-    for done, shape in enumerate(sweep.own_shapes):
-
-        def show(message: Any, done: int = done) -> None:
-            progress(done, len(sweep.own_shapes), "", f"building: {message.doing}")
-
-        with suppress(WorkerLost):  # the run itself finds out which cell is to blame
-            for built in host.call("build_here", sweep, shape, listen=show):
-                cubins += [launch.get("cubin") for launch in built.launches]
-                if built.unbuildable:
-                    variant = Variant(built.lane, built.knobs)
-                    broken += _failed(run, shape, variant, built.status, built.detail)
-    code = host.call("code_hashes") | {"a compiled kernel": short_hash(cubins)}
+    cubins, broken = [], []
+    for built in build_all(host, run.sweep, (), progress, lenient=True):
+        cubins += [launch.get("cubin") for launch in built.launches]
+        if built.unbuildable:
+            variant = Variant(built.lane, built.knobs)
+            broken += _cells(run, [built.shape], [variant], built.status, built.detail)
+    code = host.call(Bench.code_hashes) | {"a compiled kernel": short_hash(cubins)}
     return replace(run, code=code), broken
 
 
-def measure_shape(
-    host: Host, run: Run, shape: Shape, variants: Sequence[Variant], keep: Keep, show: Listen
-) -> None:
-    """After a loss, the cells that remain are checked and timed again from the start."""
-    waiting = {(variant, regime) for variant in variants for regime in run.regimes}
+def parts_of(run: Run) -> list[tuple[str, Part]]:
+    """Cuts a run into the parts that one request measures, each with a label."""
+    sweep = run.sweep
+    if run.kind.in_turn:
+        return [(str(each), Part(sweep, sweep.shapes, (each,))) for each in run.variants]
+    return [(shape_text(each), Part(sweep, (each,), run.variants)) for each in sweep.own_shapes]
 
-    def listen(message: Any) -> None:
+
+def measure_part(host: Host, job: Job, run: Run, part: Part, keep: Keep, show: Tell) -> None:
+    """If the worker is lost, the cells that remain are checked and timed again from the start."""
+    waiting = {cell.key for cell in _cells(run, part.shapes, part.variants, "not_run", None)}
+
+    def listen(message: Message) -> None:
         if isinstance(message, Reading):
             keep(message)
-        elif isinstance(message, Cell) and (message.variant, message.regime) in waiting:
-            waiting.remove((message.variant, message.regime))
+        elif isinstance(message, Cell) and message.key in waiting:
+            waiting.remove(message.key)
             keep(message)
         show(message)
 
     while waiting:
         host.ready()
-        unfinished = {variant for variant, _ in waiting}
-        left = [variant for variant in variants if variant in unfinished]
+        unfinished = {variant for _, variant, _ in waiting}
+        left = tuple(variant for variant in part.variants if variant in unfinished)
         try:
-            host.call("measure", run.command, run.sweep, shape, left, listen=listen)
+            host.call(job.work, replace(part, variants=left), listen=listen)
             return
         except WorkerLost as lost:
             # With nobody to blame, the inputs did it, and they would do it again.
-            for variant in [each for each in left if each == lost.variant] or left:
-                for cell in lost_cells(run, shape, variant, lost):
-                    listen(cell)
+            blamed = [each for each in left if each == lost.variant] or left
+            for cell in _cells(run, part.shapes, blamed, lost.status, _cause(run, lost)):
+                listen(cell)
 
 
-def listener(progress: Progress, sweep: Sweep, done: int) -> Listen:
-    def show(message: Any) -> None:
+def listener(progress: Progress, done: int, of: int, label: str) -> Tell:
+    def show(message: Message) -> None:
         if isinstance(message, Working):
-            progress(done, len(sweep.own_shapes), shape_text(sweep.own_shapes[done]), message.doing)
+            progress(done, of, label, message.doing)
 
     return show
-
-
-def lost_cells(run: Run, shape: Shape, variant: Variant, lost: WorkerLost) -> list[Cell]:
-    return _failed(run, shape, variant, lost.status, _cause(run, lost))
 
 
 def _cause(run: Run, lost: WorkerLost) -> str:
@@ -123,18 +121,14 @@ def _cause(run: Run, lost: WorkerLost) -> str:
     return f"it hangs: {lost.detail}{hint if launching else ''}"
 
 
-def _failed(
-    run: Run, shape: Shape, variant: Variant, status: str, detail: str | None
+def _cells(
+    run: Run, shapes: Sequence[Shape], variants: Sequence[Variant], status: str, detail: str | None
 ) -> list[Cell]:
-    cell = Cell(
-        family=run.sweep.family,
-        shape=shape,
-        lane=variant.lane,
-        knobs=variant.knobs,
-        status=status,
-        detail=detail,
-    )
-    return [replace(cell, regime=regime) for regime in run.regimes]
+    cell = partial(Cell, family=run.sweep.family, status=status, detail=detail)
+    return [
+        cell(shape=shape, lane=variant.lane, knobs=variant.knobs, regime=regime)
+        for shape, variant, regime in product(shapes, variants, run.regimes)
+    ]
 
 
 def _lane_notes(outline: Outline, sweep: Sweep) -> dict[str, str]:

@@ -10,12 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mkbench.engine.job import Part, Tell
+from mkbench.engine.jobs.exact import launch_for_sanitizer
 from mkbench.errors import CannotJudge
 from mkbench.paths import toolkit_program
 from mkbench.record.types import FAILURES, Cell, Run
 from mkbench.supervisor.client import WorkerLost
 from mkbench.supervisor.host import Host
-from mkbench.supervisor.runner import Keep, Listen
+from mkbench.supervisor.runner import Keep
 
 MAX_REPORTS = 20  # one bad line of a kernel is reported once for each thread
 _LOG_BYTES = 1 << 20
@@ -54,14 +56,15 @@ class Sanitizer:
         self._host.stop()
         self._folder.cleanup()
 
-    def examine(self, cell: Cell, show: Listen) -> Cell:
+    def examine(self, cell: Cell, show: Tell) -> Cell:
         """A cell that has failed already is run too, since a finding says where."""
         if cell.status not in ("ok", "wrong", "fault"):
             return cell
         self._open()
         status, failure = "wrong", None
         try:
-            self._host.call("sanitize", self._sweep, cell.shape, cell.variant, listen=show)
+            part = Part(self._sweep, (cell.shape,), (cell.variant,))
+            self._host.call(launch_for_sanitizer, part, listen=show)
         except WorkerLost as lost:
             status, failure = lost.status, lost.detail
         # Of a worker that died, the tool may say only that.
@@ -100,7 +103,7 @@ class Sanitizer:
 
 
 @contextmanager
-def sanitized(sanitizers: Sequence[Sanitizer], keep: Keep, show: Listen) -> Iterator[Keep]:
+def sanitized(sanitizers: Sequence[Sanitizer], keep: Keep, show: Tell) -> Iterator[Keep]:
     """Holds cells back until the tools have seen them. If that is cut short, failures are kept."""
     held: list[Cell] = []
     try:

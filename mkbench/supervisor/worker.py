@@ -6,27 +6,53 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from mkbench.engine.messages import Faulted, Reply
+from mkbench.engine.bench import Bench
+from mkbench.engine.job import Message
 from mkbench.errors import CannotJudge, MkbenchError
 
 _PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """Asks for `function(bench, *args)`. The function crosses the pipe by its name."""
+
+    function: Callable[..., object]
+    args: tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: object
+
+
+@dataclass(frozen=True)
+class Faulted:
+    """The CUDA context is lost, and the worker is ending."""
+
+    detail: str
+
+
+Answer = Message | Reply | Faulted | MkbenchError
 
 
 def serve(parent: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:  # it is gone already, or a wrapper stands between
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-    pipe = Connection(os.dup(0))
+    pipe: Connection[Answer, Request | None] = Connection(os.dup(0))
     with Path(os.devnull).open() as nothing:  # is what a family gets as its standard input
         os.dup2(nothing.fileno(), 0)
     os.register_at_fork(after_in_child=pipe.close)  # or a family's fork would hide this one's end
     gc.disable()  # torch's import makes many lasting objects, and each collection walks them all
     try:
-        from mkbench.engine.bench import Bench
+        from mkbench.device import machine  # noqa: F401 (with the next, all heavy libraries)
         from mkbench.engine.trial import ContextLost
     except ImportError as error:
         pipe.send(CannotJudge(f"a dependency is missing or broken: {error}"))
@@ -41,9 +67,8 @@ def serve(parent: int) -> None:
             return
         if request is None:
             os._exit(0)
-        method, args = request
         try:
-            pipe.send(Reply(getattr(bench, method)(*args)))
+            pipe.send(Reply(request.function(bench, *request.args)))
         except MkbenchError as error:
             pipe.send(error)
         except ContextLost as error:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from mkbench.engine.timing.race import balanced_orders
+from mkbench.engine.timing.rounds import balanced_orders
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.served import is_clear
 from mkbench.judge.stats import LOOKS

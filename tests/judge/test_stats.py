@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mkbench.engine.timing.race import balanced_orders
+from mkbench.engine.timing.rounds import balanced_orders
 from mkbench.judge.stats import FASTER, LOOKS, SAME, SLOWER, UNDECIDED, compare, spread
 
 

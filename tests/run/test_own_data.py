@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from mkbench.engine.case import timed_case
+from mkbench.engine.case import Case, fixtures_of
 from mkbench.errors import BadInput
 from mkbench.formats.nvfp4 import dequantise
 from mkbench.paths import KERNELS
@@ -47,7 +47,8 @@ def read(tmp_path):
     def read(text, family=SUMS, **shape):
         (tmp_path / "s.yaml").write_text(text)
         files = data_files(read_document(tmp_path / "s.yaml"), tmp_path)
-        return timed_case(family, files, shape or dict(rows=3, k=4), 0, torch.device("cpu")).inputs
+        timed = fixtures_of(family, files).popitem()
+        return Case(family, *timed, shape or dict(rows=3, k=4), 0, torch.device("cpu")).inputs
 
     return read
 

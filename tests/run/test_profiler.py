@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from mkbench.cli.measure import measure
+from mkbench.engine.jobs.profile import PROFILE
 from mkbench.errors import BadInput
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
@@ -64,7 +65,7 @@ def profile(tmp_path, monkeypatch):
         options = dict(device="cpu", out=tmp_path / "r.jsonl", timeout=60, wait=0, settings=())
         task, target = partial(profile_cell, export), str(FAMILIES / family)
         _, path = measure(
-            "profile", target, one_cell, lanes=lanes, shapes=shapes, task=task, **options
+            PROFILE, target, one_cell, lanes=lanes, shapes=shapes, task=task, **options
         )
         return read_record(path)
 

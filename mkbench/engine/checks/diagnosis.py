@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mkbench.device.buffers import Poison, poison
+from mkbench.engine.checks.activations import finite_peak
 from mkbench.engine.checks.tails import dropped_tail
 from mkbench.engine.instance import Instance, Outputs, digest
 from mkbench.runtime.program import Action
@@ -107,7 +108,7 @@ class _Suspect:
         if not (spoilt := self._spoilt()):
             return None
         for name, tensor in self.instance.case.tensors.items():
-            if tensor.is_floating_point() and (peak := _peak(tensor)) > F16_MAX:
+            if tensor.is_floating_point() and (peak := finite_peak(tensor)) > F16_MAX:
                 beyond = f"input {name!r} reaches {peak:.6g}, beyond f16's {F16_MAX:g}"
                 return f"overflow, as in f16 staging: {beyond}, and {spoilt}"
         return None
@@ -149,7 +150,7 @@ def _short_outputs(got: Outputs, want: Named) -> Iterator[tuple[str, int]]:
     """Those in which most elements are off a little, with the bits that are right."""
     for name, tensor in got.items():
         wanted = _wanted(want, name, tensor)
-        if wanted is None or not tensor.is_floating_point() or not (peak := _peak(wanted)):
+        if wanted is None or not tensor.is_floating_point() or not (peak := finite_peak(wanted)):
             continue
         errors = (tensor.double() - wanted).abs().nan_to_num(0, 0) / peak
         widespread = (errors > 2.0**-SHORT_BITS.stop / 16).double().mean() > 0.5
@@ -162,8 +163,3 @@ def _wanted(want: Named, name: str, like: Tensor) -> Tensor | None:
     if isinstance(wanted, Tensor) and wanted.shape == like.shape and not wanted.is_complex():
         return wanted.detach().double()
     return None
-
-
-def _peak(tensor: Tensor) -> float:
-    """The largest finite magnitude."""
-    return float(tensor.detach().double().abs().nan_to_num(0, 0).max()) if tensor.numel() else 0.0

@@ -1,31 +1,30 @@
 """Checks every lane of one shape on every fixture."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from mkbench.device.buffers import Poison
-from mkbench.engine.case import Case, Wrong, fixtures_of
+from mkbench.engine.case import Case, Wrong
 from mkbench.engine.checks import hazards, vacuity
 from mkbench.engine.checks.diagnosis import diagnose, precision_warning
 from mkbench.engine.checks.tails import dropped_tail
 from mkbench.engine.instance import Instance, Memory, Outputs, digest
-from mkbench.engine.messages import Working
+from mkbench.engine.job import Working
 from mkbench.engine.trial import Stage, Trial, alive
-from mkbench.runtime.compiler import CompileJob
 from mkbench.runtime.program import Action, Program
 from mkbench.spec.family import Lane
 
+CHECKED_LAUNCHES = 2  # for each fixture, one on each poison
 
-def check_shape(stage: Stage, trials: list[Trial], launches: int) -> Case | None:
+
+def check_shape(stage: Stage, trials: list[Trial], launches: int | None = None) -> Case | None:
     """Settles the trials that fail, and returns the case that the others are planned for."""
-    family, case = stage.loaded.family, None
-    fixtures = fixtures_of(family, stage.sweep.data_for(stage.shape))
-    for name, fixture in fixtures.items():
+    launches = stage.sweep.repeat or launches or CHECKED_LAUNCHES
+    fixtures, case = stage.fixtures, None
+    for name in fixtures:
         case = None  # frees the previous fixture first
         if alive(trials):
             with stage.attempt(f"making {name}", *alive(trials), patient=True):
-                case = Case(
-                    family, name, fixture, stage.shape, stage.sweep.seed, stage.device.memory
-                )
+                case = stage.case(name)
         if case is None:
             return None
         _plan_all(stage, trials, case)
@@ -70,18 +69,11 @@ def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last
             hazards.check_all(stage.cuda, trial, instance, got)
 
 
-def compile_all(stage: Stage, jobs: Iterable[CompileJob]) -> None:
-    stage.tell(Working("compiling", patient=True))
-    stage.compiler.compile_all(
-        jobs, lambda done, of: stage.tell(Working(f"compiling {done}/{of}", patient=True))
-    )
-
-
 def _plan_all(stage: Stage, trials: list[Trial], case: Case) -> None:
     for trial in alive(trials):
         with stage.attempt("planning", trial, patient=True):
-            trial.plan = case.plan(trial.variant, stage.loaded.folder, stage.device.gpu)
-    compile_all(stage, (job for trial in alive(trials) for job in trial.plan.jobs.values()))
+            trial.plan = stage.plan(case, trial.variant)
+    stage.compile(trial.plan for trial in alive(trials))
     for trial in alive(trials):
         with stage.attempt("loading", trial):
             load_plan(stage, trial)

@@ -11,12 +11,12 @@ from typing import Any
 
 from torch import Tensor
 
-from mkbench.engine.case import Case, InputsChanged, timed_case
+from mkbench.engine.case import Case, InputsChanged
 from mkbench.engine.checks.activations import Activations, activations_of
 from mkbench.engine.checks.exactness import load_plan
 from mkbench.engine.checks.outcome import count_not_finite, is_drowned, nmse, outcome_of
 from mkbench.engine.instance import Instance, Memory
-from mkbench.engine.messages import Working
+from mkbench.engine.job import Working
 from mkbench.engine.trial import UNBUILDABLE, Stage, Trial, alive, classify
 from mkbench.errors import MkbenchError
 from mkbench.judge.ranges import edges_to_narrow
@@ -41,19 +41,15 @@ class _Findings:
 
 
 def climb_shape(stage: Stage, trials: list[Trial]) -> None:
-    """Settles every trial."""
-    family, sweep = stage.loaded.family, stage.sweep
+    """Tries the trials on a ladder of magnitudes, narrows each edge, and settles them all."""
     with stage.attempt("making inputs", *trials, patient=True):
-        data, on = sweep.data_for(stage.shape), stage.device.memory
-        case = timed_case(family, data, stage.shape, sweep.seed, on)
-        activations = activations_of(case, stage.loaded.outline.activations)
-        rungs = activations.ladder(sweep.magnitudes)
+        activations = activations_of(stage.case(), stage.loaded.outline.activations)
+        rungs = activations.ladder(stage.sweep.magnitudes)
     if not alive(trials):
         return
     if not (activations.peak and rungs):
         why = "type holds nothing in the span" if activations.peak else "values are all zero"
-        for trial in trials:
-            stage.settle(trial, "not_run", f"the activations' {why}")
+        stage.settle_rest(trials, "not_run", f"the activations' {why}")
         return
     climb = _Climb(stage, activations, trials)
     wanted = dict.fromkeys([activations.magnitude, *rungs], trials)
@@ -125,7 +121,7 @@ class _Climb:
     def _try(self, trial: Trial, at: str) -> tuple[str, float | None, str | None]:
         """The outcome, the nmse, and a sentence on what went wrong."""
         stage, case, lane = self._stage, self._memory.case, trial.lane
-        trial.plan = case.plan(trial.variant, stage.loaded.folder, stage.device.gpu)
+        trial.plan = stage.plan(case, trial.variant)
         self._found[trial].tensors = trial.plan.tensors
         if not trial.launches or (trial.plan.needs_gpu and not stage.cuda):
             load_plan(stage, trial)

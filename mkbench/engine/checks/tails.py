@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mkbench.device.buffers import clone_with_gaps
 from mkbench.engine.case import Case
+from mkbench.engine.checks.activations import finite_peak
 from mkbench.engine.instance import Instance, Memory, Outputs
 from mkbench.spec.checks import differing, other_bits
 from mkbench.spec.family import Lane, Named
@@ -45,7 +46,7 @@ def _axes(case: Case) -> Iterator[tuple[str, int]]:
 def _unheard_end(instance: Instance, lane: Lane, got: Outputs, name: str, axis: int) -> int | None:
     case = instance.case
     size, tensor = case.inputs[name].shape[axis], case.inputs[name].detach()
-    loudness = (float(tensor.abs().nan_to_num(0, 0).max()) or 1.0) * size
+    loudness = (finite_peak(tensor) or 1.0) * size
     trials = []
     for index in (size - 1, 0):
         loud = _with_slice(case, name, axis, index, min(loudness, torch.finfo(tensor.dtype).max))

@@ -1,12 +1,17 @@
 """The four ways to time a cell. docs/measuring.md says what each stands for."""
 
 import math
+import statistics
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from mkbench.device.base import Device, Work, in_order
 from mkbench.device.buffers import Buffer
 from mkbench.engine.instance import Instance
 from mkbench.runtime.program import Action
+
+if TYPE_CHECKING:
+    from mkbench.device.cuda import CudaDevice
 
 ROTATION_L2_MULTIPLE = 4
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
@@ -15,6 +20,7 @@ CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, th
 # many to a launch is slow.
 LONGEST_CHAIN_US = 6400.0
 CPU_CHAIN_LAUNCHES = 4
+EMPTY_KERNEL_SAMPLES = 15
 
 
 def copies_for(device: Device, cold_bytes: int, regimes: Sequence[str | None]) -> int:
@@ -51,3 +57,9 @@ def work_of(instance: Instance, regime: str, launches: int) -> Work:
     actions = [instance.action(turn) for turn in range(min(cycle, launches))]
     turns = [actions[turn % cycle] for turn in range(launches)]
     return make_work(instance.device, regime, turns, instance.hot)
+
+
+def empty_kernel_us(device: "CudaDevice", regime: str) -> float:
+    launches = launches_for(device, regime, 1, device.empty_kernel)
+    work = make_work(device, regime, [device.empty_kernel] * launches)
+    return round(statistics.median(device.sample_us(work) for _ in range(EMPTY_KERNEL_SAMPLES)), 3)

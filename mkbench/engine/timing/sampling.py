@@ -17,6 +17,8 @@ from mkbench.engine.trial import Stage, Trial
 from mkbench.runtime.plan import Plan
 from mkbench.spec.checks import differing
 
+ARENA_SLACK = {"cuda": 256 << 20, "cpu": 1 << 20}  # bytes that the gaps between buffers share
+
 
 @dataclass(eq=False)
 class Sampler:
@@ -25,7 +27,6 @@ class Sampler:
     instance: Instance
     launches: int
     arena: Arena
-    samples: list[float] = field(default_factory=list)
     _gate_ns: int = Work.gate_ns
     _right: Outputs = field(default_factory=dict)  # on the device, where comparing is quick
 
@@ -50,10 +51,14 @@ class Sampler:
         return sample
 
 
+def arena_for(stage: Stage, *seed: object) -> Arena:
+    return Arena(stage.device.memory, ARENA_SLACK[stage.device.kind], seed)
+
+
 def samplers_for(
     stage: Stage, trial: Trial, plan: Plan, memory: Memory, arena: Arena, least_copies: int = 1
 ) -> list[Sampler]:
-    """One for each regime. Each has taken a first sample, which checks and warms it."""
+    """Makes a sampler for each regime, and takes a first sample, which checks and warms it."""
     device, regimes = stage.device, stage.sweep.regimes
     copies = max(least_copies, copies_for(device, memory.case.cold_bytes(plan), regimes))
     instance = Instance(plan, stage.compiler, memory, trial.scratch, copies)

@@ -1,29 +1,35 @@
 """Runs a stamped build beside the plain one, and reads its stamps."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
 import torch
 
-from mkbench.device.base import Work
-from mkbench.engine.case import Case
-from mkbench.engine.checks.exactness import compile_all, verify
+from mkbench.engine.checks.exactness import check_shape, verify
 from mkbench.engine.instance import Instance, Memory
 from mkbench.engine.timing.regimes import copies_for, launches_for, work_of
+from mkbench.engine.timing.rounds import Stop, sample_rounds
 from mkbench.engine.trial import Stage, Trial, alive
 from mkbench.judge.stamps import read_stamps
 from mkbench.record.types import StampReading
 from mkbench.runtime.plan import stamps_of
 from mkbench.spec.steps import Unsupported
+from mkbench.spec.sweep import Variant
 
 LAUNCHES = 100  # at least this many are read
 LEAST_REPLAYS = 9  # for the two times whose difference is the stamps' cost
 
 
-def stamp_shape(stage: Stage, trials: list[Trial], case: Case, tick_ns: int) -> None:
-    memory = Memory(stage.device, case)
-    compile_all(stage, (j for trial in alive(trials) for j in trial.plan.stamped().jobs.values()))
+def stamp_shape(stage: Stage, variants: Sequence[Variant]) -> None:
+    trials = stage.trials(variants)
+    case = check_shape(stage, trials)
+    if not (case and alive(trials) and stage.cuda):
+        stage.settle_rest(trials, "not_run", "stamps need a GPU")
+        return
+    memory, tick_ns = Memory(stage.device, case), stage.cuda.stamp_tick_ns()
+    stage.compile(trial.plan.stamped() for trial in alive(trials))
     for trial in alive(trials):
         with stage.attempt("stamping", trial):
             for reading in _stamp(stage, trial, memory, tick_ns):
@@ -46,13 +52,26 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[Sta
     verify(plain, trial.lane, plain_work.run, 1)
     verify(instance, trial.lane, work.run, 1)
 
-    plain_us, stamped_us, rows = [], [], []
-    for _ in range(max(LEAST_REPLAYS, -(-LAUNCHES // launches))):
-        plain_us.append(device.sample_us(plain_work))
-        sample_us, replay = _replay(instance, work)
-        stamped_us.append(sample_us)
-        rows.append(replay)
+    rows = []  # of each replay: for each stamped kernel, [launches, units, columns]
 
+    def sample_us(which: Instance) -> float:
+        if which is plain:
+            return device.sample_us(plain_work)
+        buffers = instance.stamps.values()
+        for buffer in buffers:
+            buffer.data.zero_()
+        taken = device.sample_us(work)
+        rows.append([b.data.cpu().view(torch.int64).view(b.copies, *b.shape) for b in buffers])
+        return taken
+
+    replays = max(LEAST_REPLAYS, -(-LAUNCHES // launches))
+    samples, _ = sample_rounds(
+        device,
+        [plain, instance],
+        lambda order: {each: sample_us(each) for each in order},
+        Stop(most=replays, least=replays),
+        stage.sweep.seed,
+    )
     readings = []
     for index, launch in enumerate(instance.stamps):
         stamps = stamps_of(launch)
@@ -67,19 +86,9 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[Sta
                 regime=regime,
                 kernel=launch.kernel,
                 tick_ns=tick_ns,
-                plain_us=round(statistics.median(plain_us), 4),
-                stamped_us=round(statistics.median(stamped_us), 4),
+                plain_us=round(statistics.median(samples[plain]), 4),
+                stamped_us=round(statistics.median(samples[instance]), 4),
                 **asdict(phases),
             )
         )
     return readings
-
-
-def _replay(instance: Instance, work: Work) -> tuple[float, list[torch.Tensor]]:
-    """One sample, and for each stamped kernel its rows as [launches, units, columns]."""
-    buffers = instance.stamps.values()
-    for buffer in buffers:
-        buffer.data.zero_()
-    sample_us = instance.memory.device.sample_us(work)
-    rows = [each.data.cpu().view(torch.int64).view(each.copies, *each.shape) for each in buffers]
-    return sample_us, rows

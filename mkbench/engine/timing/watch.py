@@ -20,15 +20,18 @@ class Watch:
         self.disturbed: str | None = None  # set once a disturbed round has had to be kept
         self._read()
 
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self._deadline
+
     def asks_for_a_repeat(self) -> bool:
-        """Of the round that has just ended."""
+        """Says whether the round that has just ended must be taken again."""
         self._read()
         if not self._readings or self.disturbed:
             return False
         if not (cause := disturbance(*self._readings[-2:])):
             return False
-        late = time.monotonic() > self._deadline
-        if self._repeats >= (LEAST_REPEATS if late else MAX_REPEATS):
+        if self._repeats >= (LEAST_REPEATS if self.is_late else MAX_REPEATS):
             self.disturbed = f"{cause}, even after {self._repeats} rounds were repeated"
             return False
         self._repeats += 1
