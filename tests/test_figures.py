@@ -119,6 +119,13 @@ def test_a_sweep_that_two_records_share_is_compiled_once():
     assert commands == [["build", "ksr", "--here", "--shard", shard] for shard in ("1/2", "2/2")]
 
 
+def test_more_commands_than_cores_all_run_and_a_failure_stops_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(running.os, "sched_getaffinity", lambda pid: {0})
+    running.run_side_by_side([["nonsense"], ["--version"]], tmp_path, limit_s=600)
+    assert "No such command" in (tmp_path / "build-0.log").read_text()
+    assert "version" in (tmp_path / "build-1.log").read_text()
+
+
 @pytest.mark.parametrize(
     ("edited", "matters"),
     [

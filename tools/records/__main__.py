@@ -38,7 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(f"{slot.path.name:31} {state:20} mkbench {slot.recipe.command}")
     if args.list:
         return 0
-    wanted = _possible([slot for slot in slots if states[slot] != State.CURRENT])
+    if not (wanted := _possible([slot for slot in slots if states[slot] != State.CURRENT])):
+        say("There is nothing to make.")
+        return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _make_all(wanted, on_cpu, 0 if on_cpu else args.build_seconds)
