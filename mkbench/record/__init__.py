@@ -1,1 +1,1 @@
-"""The record that one run writes: its types, and reading and writing them."""
+"""Defines, reads and writes records. A record is the file that one run writes."""

@@ -10,7 +10,7 @@ from mkbench.spec.sweep import shape_key
 
 
 def merge_shards(records: Mapping[Path, Record]) -> Record:
-    """With a shard absent or cut short, the result is an incomplete record that names it."""
+    """Join shards into one record. If any is absent or cut short, the record is incomplete."""
     files: dict[int, Path] = {}
     first, model = next(iter(records.items()))
     for path, record in records.items():

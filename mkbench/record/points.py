@@ -1,6 +1,9 @@
-"""What a lane gave at one magnitude of its activations."""
+"""Defines the result of checking a lane at one magnitude of its activations."""
 
-from typing import NamedTuple
+import sys
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
 
 RIGHT, WRONG, ERROR = "right", "wrong", "error"
 UNSUPPORTED, UNJUDGED = "unsupported", "not judged"
@@ -17,11 +20,12 @@ KINDS = {  # of each outcome
 
 
 class Point(NamedTuple):
-    """A tuple, since a record holds some eighty for each cell."""
+    """One result. It is stored as an array, since a record holds some eighty for each cell."""
 
-    magnitude: float
+    magnitude: Annotated[float, Meta(gt=0, le=sys.float_info.max)]
     outcome: str
-    nmse: float | None = None  # sum((got - want)^2) / sum(want^2), where that is a number
+    # sum((got - want)^2) / sum(want^2), where that is a number
+    nmse: Annotated[float, Meta(ge=0, le=sys.float_info.max)] | None = None
 
     @property
     def kind(self) -> str:

@@ -15,7 +15,7 @@ MAX_CANDIDATES = 20
 
 
 def latest_interrupted(out: Path | None, name: str, command: str, shard: Shard | None) -> Path:
-    """Among the files that a run with this --out, or with none, would have written."""
+    """Find the newest record to resume among those that a run with this --out would write."""
     folder, stem = dated_stem(out, name, command)
     found = [*folder.glob(f"{glob.escape(stem)}-????????T??????Z*.jsonl")]
     found += [out] if out and out.is_file() else []
@@ -29,7 +29,7 @@ def latest_interrupted(out: Path | None, name: str, command: str, shard: Shard |
 
 
 def what_stays(path: Path, old: Record, new: Run) -> Record:
-    """Whole shapes, whose cells share their rounds, and every failure, which a rerun might hide."""
+    """Keep whole shapes, whose cells share their rounds, and failures, which a rerun might hide."""
     if cause := _why_not(old.run, new):
         raise BadInput(f"--resume: {path} cannot be finished, since {cause}; start a new run")
     present = {cell.key for cell in old.cells}

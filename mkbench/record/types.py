@@ -1,10 +1,12 @@
-"""The lines of a record. docs/records.md describes every field."""
+"""Defines the lines of a record. docs/reference/records.md describes every field."""
 
 import hashlib
 import json
 import statistics
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from mkbench.record.points import Point
 from mkbench.spec.steps import Value
@@ -14,12 +16,13 @@ SCHEMA = 1
 FAILURES = ("wrong", "error", "fault", "timeout")
 STATUSES = ("ok", "unsupported", "not_run", *FAILURES)
 
+Samples = list[Annotated[float, Meta(ge=1e-9, le=1e15)]]  # in microseconds
 CellKey = tuple[ShapeKey, Variant, str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Health:
-    """What NVML said of the card over some stretch of time. Empty or None: it could not say."""
+    """What NVML said of the card over some stretch of time. It may leave any field empty."""
 
     sm_mhz: list[int] = field(default_factory=list)  # the lowest and the highest
     memory_mhz: list[int] = field(default_factory=list)
@@ -69,7 +72,7 @@ class Run:
 
     @property
     def model(self) -> str:
-        """Only times from one model of GPU can be compared."""
+        """Name the model of GPU. Only times from one model can be compared."""
         return "CPU" if self.device == "cpu" else str(self.gpu.get("name") or "an unknown GPU")
 
     @property
@@ -78,24 +81,24 @@ class Run:
 
     @property
     def command_words(self) -> list[str]:
-        """As they are typed."""
+        """Give the words that are typed to run its command."""
         return [*self.kind.words] or [self.command]
 
     @property
     def regimes(self) -> tuple[str | None, ...]:
-        """Those of its cells."""
+        """List the regimes of its cells. Cells that are not timed have the regime None."""
         return (self.kind.timed and self.sweep.regimes) or (None,)
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        """The sweep's, and the floor where there is one."""
+        """List the sweep's variants, and the floor where there is one."""
         has_floor = self.kind.timed and self.device == "cuda" and not self.calibration
         return (*self.sweep.variants, *[Variant(FLOOR)] * has_floor)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """What a line is about."""
+    """The cell that a line is about."""
 
     family: str
     shape: Shape
@@ -119,7 +122,7 @@ class Cell(Subject):
     launches: list[dict[str, Any]] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)  # those that it passed
     cold_bytes: int | None = None
-    samples_us: list[float] = field(default_factory=list)
+    samples_us: Samples = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     output_hash: str | None = None  # of a deterministic lane, on the inputs that are timed
     health: Health | None = None  # during its shape's rounds
@@ -135,7 +138,7 @@ class Cell(Subject):
 
     @property
     def resolved_knobs(self) -> dict[str, Value]:
-        """The knobs with `auto` replaced by what the lane picked."""
+        """Give the knobs, with `auto` replaced by what the lane picked."""
         picked = {k: v for launch in self.launches for k, v in launch.get("knobs", {}).items()}
         return self.knobs | picked
 
@@ -157,7 +160,7 @@ class StampReading(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class KernelProfile(Subject):
-    """What Nsight Compute counted in one kernel of a cell. None: this GPU has no such counter."""
+    """What Nsight Compute counted in one kernel of a cell. A counter that a GPU lacks is None."""
 
     kernel: str
     duration_us: float | None = None
@@ -180,10 +183,10 @@ class Overlap(Subject):
 
     background: str  # the family, the variant and the shape
     background_launches: list[dict[str, Any]] = field(default_factory=list)
-    lane_us: list[float]
-    background_us: list[float]
-    background_first_us: list[float]
-    lane_first_us: list[float]
+    lane_us: Samples
+    background_us: Samples
+    background_first_us: Samples
+    lane_first_us: Samples
     health: Health | None = None
     disturbed: str | None = None
 

@@ -37,7 +37,7 @@ def line_of(item: Cell | Reading) -> dict[str, Any]:
 
 
 def check_replaceable(path: Path) -> None:
-    """A slip of --out must not cost a sweep file or a kernel."""
+    """Refuse to replace anything but a record, so that a mistyped --out destroys no file."""
     try:
         if path.is_dir():
             raise BadInput(f"{path} is a folder; --out names a file")
@@ -83,10 +83,10 @@ def write_record(path: Path | None, record: Record) -> Path:
 
 
 class RecordWriter:
-    """Keeps what it writes, for the report. An older record is replaced only by a whole one."""
+    """Writes one record and keeps its lines. It replaces an older record only once it is whole."""
 
     def __init__(self, path: Path | None, run: Run, resumed: tuple[Path, Record] | None = None):
-        """`resumed` is a file to go on in, and what is to stay of it."""
+        """Start a new file, or go on in the file of `resumed` after the record that is to stay."""
         self.run, self._wanted = run, path
         self.items: list[Cell | Reading] = _items(resumed[1]) if resumed else []
         self.complete = False
@@ -133,7 +133,7 @@ class RecordWriter:
 
 
 def dated_stem(out: Path | None, name: str, command: str) -> tuple[Path, str]:
-    """The folder of a record that is named by its start, and its name up to that."""
+    """Return the folder of a record that is named by its start time, and the name's first part."""
     stem = out.stem if out else f"{name[:100]}-{command}"
     return out.resolve().parent if out else Path("results"), stem[:120].replace("/", "_")
 

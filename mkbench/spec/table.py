@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from mkbench.errors import BadInput, unknown
 from mkbench.spec.gpu import Gpu
@@ -66,7 +67,7 @@ def read_table(path: Path) -> Table | None:
         return _parse(content) if (content := path.read_bytes()) else None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from error
-    except (KeyError, RecursionError, TypeError, ValueError) as error:
+    except (KeyError, RecursionError, ValueError, msgspec.ValidationError) as error:
         cause = f"no field {error}" if isinstance(error, KeyError) else error
         raise BadInput(f"{path}: not a table from `mkbench tune`: {cause}") from error
 
@@ -78,16 +79,4 @@ def _parse(content: bytes) -> Table:
         raise ValueError("it is no JSON object")
     if stored["schema"] != SCHEMA:
         raise ValueError(f"it has schema {stored['schema']!r}, and this mkbench reads {SCHEMA}")
-    rows = tuple(_row(number, each) for number, each in enumerate(stored["rows"], 1))
-    return Table(str(stored["family"]), str(stored["lane"]), rows)
-
-
-def _row(number: int, stored: Any) -> Row:
-    row = Row(stored["gpu"], stored["sms"], stored["shape"], stored["knobs"])
-    plain = all(
-        isinstance(part, dict) and all(isinstance(value, Value) for value in part.values())
-        for part in (row.shape, row.knobs)
-    )
-    if not (plain and isinstance(row.gpu, str) and isinstance(row.sms, int | None)):
-        raise ValueError(f"row {number} has a value of the wrong type")
-    return row
+    return msgspec.convert(stored, Table)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mkbench.errors import BadInput
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
-from mkbench.record.types import Cell, Run
+from mkbench.record.types import Cell, Health, Run
 from mkbench.record.writer import RecordWriter
 from mkbench.spec.sweep import KnownSlower, Sweep, Variant
 
@@ -71,6 +71,12 @@ def test_only_the_required_fields_are_needed_and_others_are_passed_over(tmp_path
     assert judge(record).word == "PASS"
 
 
+def test_null_stands_for_a_default(tmp_path):
+    nulls = dict(checks=None, points=None, health=dict(sm_mhz=None, repeated_rounds=None))
+    record = read_lines(tmp_path, BARE_RUN | dict(git=None, health=None), BARE_CELL | nulls)
+    assert (record.run.git, record.cells[0].checks, record.cells[0].health) == ({}, [], Health())
+
+
 def test_the_baseline_is_not_taken_for_the_served_lane(tmp_path):
     header = BARE_RUN | dict(sweep=dict(baseline="v1"))
     assert (
@@ -87,13 +93,21 @@ def test_the_baseline_is_not_taken_for_the_served_lane(tmp_path):
         ([BARE_RUN | dict(schema=2)], ":1: .*schema 2"),
         ([BARE_RUN | dict(sweep=dict(threshold=7))], ":1: .*threshold"),
         ([BARE_RUN | dict(gpu=dict(sms=float("nan")))], ":1: .*not a JSON object"),
-        ([BARE_RUN, BARE_CELL | dict(launches=[dict(units="x")])], ":2: .*units has the wrong"),
+        (
+            [BARE_RUN, BARE_CELL | dict(launches=[dict(units="x")])],
+            ":2: .*`str` - at .*units",
+        ),
         ([BARE_RUN, [1]], ":2: .*not a JSON object"),
         ([BARE_RUN, BARE_RUN], ":2: .*one `run` line"),
         ([BARE_RUN, BARE_CELL | dict(status="fine")], ":2: .*unknown status"),
         ([BARE_RUN, BARE_CELL | dict(status="wrong")], ":2: .*has samples"),
-        ([BARE_RUN, BARE_CELL | dict(samples_us=[0])], ":2: .*positive"),
-        ([BARE_RUN, BARE_CELL | dict(shape=dict(m=[1]))], ":2: .*shape has the wrong type"),
+        ([BARE_RUN, BARE_CELL | dict(samples_us=[0])], ":2: .*>= 1e-09 - at .*samples_us"),
+        ([BARE_RUN, BARE_CELL | dict(shape=dict(m=[1]))], ":2: .*got `array` - at .*shape"),
+        ([BARE_RUN, dict(kind="cell", family="f")], ":2: .*missing required field `shape`"),
+        ([BARE_RUN, BARE_CELL | dict(points=[[1, "fine", 0]])], ":2: .*unknown outcome 'fine'"),
+        ([BARE_RUN, BARE_CELL | dict(own_point=[0, "right", 0])], ":2: .*> 0.0 - at .*own_point"),
+        ([BARE_RUN, BARE_CELL | dict(health=dict(sm_mhz="x"))], ":2: .*got `str` - at .*sm_mhz"),
+        ([BARE_RUN | dict(sweep=dict(shard=dict(index=2, of=1)))], ":1: .*I from 1 to N"),
     ],
 )
 def test_damage_is_named_with_its_line(tmp_path, lines, cause):

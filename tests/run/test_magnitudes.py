@@ -84,7 +84,7 @@ def test_other_commands_read_the_record(folder, loud):
     assert "6.5e4" in (folder / "report.html").read_text()
     assert mkbench(folder, "compare", "loud.jsonl", "loud.jsonl").code == 3
     (folder / "bad.jsonl").write_text((folder / "loud.jsonl").read_text().replace('"zeros"', "0"))
-    assert "a point is not" in mkbench(folder, "show", "bad.jsonl").err
+    assert "got `int` - at `$.points" in mkbench(folder, "show", "bad.jsonl").err
 
 
 def test_the_served_lane_fails_where_it_first_goes_wrong(folder, loud):

@@ -49,8 +49,8 @@ def test_newer_rows_replace_their_own_and_no_others():
     [
         ([], "no JSON object"),
         (dict(schema=2), "schema 2"),
-        (dict(schema=1), "no field 'rows'"),
-        (dict(schema=1, rows=[{**vars(ROW), "knobs": dict(ksr=[2])}]), "row 1 has a value"),
+        (dict(schema=1, family="f", lane="a"), "missing required field `rows`"),
+        (dict(schema=1, rows=[{**vars(ROW), "knobs": dict(ksr=[2])}]), r"at `\$.rows\[0\].knobs"),
     ],
 )
 def test_what_is_no_table_is_refused(tmp_path, stored, cause):
