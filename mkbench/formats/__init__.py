@@ -1,1 +1,1 @@
-"""Packing and unpacking of low-bit number formats."""
+"""Packs and unpacks low-bit number formats, and reads tensors from files."""

@@ -1,4 +1,4 @@
-"""cuBLAS's blocked layout of scales: atoms of 128 rows by 4 groups, each 512 bytes.
+"""Converts scales to and from cuBLAS's blocked layout, in 512-byte atoms of 128 rows by 4 groups.
 
 The scale of row i and group j is at [i // 128, j // 4, i % 32, i % 128 // 32, j % 4].
 """
@@ -16,7 +16,7 @@ def blocked_shape(rows: int, groups: int) -> tuple[int, ...]:
 
 
 def to_blocked(scales: Tensor, padding_bits: int = 0) -> Tensor:
-    """[..., rows, groups] of any one-byte type, padded to whole atoms."""
+    """Block scales [..., rows, groups] of any one-byte type, and pad them to whole atoms."""
     if scales.dim() < 2 or scales.element_size() != 1:
         raise ValueError("scales to block are [..., rows, groups], of one byte each")
     *batch, rows, groups = scales.shape
@@ -28,7 +28,7 @@ def to_blocked(scales: Tensor, padding_bits: int = 0) -> Tensor:
 
 
 def from_blocked(blocked: Tensor, rows: int, groups: int) -> Tensor:
-    """[..., rows, groups], without the padding."""
+    """Return the scales as [..., rows, groups], without their padding."""
     if blocked.shape[-5:] != (wanted := blocked_shape(rows, groups)):
         found = list(blocked.shape[-5:])
         raise ValueError(f"{rows} x {groups} scales are {list(wanted)} when blocked, not {found}")

@@ -1,4 +1,4 @@
-"""Six of GGUF's block formats, taken apart in torch, so that it can be done on a GPU.
+"""Unpacks six of GGUF's block formats in torch, so that it can be done on a GPU.
 
 A stored tensor is uint8 [..., blocks, bytes], with the blocks along k. In every format a weight is
 `d * scale * level - dmin * min`: d and dmin belong to its block, and scale and min to its group.
@@ -17,7 +17,7 @@ Name = Literal["Q8_0", "Q5_0", "Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]
 
 
 class Parts(NamedTuple):
-    """Each is [..., blocks, so many]. Codes, scales and mins are the unsigned bits as stored."""
+    """The fields of blocks, each [..., blocks, n]. Integers are the unsigned bits as stored."""
 
     d: Tensor  # f16
     codes: Tensor  # for IQ2_S, a row of the grid for each 8 weights
@@ -41,7 +41,7 @@ class Format:
 
     @property
     def block(self) -> int:
-        """Weights in a block."""
+        """Count the weights in a block."""
         return gguf.GGML_QUANT_SIZES[self.type][0]
 
     @property
@@ -50,7 +50,7 @@ class Format:
 
 
 def format_of(blocks: Tensor) -> Format:
-    """No two of the formats have blocks of one size."""
+    """Recognise a format by the size of its blocks, which no two formats share."""
     for each in FORMATS.values():
         if blocks.dtype == torch.uint8 and blocks.shape[-1:] == (each.block_bytes,):
             return each
@@ -58,7 +58,7 @@ def format_of(blocks: Tensor) -> Format:
 
 
 def dequantise(blocks: Tensor) -> Tensor:
-    """fp32 [..., k], with the same bits as the gguf package gives."""
+    """Return the weights as fp32 [..., k], with the same bits as the gguf package gives."""
     format = format_of(blocks)
     parts = format.parts(blocks)
     scales = parts.d.float() * (1 if parts.scales is None else format.scale(parts.scales))
@@ -72,26 +72,26 @@ def dequantise(blocks: Tensor) -> Tensor:
 
 
 def offsets_of(parts: Parts) -> Tensor | None:
-    """dmin * min, for each group."""
+    """Return dmin * min for each group, or None if the format has no mins."""
     return None if parts.dmin is None or parts.mins is None else parts.dmin.float() * parts.mins
 
 
 def dequantise_by_package(blocks: Tensor) -> Tensor:
-    """The same from the gguf package itself, which works on one core."""
+    """Dequantise with the gguf package itself, which works on one CPU core."""
     stored = blocks.flatten(-2).cpu().numpy()
     return torch.from_numpy(gguf.dequantize(stored, format_of(blocks).type)).to(blocks.device)
 
 
 @cache
 def iq2_s_grid() -> Tensor:
-    """[1024, 8] magnitudes, each 8, 25 or 43. Do not change it."""
+    """Return IQ2_S's [1024, 8] magnitudes, each 8, 25 or 43. It is shared: do not change it."""
     table = gguf.quants.IQ2_S
     table.init_grid()  # type: ignore[no-untyped-call]
     return torch.tensor(table.grid, device="cpu").view(table.grid_shape)
 
 
 def _fields(stored: Tensor, bits: int, run: int = 1) -> Tensor:
-    """Splits bytes into fields. Each run of bytes gives all its lowest fields, then the next."""
+    """Split bytes into fields. Each run of bytes gives all its lowest fields, then the next."""
     shifts = torch.arange(0, 8, bits, dtype=torch.uint8, device=stored.device)
     runs = stored.unflatten(-1, (-1, 1, run))
     return torch.flatten(runs >> shifts[:, None] & (1 << bits) - 1, -3)
@@ -115,7 +115,7 @@ def _q5_k(blocks: Tensor) -> Parts:
     d, dmin, scales, mins, nibbles, high, low = blocks.split([2, 2, 4, 4, 4, 32, 128], -1)
 
     def six_bits(first: Tensor, nibble: Tensor) -> Tensor:
-        """The last four have their top bits above the first four."""
+        """Join eight 6-bit values. The last four keep their top bits above the first four."""
         return torch.cat([first & 63, nibble | first >> 6 << 4], -1)
 
     codes = _fields(low, 4, 32) | _fields(high, 1, 32) << 4

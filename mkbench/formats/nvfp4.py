@@ -1,4 +1,4 @@
-"""NVFP4: e2m1 codes, two to a byte, with an e4m3 scale for each 16 and an fp32 scale for all."""
+"""Converts to and from NVFP4: e2m1 codes, an e4m3 scale for each 16, and one fp32 scale for all."""
 
 from typing import NamedTuple
 
@@ -17,13 +17,13 @@ class Nvfp4(NamedTuple):
 
 
 def pack_codes(codes: Tensor) -> Tensor:
-    """[..., k] codes from 0 to 15, to [..., k / 2] bytes."""
+    """Pack [..., k] codes from 0 to 15 into [..., k / 2] bytes."""
     codes = codes.to(torch.uint8)
     return codes[..., 0::2] | (codes[..., 1::2] << 4)
 
 
 def encode_e2m1(values: Tensor) -> Tensor:
-    """The nearest code, ties to the even one, saturating at 6."""
+    """Round to the nearest code, with ties to even, and saturate at 6."""
     size = values.abs()
     codes = values.signbit().to(torch.uint8) << 3
     for code in range(1, len(E2M1)):
@@ -33,9 +33,7 @@ def encode_e2m1(values: Tensor) -> Tensor:
 
 
 def quantise(weights: Tensor, alpha: float | None = None) -> Nvfp4:
-    """Scales each group so that its largest value is 6, and unless alpha is given, the tensor so
-    that its largest is 6 x 448.
-    """
+    """Quantise so that each group peaks at 6 and, unless alpha is given, the scales at 448."""
     if weights.dim() != 2 or weights.shape[1] % GROUP:
         raise ValueError(f"NVFP4 needs a matrix whose rows are a multiple of {GROUP} long")
     if alpha is not None and not 0 < alpha < torch.inf:
@@ -53,14 +51,14 @@ def quantise(weights: Tensor, alpha: float | None = None) -> Nvfp4:
 
 
 def with_positive_scales(codes: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
-    """The same values, with each scale's sign moved to its codes."""
+    """Move each scale's sign to its codes, which keeps the values."""
     bits = scales.view(torch.uint8)
     groups = codes.unflatten(-1, (-1, GROUP // 2)) ^ ((bits >> 7) * 0x88).unsqueeze(-1)
     return groups.flatten(-2), (bits & 0x7F).view(scales.dtype)
 
 
 def dequantise(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Tensor:
-    """Code times scale, without alpha. Exact in bf16, f16 and anything wider."""
+    """Multiply codes by scales, without alpha. That is exact in bf16, f16 and anything wider."""
     values = [*E2M1, *(-value for value in E2M1)]
     pairs = [(low, high) for high in values for low in values]
     table = torch.tensor(pairs, dtype=dtype, device=codes.device)

@@ -1,4 +1,4 @@
-"""The product A @ B.T of two NVFP4 operands: its float64 value, and operands to test it on.
+"""Computes the product A @ B.T of two NVFP4 operands in float64, and makes operands to test on.
 
 An operand is [..., rows, k], with its scales in the blocked layout.
 """
@@ -23,18 +23,18 @@ class Operand(NamedTuple):
 
     @classmethod
     def of(cls, codes: Tensor, scales: Tensor) -> "Operand":
-        """From scales [..., rows, k / 16]. Their padding is NaN, which shows if it is ever used."""
+        """Block scales [..., rows, k / 16], and pad them with NaN so that a stray read shows."""
         return cls(codes, to_blocked(scales, NAN_BITS))
 
     @classmethod
     def of_bits(cls, codes: Tensor, scales: Tensor) -> "Operand":
-        """From whole numbers: a code for each element, and a scale's bits. NaN becomes 448."""
+        """Pack a code for each element and the bits of each scale. A NaN scale becomes 448."""
         finite = scales - (scales & NAN_BITS == NAN_BITS).long()
         return cls.of(pack_codes(codes), finite.to(torch.uint8).view(torch.float8_e4m3fn))
 
     @classmethod
     def nearest(cls, values: Tensor) -> "Operand":
-        """From floats [..., rows, k], with no scale for the tensor."""
+        """Quantise floats [..., rows, k], with no scale for the tensor."""
         if values.dim() < 2 or not values.is_floating_point() or not values.numel():
             raise ValueError("the data must be a matrix of floats")
         if values.abs().max() > (most := E2M1[-1] * E4M3_MAX):
@@ -54,10 +54,10 @@ class Operand(NamedTuple):
 def bounded_product(
     a: Operand, b: Operand, alpha: float, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
-    """alpha * A @ B.T, and the error that each element may have once it is rounded to `dtype`.
+    """Return alpha * A @ B.T, and the error that each element may have in `dtype`.
 
-    Besides that rounding, it is one fp32 step of the terms' summed magnitudes for each group that
-    is added, since tensor cores truncate, and 16 more for the partial sums and for alpha.
+    Besides the rounding to `dtype`, it is one fp32 ulp of the terms' summed magnitudes for each
+    group that is added, since tensor cores truncate, and 16 more for the partial sums and alpha.
     """
     left, right = a.values(torch.float64), b.values(torch.float64)
     exact = (left @ right.mT + 0.0) * alpha  # a sum that starts at +0 never ends at -0
@@ -69,7 +69,7 @@ def bounded_product(
 
 
 def exact_sums(a_rows: tuple[int, ...], b_rows: tuple[int, ...], k: int) -> tuple[Operand, Operand]:
-    """Every partial sum is exact in fp32, so any order of addition must give the same bits.
+    """Draw operands whose partial sums are exact in fp32, so that any order gives the same bits.
 
     Along k, A's scales go over all of e4m3's range and B's go the other way, so that the terms of
     a sum share one step. They average about 6000 steps, and at most about EXACT_TERMS are not zero.
@@ -84,7 +84,7 @@ def exact_sums(a_rows: tuple[int, ...], b_rows: tuple[int, ...], k: int) -> tupl
 def single_products(
     a_rows: tuple[int, ...], b_rows: tuple[int, ...], k: int
 ) -> tuple[Operand, Operand]:
-    """One code in each row of A, so that any code and scale may meet any other."""
+    """Draw operands with one nonzero in each row of A, so that any code and scale may be used."""
     codes = torch.zeros(*a_rows, k, dtype=torch.uint8)
     codes.scatter_(-1, torch.randint(0, k, (*a_rows, 1)), any_codes(*a_rows, 1))
     a = Operand.of_bits(codes, torch.randint(0, 256, (*a_rows, k // GROUP)))
@@ -96,7 +96,7 @@ def any_codes(*shape: int) -> Tensor:
 
 
 def _scales_at(levels: Tensor, rows: tuple[int, ...]) -> Tensor:
-    """Two octaves of multiples of 2^(level - 9), of both signs. Some rows are a level higher."""
+    """Draw two octaves of signed multiples of 2^(level - 9). Some rows are a level higher."""
     levels = levels + torch.randint(0, 2, (*rows, 1))
     bits = 8 * (levels + 1) + torch.randint(0, 16, levels.shape)
     with_subnormals = bits.where(levels > 0, torch.randint(0, 24, levels.shape))

@@ -1,4 +1,4 @@
-"""A tensor in any of GGUF's block formats. The gguf package is imported only once there is one."""
+"""Holds a tensor in any of GGUF's block formats, and imports the gguf package only on use."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class Quantised:
 
     @staticmethod
     def recognised(value: object) -> "Quantised | None":
-        """For bare bytes that have the shape of a format in `gguf_blocks`."""
+        """Wrap bare bytes if they have the shape of a format in `gguf_blocks`."""
         if not isinstance(value, Tensor) or value.dtype != torch.uint8 or value.dim() < 2:
             return None
         from mkbench.formats.gguf_blocks import format_of
@@ -28,7 +28,7 @@ class Quantised:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """In weights."""
+        """Give the shape in weights, not in blocks."""
         *outer, blocks, _ = self.blocks.shape
         return (*outer, blocks * self.block)
 
@@ -36,7 +36,7 @@ class Quantised:
         return f"{self.type} {list(self.shape)}"
 
     def dequantised(self) -> Tensor:
-        """fp32, from blocks on the CPU. Raises ValueError."""
+        """Return the fp32 values of blocks that are on the CPU, or raise ValueError."""
         import gguf
 
         stored = self.blocks.flatten(-2).numpy()

@@ -15,7 +15,7 @@ MAX_ELEMENTS = 1 << 32
 
 
 def read_tensor(path: Path, name: str | None, likely: str) -> Tensor | Quantised:
-    """Raises ValueError. With no name, a file must hold one tensor, or one named `likely`."""
+    """Read the named tensor, or else the only one or the one named `likely`. Raise ValueError."""
     try:
         if path.suffix.lower() == ".npy":
             return _from_npy(path)
@@ -49,10 +49,9 @@ def _from_safetensors(path: Path, name: str | None, likely: str) -> Tensor:
 
 
 def _from_gguf(path: Path, name: str | None, likely: str) -> Tensor | Quantised:
-    from mkbench.formats.gguf_header import read_header
-    from mkbench.formats.gguf_tensors import read_entry
+    from mkbench.formats.gguf_file import read_entry, read_header
 
-    header = read_header(path)
+    header = read_header(path.resolve())
     try:
         entry = header.tensors[_chosen(list(header.tensors), name, likely)]
     except ValueError as error:

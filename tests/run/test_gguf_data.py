@@ -17,7 +17,7 @@ from mkbench.paths import KERNELS
 from mkbench.spec.data_files import data_files
 from mkbench.spec.document import read_document
 from mkbench.spec.loader import load_family
-from tests.support import FAMILIES, write_sweep
+from tests.support import FAMILIES, counting_calls, write_sweep
 
 SUMS = load_family(FAMILIES / "sums").family
 X = torch.arange(1.0, 13).view(3, 4)
@@ -232,18 +232,23 @@ def test_a_refusal_names_the_line_and_the_cause(tmp_path, files, text, message):
     assert message in str(refusal.value)
 
 
-def test_a_file_is_parsed_once_and_its_vocabulary_is_skipped(tmp_path, files, monkeypatch):
-    write(tmp_path / "m.gguf", dict(a=X, b=X), vocabulary=["word"] * 5000)
-    parsed, read_value = [], gguf.GGUFReader._get_field_parts
-
-    def counted(reader, *args):
-        parsed.append(reader)
-        return read_value(reader, *args)
-
-    monkeypatch.setattr(gguf.GGUFReader, "_get_field_parts", counted)
+def test_a_file_is_parsed_once_and_its_vocabulary_is_skipped(tmp_path, files):
+    words, counts = 5000, []
+    describe(*files(f"x: {write(tmp_path / 'first.gguf', dict(x=X)).name}"))  # for the imports
+    write(tmp_path / "m.gguf", dict(a=X, b=X), vocabulary=["word"] * words)
     for file in files(f"a: m.gguf\nb: ../{tmp_path.name}/m.gguf"):
-        describe(file)
-    assert len(parsed) == 1  # the architecture's name
+        with counting_calls() as calls:
+            describe(file)
+        counts.append(calls())
+    assert counts[1] < words < counts[0] < 4 * words
+
+
+def test_an_alignment_that_is_no_power_of_two_is_refused(tmp_path):
+    whole = bytearray(write(tmp_path / "m.gguf", {"x": X}, alignment=64).read_bytes())
+    whole[whole.index(b"general.alignment") + 21] = 0
+    (tmp_path / "m.gguf").write_bytes(whole)
+    with pytest.raises(ValueError, match="not a power of two"):
+        read_tensor(tmp_path / "m.gguf", "x", "")
 
 
 def test_a_run_checks_a_models_blocks(cli, tmp_path):
