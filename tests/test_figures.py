@@ -108,9 +108,10 @@ def test_a_card_is_named_by_its_model_number(model, name):
 @pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 def test_mkbench_parses_every_command_of_the_table(recipe):
     resume = ["--resume", "a.jsonl"] if recipe.resumable else []
-    name, *words = [*recipe.words, "--out", "a.jsonl", *resume]
-    context = mkbench_cli.get_command(None, name).make_context(name, words)
-    assert context.params.get("target") == recipe.sweep
+    measuring = [*recipe.words, "--out", "a.jsonl", *resume]
+    for name, *words in (measuring, *running.build_commands([recipe])):
+        context = mkbench_cli.get_command(None, name).make_context(name, words)
+        assert context.params.get("target") == recipe.sweep
     assert recipe.sweep in (None, *builtin_sweeps())
 
 
