@@ -1,33 +1,43 @@
 PYTHON ?= python3
+# `make VENV= TARGET` installs nothing, and uses PYTHON's own packages.
 VENV ?= .venv
-BIN := $(VENV)/bin
+INSTALLED := $(if $(VENV),$(VENV)/installed)
+RUN := $(if $(VENV),$(VENV)/bin/python,$(PYTHON)) -m
+CLANG_FORMAT := $(if $(VENV),$(VENV)/bin/)clang-format
 CUDA_SOURCES := $(shell find kernels mkbench tests -name '*.cu' -o -name '*.cuh')
 
-.PHONY: install run test lint format
+.PHONY: install run test test-gpu records lint format
 
-install: $(VENV)/installed
+install: $(INSTALLED)
 
-run: $(VENV)/installed
-	$(BIN)/mkbench sweep ksr --device auto
+run: $(INSTALLED)
+	$(RUN) mkbench sweep ksr --device auto
 
-# One process where there is a GPU, since timings need the card to themselves. The test of a large
-# trace's cost runs alone, since a busy sibling thread adds to its CPU time.
 test: lint
-	$(BIN)/pytest $(if $(shell command -v nvidia-smi),,-n 2) --ignore tests/trace/test_scale.py
-	$(BIN)/pytest tests/trace/test_scale.py
+	$(RUN) pytest -n logical --maxprocesses 8 --ignore tests/gpu
 
-lint: $(VENV)/installed
-	$(BIN)/ruff format --check .
-	$(BIN)/ruff check .
-	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(CUDA_SOURCES)
+# Checks share the card, and then the timed tests have it to themselves. No GPU is a failure here.
+test-gpu: export MKBENCH_TEST_GPU = 1
+test-gpu: $(INSTALLED)
+	$(RUN) pytest tests/gpu -m 'not alone' -n logical --maxprocesses 14 --maxschedchunk 1
+	$(RUN) pytest tests/gpu -m alone
 
-format: $(VENV)/installed
-	$(BIN)/ruff check --fix-only .
-	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(CUDA_SOURCES)
+records: $(INSTALLED)
+	$(RUN) tools.records
+	$(RUN) tools.figures
+
+lint: $(INSTALLED)
+	$(RUN) ruff format --check .
+	$(RUN) ruff check .
+	$(RUN) mypy
+	$(CLANG_FORMAT) --dry-run --Werror $(CUDA_SOURCES)
+
+format: $(INSTALLED)
+	$(RUN) ruff check --fix-only .
+	$(RUN) ruff format .
+	$(CLANG_FORMAT) -i $(CUDA_SOURCES)
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install torch==2.13.0 'cuda-toolkit==13.0.*' -e '.[dev]'
+	$(VENV)/bin/pip install torch==2.13.0 'cuda-toolkit==13.0.*' -e '.[dev]'
 	touch $@

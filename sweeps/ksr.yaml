@@ -1,4 +1,4 @@
-# Which k-slice ratio wins on each shape of a production decode step, and may v2 ship?
+# Which split-K factor (ksr) wins on each shape of a production decode step, and may v2 ship?
 family: w4a8
 shapes:
   - {m: 8, n: 6416, k: 4096}

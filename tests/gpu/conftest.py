@@ -1,4 +1,9 @@
+"""Tests that are marked `alone` need the card to themselves. The others may run side by side."""
+
+import os
+
 import pytest
+import torch
 
 from mkbench.device.machine import why_no_gpu
 
@@ -6,7 +11,15 @@ from mkbench.device.machine import why_no_gpu
 @pytest.fixture(scope="package", autouse=True)
 def needs_gpu():
     if reason := why_no_gpu():
-        pytest.skip(f"needs a GPU: {reason}")
+        (pytest.fail if os.environ.get("MKBENCH_TEST_GPU") else pytest.skip)(
+            f"needs a GPU: {reason}"
+        )
+
+
+@pytest.fixture(autouse=True)
+def hands_back_its_memory():
+    yield
+    torch.cuda.empty_cache()
 
 
 @pytest.fixture(scope="package")

@@ -1,10 +1,13 @@
-"""These need the card to themselves."""
-
 import subprocess
 import sys
 from subprocess import PIPE
 
+import pytest
+import torch
+
 from tests.support import start, wait_for_text, write_sweep
+
+pytestmark = pytest.mark.alone
 
 KEEPS_BUSY = """
 import time, torch
@@ -40,4 +43,5 @@ def test_a_process_that_wakes_up_leaves_later_shapes_undecided(tmp_path):
     assert "is undecided: another process is working on the GPU, even after 20 rounds" in out
     words = [line.split()[5] for line in out.splitlines() if line.endswith(" ok")]
     assert words[0] == words[-1] == "FASTER" and "UNDECIDED" in words
-    assert "other processes: 1" in " ".join(out.split())
+    others = 1 + torch.cuda.is_initialized()  # this process may hold a context too
+    assert f"other processes: {others}" in " ".join(out.split())

@@ -44,6 +44,7 @@ def swept(tmp_path_factory):
 
 
 @pytest.mark.parametrize("lane", CAUGHT)
+@pytest.mark.alone
 def test_the_fault_is_named_and_its_twin_is_timed(swept, lane):
     planted, twin = (cells_of(swept)[lane, each] for each in (True, False))
     assert (planted["status"], planted["samples_us"]) == (CAUGHT[lane][0], [])
@@ -52,23 +53,27 @@ def test_the_fault_is_named_and_its_twin_is_timed(swept, lane):
     assert twin["samples_us"]
 
 
+@pytest.mark.alone
 def test_the_sweep_outlives_a_fault_and_a_hang(swept):
     assert (swept.code, swept.json["verdict"], swept.json["complete"]) == (1, "FAIL", True)
     assert cells_of(swept)["floor", False]["samples_us"]
 
 
+@pytest.mark.alone
 def test_short_sums_that_the_check_allows_get_a_warning(swept):
     planted, twin = (cells_of(swept)["tolerated_short_sums", each] for each in (True, False))
     assert "as after 16-bit sums" in planted["warnings"][0]
     assert "warnings" not in twin
 
 
+@pytest.mark.alone
 def test_a_check_that_nan_passes_is_vacuous(swept):
     cell = cells_of(swept)["blind_to_nan", False]
     assert cell["status"] == "error"
     assert "the check is vacuous" in cell["detail"] and "accepts a NaN in 'y'" in cell["detail"]
 
 
+@pytest.mark.alone
 def test_the_printed_command_finds_the_same_fault_alone(swept, cli):
     (problem,) = (each for each in swept.json["problems"] if each["reason"].startswith("dropped"))
     again = cli(*shlex.split(problem["rerun"])[1:], "--json")

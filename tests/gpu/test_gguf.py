@@ -26,13 +26,14 @@ def rigs():
 
 
 @pytest.mark.parametrize("sweep", ["prefill-small", "moe"])
-def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, sweep):
-    result = cli("exact", sweep, "--json")
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, sweep, format):
+    result = cli("exact", sweep, f"--shape=format={format}", "--json")
     assert result.code == 0, result.json["problems"]
     ran = [cell for cell in result.json["cells"] if cell["status"] != "unsupported"]
     assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in ran)
     assert not any(cell.get("warnings") for cell in ran)
-    assert {cell["shape"]["format"] for cell in ran} == set(FORMATS) and len(ran) > 100
+    assert {cell["shape"]["format"] for cell in ran} == {format} and len(ran) >= 8
 
 
 @pytest.mark.parametrize("family", SHAPES)
@@ -160,6 +161,7 @@ def test_a_peer_is_right_with_every_epilogue(cli, tmp_path, family, peer):
 
 
 @pytest.mark.parametrize("family", SHAPES)
+@pytest.mark.alone
 def test_stamps_mark_the_phases_in_order(cli, tmp_path, family):
     sweep = write_sweep(tmp_path, family, shapes=[SHAPES[family]], regimes=["single"])
     result = cli("stamps", sweep, "--json")

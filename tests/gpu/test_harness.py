@@ -9,6 +9,7 @@ import pytest
 from tests.support import FAMILIES, write_sweep
 
 
+@pytest.mark.alone
 def test_the_rowsum_example_is_checked_and_timed_beside_a_floor(cli):
     result = cli("sweep", FAMILIES / "rowsum", "--json")
     assert result.code == 0, result.out
@@ -17,6 +18,7 @@ def test_the_rowsum_example_is_checked_and_timed_beside_a_floor(cli):
     assert len({len(cell["samples_us"]) for cell in cells}) == 1
 
 
+@pytest.mark.alone
 def test_the_floor_of_a_large_input_is_not_above_the_bus_s_peak(cli, tmp_path):
     sweep = write_sweep(tmp_path, "rowsum", shapes=["16384:8192"], regimes=["chain"])
     result = cli("sweep", sweep, "--out", "large.jsonl", "--json")
@@ -25,6 +27,7 @@ def test_the_floor_of_a_large_input_is_not_above_the_bus_s_peak(cli, tmp_path):
     assert 0.7 < floor["gb_per_s"] / gpu["dram_gb_per_s"] < 1
 
 
+@pytest.mark.alone
 def test_every_regime_finds_a_planted_5_us(cli, tmp_path):
     sweep = write_sweep(
         tmp_path,
@@ -51,6 +54,7 @@ def test_a_cluster_has_the_size_that_was_asked_for(cli, tmp_path):
     assert [cell["status"] for cell in result.json["cells"]] == ["wrong", "ok"]
 
 
+@pytest.mark.alone
 def test_stamps_find_a_planted_loop_time(cli, tmp_path):
     sweep = write_sweep(tmp_path, "planted", shapes=[dict(n=256)], lanes=dict(scale=dict(us=5)))
     result = cli("stamps", sweep, "--regime", "single", "--perfetto", "trace.json", "--json")
@@ -64,6 +68,7 @@ def test_stamps_find_a_planted_loop_time(cli, tmp_path):
     assert len({event["tid"] for event in events if event["ph"] == "X"}) == 8
 
 
+@pytest.mark.alone
 def test_stamps_read_both_w4a8_lanes(cli, tmp_path):
     lanes = dict(v1=dict(ksr=2, tile=16), v2={})
     sweep = write_sweep(tmp_path, "w4a8", shapes=["8:2048:4096"], lanes=lanes)
@@ -76,6 +81,7 @@ def test_stamps_read_both_w4a8_lanes(cli, tmp_path):
     assert "no launch has a Stamps argument" in result.json["reason"]  # of the torch lane
 
 
+@pytest.mark.alone
 def test_doctor_with_a_cold_cache_twice(cli, tmp_path):
     """The second time, NVRTC's own cache has seen the kernels and ours has not."""
     for cache in ("first", "second"):
@@ -84,6 +90,7 @@ def test_doctor_with_a_cold_cache_twice(cli, tmp_path):
         assert "ticks every" in result.out
 
 
+@pytest.mark.alone
 def test_a_night_needs_the_card_to_itself_and_a_baseline(cli, tmp_path):
     sweep = write_sweep(tmp_path, "planted", shapes=[dict(n=64)], lanes=["scale"])
     holds = "import torch; torch.zeros(1, device='cuda'); print(flush=True); input()"

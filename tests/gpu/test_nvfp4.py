@@ -8,8 +8,8 @@ from tests.support import write_sweep
 CHECKS = {"exact sums", "single products", "random data", "a late producer"}
 
 
-def exact_cells(cli, target, *lanes):
-    result = cli("exact", target, *(f"--lane={each}" for each in lanes), "--repeat", "3", "--json")
+def exact_cells(cli, target, *options):
+    result = cli("exact", target, *options, "--repeat", "3", "--json")
     assert result.code == 0, result.json["problems"]
     ran = [cell for cell in result.json["cells"] if cell["status"] != "unsupported"]
     assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in ran)
@@ -17,16 +17,16 @@ def exact_cells(cli, target, *lanes):
 
 
 def test_both_gemv_lanes_are_exact(cli):
-    assert len(exact_cells(cli, "nvfp4-gemv", "fast", "lut")) == 13 * 9
+    assert len(exact_cells(cli, "nvfp4-gemv", "--lane=fast", "--lane=lut")) == 13 * 9
 
 
 def test_fast_is_exact_with_more_blocks_than_sms(cli, tmp_path):
     sweep = write_sweep(tmp_path, "nvfp4_gemv", shapes=["70:448:300", "200001:256:1"])
-    assert len(exact_cells(cli, sweep, "fast")) == 2
+    assert len(exact_cells(cli, sweep, "--lane=fast")) == 2
 
 
 def test_every_kind_of_gemm_tile_is_exact(cli):
-    cells = len(exact_cells(cli, "nvfp4-gemm", "dispatch"))
+    cells = len(exact_cells(cli, "nvfp4-gemm", "--lane=dispatch"))
     # At k = 32, nine settings have too many slices. Only Hopper has wgmma, and room for all tiles.
     assert cells == 11 * 21 - 2 * 9 if torch.cuda.get_device_capability() == (9, 0) else cells > 100
 
@@ -41,6 +41,7 @@ def test_a_gemm_peer_is_right(cli, tmp_path, lane):
 
 
 @pytest.mark.parametrize(("family", "shape"), [("gemv", "4096:2048:1"), ("gemm", "16:4096:2048")])
+@pytest.mark.alone
 def test_stamps_mark_the_phases_in_order(cli, tmp_path, family, shape):
     sweep = write_sweep(tmp_path, f"nvfp4_{family}", shapes=[shape], regimes=["single"])
     result = cli("stamps", sweep, "--json")

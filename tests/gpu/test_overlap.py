@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import FAMILIES
+
+pytestmark = pytest.mark.alone
 
 
 def test_both_lanes_are_right_beside_the_background(cli):

@@ -14,6 +14,7 @@ def timed_lanes(result):
     return {cell["lane"] for cell in result.json["cells"] if cell["samples_us"]}
 
 
+@pytest.mark.alone
 def test_a_new_family_is_right_and_gets_a_verdict(cli):
     assert cli("new", "mine").code == 0
     assert cli("exact", "mine", "--lane", "all").code == 0
@@ -22,6 +23,7 @@ def test_a_new_family_is_right_and_gets_a_verdict(cli):
     assert [row["comparison"]["word"] for row in swept.json["served"]] == ["FASTER"] * 2
 
 
+@pytest.mark.alone
 def test_a_users_lane_races_a_shipped_one(cli, tmp_path):
     sections = dict(shapes=["8:1024:1024"], lanes=["naive", "v2"], baseline="v2", regimes="chain")
     result = cli("sweep", write_sweep(tmp_path, "joined", **sections), "--json")
@@ -29,6 +31,7 @@ def test_a_users_lane_races_a_shipped_one(cli, tmp_path):
     assert result.code == 1 and "x the time of v2" in result.json["reason"]
 
 
+@pytest.mark.alone
 def test_a_triton_kernel_is_a_lane(cli):
     pytest.importorskip("triton")
     result = cli("sweep", FAMILIES / "softmax", "--json")
@@ -36,6 +39,7 @@ def test_a_triton_kernel_is_a_lane(cli):
     assert timed_lanes(result) == {"fused", "torch", "floor"}
 
 
+@pytest.mark.alone
 def test_an_ordinary_cu_file_runs_through_nvcc(cli):
     if not nvcc_version():
         pytest.skip("needs nvcc")
@@ -54,6 +58,7 @@ def test_w4a8_is_right_on_weights_from_a_file(cli, tmp_path):
     assert all("the sweep's own data" in cell["checks"] for cell in result.json["cells"])
 
 
+@pytest.mark.alone
 def test_the_tutorial_works_as_written(cli, tmp_path):
     if not nvcc_version():
         pytest.skip("needs nvcc")

@@ -8,6 +8,7 @@ from tests.support import write_sweep
 
 
 @pytest.mark.parametrize("lane", ["int4", "cublas_fp8", "humming"])
+@pytest.mark.alone
 def test_a_peer_is_right_when_checked_and_when_timed(cli, tmp_path, lane):
     if lane == "humming" and not find_spec("humming"):
         pytest.skip("needs the `peers` extra")

@@ -2,6 +2,8 @@ import pytest
 
 from mkbench.paths import toolkit_program
 
+pytestmark = pytest.mark.alone
+
 
 def test_the_profile_is_of_the_cells_kernel_alone(cli):
     if not toolkit_program("ncu"):

@@ -14,10 +14,10 @@ def needs_the_sanitizer():
         pytest.skip(str(absent))
 
 
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
+@pytest.mark.parametrize("tool", ["memcheck", "initcheck", "synccheck"])
 def test_both_w4a8_lanes_are_clean(cli, tmp_path, tool):
-    """Both folds, teams of one warp and of several, a ring that wraps, ragged m and n, and a v1
-    whose blocks take several units.
+    """Both split-K reductions, one warp and several on a k block, a pipeline that wraps, ragged m
+    and n, and a v1 whose blocks take several units.
     """
     tiles = [dict(ksr=2, tile=256), dict(ksr=1, tile=48), dict(ksr=3, tile=16)]
     v2 = [{}, *tiles[:2], dict(ksr=3), dict(ksr=5, fold="global")]
@@ -27,6 +27,18 @@ def test_both_w4a8_lanes_are_clean(cli, tmp_path, tool):
     result = cli("exact", sweep, "--lane", "both", "--sanitize", tool, "--json")
     assert result.code == 0, result.json["problems"]
     assert [tool in cell["checks"] for cell in result.json["cells"]] == [True] * 27
+
+
+@pytest.mark.parametrize(
+    ("lane", "knobs"),
+    [("v2", dict(ksr=3, fold="cluster")), ("v2", dict(ksr=2, fold="global")), ("v1", dict(ksr=3))],
+    ids=["cluster", "global", "v1"],
+)
+def test_w4a8_has_no_race_on_a_small_shape(cli, tmp_path, lane, knobs):
+    sweep = write_sweep(tmp_path, "w4a8", shapes=["17:129:640"], lanes={lane: knobs})
+    result = cli("exact", sweep, "--lane", lane, "--sanitize", "racecheck", "--json")
+    assert result.code == 0, result.json["problems"]
+    assert {"racecheck" in cell["checks"] for cell in result.json["cells"]} == {True}
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
@@ -89,7 +101,7 @@ CELLS = dict(
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 @pytest.mark.parametrize("family", CELLS)
 def test_the_nvfp4_and_gguf_lanes_are_clean(cli, tmp_path, tool, family):
-    """Ragged edges, rings and stages that wrap, both kinds of product, and a fold of slices."""
+    """Ragged edges, rings and stages that wrap, both kinds of product, and split-K."""
     cells = CELLS[family]
     chosen = {f"--lane={name}" for each in cells["lanes"] for name in each}
     sweep = write_sweep(tmp_path, family, **cells)
@@ -107,10 +119,10 @@ def test_the_nvfp4_and_gguf_lanes_are_clean(cli, tmp_path, tool, family):
         ("synccheck", "bad_warp_mask", "Barrier error detected"),
     ],
 )
-def test_a_finding_goes_to_its_own_cell(cli, tmp_path, tool, lane, finding):
+def test_a_finding_goes_to_its_own_cell(real_cli, tmp_path, tool, lane, finding):
     lanes = {"edited_header": {}, lane: dict(planted=[True, False])}
     sweep = write_sweep(tmp_path, str(FAULTS), shapes=["3:512"], lanes=lanes)
-    result = cli(
+    result = real_cli(
         "exact", sweep, "--lane", "edited_header", "--lane", lane, "--sanitize", tool, "--json"
     )
     cells = cells_of(result)

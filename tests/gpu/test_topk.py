@@ -12,16 +12,17 @@ def rig(needs_gpu):
     return Rig(KERNELS / "topk")
 
 
-def require_exact(cli, target, cells):
-    result = cli("exact", target, "--lane", "sampled", "--lane", "gvr", "--repeat", "2", "--json")
+def require_exact(cli, target, cells, *options):
+    result = cli("exact", target, *options, "--lane=sampled", "--lane=gvr", "--repeat=2", "--json")
     assert result.code == 0, result.json["problems"]
     assert [cell["status"] for cell in result.json["cells"]] == ["ok"] * cells
     for cell in result.json["cells"]:
         assert {"tied scores", "a hint of zeros", "a late producer"} <= set(cell["checks"])
 
 
-def test_every_form_is_exact_on_every_hard_input(cli):
-    require_exact(cli, "topk-hard", (12 + 44) * 12)
+@pytest.mark.parametrize("shard", range(1, 8))
+def test_every_form_is_exact_on_every_hard_input(cli, shard):
+    require_exact(cli, "topk-hard", (12 + 44) // 7 * 12, f"--shard={shard}/7")
 
 
 def test_exact_with_other_clusters_levels_and_sizes(cli, tmp_path):
@@ -54,6 +55,7 @@ def test_rows_may_lie_apart(rig, lane, n):
     assert rig.family.check(rig.outputs(case, lane), want, case.inputs) is None
 
 
+@pytest.mark.alone
 def test_stamps_mark_each_phase_in_order_and_a_fallback_only_where_one_is_taken(cli, tmp_path):
     shapes = [dict(rows=4, n=65536, scores=["normal", "tied"])]
     sweep = write_sweep(tmp_path, "topk", shapes=shapes, regimes=["single"])
@@ -69,6 +71,7 @@ def test_stamps_mark_each_phase_in_order_and_a_fallback_only_where_one_is_taken(
         assert times == sorted(set(times))
 
 
+@pytest.mark.alone
 def test_a_lane_of_many_kernels_is_chained_on_a_small_input(cli, tmp_path):
     sweep = write_sweep(tmp_path, "topk", shapes=["1:32768"], lanes=["torch"], regimes=["chain"])
     result = cli("sweep", sweep, "--json")

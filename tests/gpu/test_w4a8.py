@@ -5,11 +5,12 @@ from mkbench import same_bits
 from tests.support import write_sweep
 
 
-def test_exact_on_both_lanes_at_every_ksr_and_edge(cli):
-    result = cli("exact", "--lane", "both", "--json")
+@pytest.mark.parametrize("shard", range(4))
+def test_exact_on_both_lanes_at_every_ksr_and_edge(cli, shard):
+    result = cli("exact", "--lane", "both", f"--shard={shard + 1}/4", "--json")
     assert result.code == 0, result.json["reason"]
     cells = result.json["cells"]
-    assert len(cells) == (11 + 36) * 9
+    assert len(cells) == len(range(shard, 11 + 36, 4)) * 9
     for cell in cells:
         ksr = cell["knobs"].get("ksr", "auto")
         if ksr != "auto" and ksr > cell["shape"]["k"] // 128:
@@ -42,6 +43,7 @@ def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, k, tile):
     assert same_bits(v1, v2) is None
 
 
+@pytest.mark.alone
 def test_a_stage_is_not_refilled_while_it_is_being_read(cli, tmp_path):
     """Rings that wrap, with the weights in L2, from where a refill lands soonest."""
     shapes, lanes = ["8:6416:4096", "16:4096:8192"], {"v2": dict(ksr=1, tile=[48, 64, 224])}
