@@ -14,12 +14,12 @@ run: $(INSTALLED)
 	$(RUN) mkbench sweep ksr --device auto
 
 test: lint
-	$(RUN) pytest -n logical --maxprocesses 8 --ignore tests/gpu
+	$(RUN) pytest -n $(shell nproc) --maxprocesses 8 --ignore tests/gpu
 
 # Checks share the card, and then the timed tests have it to themselves. No GPU is a failure here.
 test-gpu: export MKBENCH_TEST_GPU = 1
 test-gpu: $(INSTALLED)
-	$(RUN) pytest tests/gpu -m 'not alone' -n logical --maxprocesses 14 --maxschedchunk 1
+	$(RUN) pytest tests/gpu -m 'not alone' -n $(shell nproc) --maxprocesses 14 --maxschedchunk 1
 	$(RUN) pytest tests/gpu -m alone
 
 records: $(INSTALLED)
