@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 from hypothesis import settings
 
-from tests.support import mkbench
+from tests.support import mkbench, run_here
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads would spin on each other's cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -24,4 +24,11 @@ def own_locks(tmp_path_factory):
 
 @pytest.fixture
 def cli(tmp_path):
+    """Run a command in this process, in the test's folder. Keywords are environment variables."""
+    return partial(run_here, tmp_path)
+
+
+@pytest.fixture
+def real_cli(tmp_path):
+    """Run it as `cli` does, but in a process of its own, with real workers."""
     return partial(mkbench, tmp_path)

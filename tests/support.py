@@ -1,16 +1,23 @@
-"""Runs the real command line, as a user would."""
+"""Runs commands, in the test's own process or as a user would."""
 
 import cProfile
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
+
+from click.testing import CliRunner
+
+from mkbench.cli import main
+from tests.local_worker import local_workers
+from tests.virtual_clock import virtual_clock
 
 ROOT = Path(__file__).resolve().parents[1]
 FAMILIES = ROOT / "tests" / "families"
@@ -40,7 +47,30 @@ def environment(**more):
     return inherited | {"PYTHONPATH": path, **more}
 
 
+def run_here(folder, *args, **variables):
+    """Run a command and its workers in this process, which saves seconds of imports.
+
+    With `--device cpu` its times are those of the virtual clock.
+    Use `mkbench` for crashes, deadlines, signals, locks, and the code hashes that --resume checks.
+    """
+    if "CUDA_VISIBLE_DEVICES" in variables:
+        from mkbench.device.machine import why_no_gpu
+
+        if not why_no_gpu():  # a process reads that variable only once
+            return mkbench(folder, *args, **variables)
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGHUP)}
+    runner = CliRunner(env={"MKBENCH_LANE": None, **variables}, catch_exceptions=False)
+    try:
+        with chdir(folder), local_workers(), virtual_clock() if "cpu" in args else nullcontext():
+            done = runner.invoke(main, [*map(str, args)], prog_name="mkbench")
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return Result(done.exit_code, done.stdout, done.stderr)
+
+
 def mkbench(folder, *args, **variables):
+    """Run a command in a process of its own, as a user would."""
     command = [*MKBENCH, *map(str, args)]
     done = subprocess.run(
         command, cwd=folder, env=environment(**variables), capture_output=True, text=True

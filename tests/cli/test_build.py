@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.support import FAMILIES
+from tests.support import FAMILIES, write_sweep
 
 ARCHS = {"sm_90a", "sm_100a", "sm_120a", "sm_121a"}
 STACK = """__global__ void rowsum(const float* x, float* y, int cols) {
@@ -23,6 +23,19 @@ def test_ksr_builds_for_all_four_architectures_without_a_spill(cli):
     compiled = [b for b in result.json["builds"] if b["status"] == "ok" and b["lane"] != "cublas"]
     assert {each["arch"] for each in compiled} == ARCHS
     assert len(compiled) == len(ARCHS) * (11 * 8 - 2)  # k = 512 has no ksr 6 or 8
+
+
+def test_a_shard_builds_only_its_own_shapes(cli, tmp_path):
+    sweep = write_sweep(tmp_path, "rowsum", shapes=[dict(rows=[1, 2, 3, 4], cols=8)])
+    builds = cli("build", sweep, "--arch", "sm_90a", "--shard", "2/2", "--json").json["builds"]
+    assert {each["shape"]["rows"] for each in builds} == {2, 4}
+
+
+def test_here_needs_a_gpu_and_takes_no_architecture(cli):
+    result = cli("build", FAMILIES / "rowsum", "--here", CUDA_VISIBLE_DEVICES="")
+    assert result.code == 3 and "no GPU" in result.last_line
+    result = cli("build", FAMILIES / "rowsum", "--here", "--arch", "sm_90a")
+    assert result.code == 2 and "does not go with --arch" in result.err
 
 
 def test_an_architecture_with_no_plan_is_no_pass(cli):

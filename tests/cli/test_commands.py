@@ -121,7 +121,6 @@ def test_an_oversized_sweep_is_refused_without_waiting_for_torch(tmp_path):
     [
         ("x = 1\nundefined", "family.py:2: NameError"),
         ("FAMILY = 3", "must set FAMILY"),
-        ("import os\nos.abort()", "killed by SIGABRT"),
     ],
 )
 def test_a_family_that_cannot_be_loaded(cli, tmp_path, source, cause):
@@ -129,6 +128,12 @@ def test_a_family_that_cannot_be_loaded(cli, tmp_path, source, cause):
     result = cli("build", ".")
     assert result.code == 2
     assert cause in result.err
+
+
+def test_a_family_that_crashes_as_it_loads(real_cli, tmp_path):
+    (tmp_path / "family.py").write_text("import os\nos.abort()")
+    result = real_cli("build", ".")
+    assert result.code == 2 and "killed by SIGABRT" in result.err
 
 
 def test_list(cli):

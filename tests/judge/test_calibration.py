@@ -2,10 +2,12 @@
 
 import math
 import random
+import sys
 from dataclasses import replace
 
 import pytest
 
+from mkbench.device.cpu import CpuDevice
 from mkbench.engine.timing.rounds import balanced_orders
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.served import is_clear
@@ -76,12 +78,30 @@ def test_a_noisy_machine_is_undecided_rather_than_wrong():
     assert judge(record).exit_code == 3 and "were called SAME" in judge(record).reason
 
 
-def test_the_command_races_real_lanes_and_its_record_shows_again(cli):
+def lines_run(device, work):
+    """Stand in for a timer by counting the lines of Python that a sample runs."""
+    lines = []
+
+    def trace(frame, event, argument):
+        lines.append(event)
+        return trace
+
+    tracer = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        work.run()
+    finally:
+        sys.settrace(tracer)
+    return len(lines) / work.launches
+
+
+def test_the_command_races_real_lanes_and_its_record_shows_again(cli, monkeypatch):
+    monkeypatch.setattr(CpuDevice, "sample_us", lines_run)
     options = ("--device", "cpu", "--pairs", 6, "--threshold", "20%", "--out", "r.jsonl")
     result = cli("doctor", "--calibrate", *options, "--json")
     found = result.json["calibration"]
     assert (result.json["verdict"], found["identical"], found["planted"]) == ("CPU ONLY", 6, 2)
-    assert 0.15 < found["slowdown"] < 0.8
+    assert found["slowdown"] == pytest.approx(0.4, abs=0.03)
     shown = cli("show", "r.jsonl").out
     assert "false alarms" in shown and "The smallest difference that this machine resolves" in shown
 

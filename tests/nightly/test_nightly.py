@@ -11,7 +11,7 @@ import pytest
 
 from mkbench.record.reader import read_record
 from tests.repository import Repository, paced_project
-from tests.support import MKBENCH, environment, mkbench, start, wait_for_text
+from tests.support import MKBENCH, environment, run_here, start, wait_for_text
 
 NIGHTLY = ("nightly", "pace.yaml", "--device", "cpu")
 BASELINE = "results/nightly/baselines/cpu/pace.jsonl"
@@ -22,7 +22,7 @@ LATEST = "results/nightly/latest"
 def first_night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("accepted")
     _, commit = paced_project(folder)
-    return folder, commit, mkbench(folder, *NIGHTLY, "--accept")
+    return folder, commit, run_here(folder, *NIGHTLY, "--accept")
 
 
 @pytest.fixture
@@ -99,14 +99,15 @@ def test_a_damaged_baseline_is_not_a_pass(cli, project):
 
 def test_two_runners_take_turns(cli, project):
     folder = project.folder
+    (folder / BASELINE).unlink()  # these two are timed by the real clock
     (folder / "stall").touch()
-    first = start(folder, *NIGHTLY, "--threshold", "90%")
+    first = start(folder, *NIGHTLY)
     wait_for_text(folder / "stalled", first)
     impatient = cli("exact", "pace.yaml", "--device", "cpu", "--wait", 0.5)
     assert impatient.code == 3
     assert f"still held by process {first.pid} " in impatient.last_line
     assert "mkbench nightly pace.yaml" in impatient.last_line
-    second = start(folder, *NIGHTLY, "--threshold", "90%")
+    second = start(folder, *NIGHTLY)
     assert any(f"held by process {first.pid} " in line for line in second.stderr)
     (folder / "stall").unlink()
     ends = [each.communicate(timeout=120)[0] for each in (first, second)]
@@ -148,9 +149,9 @@ def test_a_killed_run_spares_the_record_that_it_was_to_replace(cli, project):
     assert cli(*command).code == 0 and (folder / BASELINE).read_bytes() != baseline
 
 
-def test_the_budget_ends_a_night_and_blames_no_cell(cli, project):
+def test_the_budget_ends_a_night_and_blames_no_cell(real_cli, project):
     (project.folder / "stall").touch()
-    result = cli(*NIGHTLY, "--budget", 6)
+    result = real_cli(*NIGHTLY, "--budget", 6)
     assert result.code == 3 and "the time budget of 6 s is spent" in result.last_line
 
 
@@ -239,4 +240,4 @@ def test_a_cell_that_is_slow_only_when_measured_again_does_not_become_the_baseli
     assert cli(*NIGHTLY, "--accept").code == 0
     result = cli(*NIGHTLY, "--accept")
     assert result.code == 3 and "vary too much" in result.last_line
-    assert max(cell.median_us for cell in read_record(project.folder / BASELINE).cells) < 8000
+    assert {cell.median_us for cell in read_record(project.folder / BASELINE).cells} == {2001}

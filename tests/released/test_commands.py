@@ -27,11 +27,11 @@ def test_exit_codes_verdicts_and_json_keys(cli, files, command):
     assert not set(RUNS[command]["keys"]) - keys
 
 
-def test_a_run_obeys_mkbenchs_variables_and_hidden_gpus(cli, files):
+def test_a_run_obeys_mkbenchs_variables_and_hidden_gpus(real_cli, files):
     variables = dict(MKBENCH_LANE="torch", MKBENCH_COMMIT="f" * 40, CUDA_VISIBLE_DEVICES="")
     variables |= dict(MKBENCH_CACHE=str(files / "cache"), MKBENCH_LOCKS=str(files / "locks"))
     options = ("--device", "auto", "--shape", "3:1", "--lane", "all", "--json")
-    run = cli("exact", "starter/family.py", *options, **variables).json["run"]
+    run = real_cli("exact", "starter/family.py", *options, **variables).json["run"]
     assert (run["sweep"]["served"], run["git"]["commit"]) == ("torch", "f" * 40)
     assert run["device"] == "cpu"
     assert any((files / "cache").rglob("*.cubin")) and any((files / "locks").iterdir())

@@ -58,11 +58,6 @@ def test_a_table_of_winners_gives_every_row_and_takes_new_ones(cli, files):
 
 
 def test_a_night_of_the_starter_family_meets_the_stored_baseline_and_history(cli, files):
-    """The stored times are of another machine, so they are slowed until no noise matters."""
-    baseline = files / "nightly" / "baselines" / "cpu" / "starter.jsonl"
-    record = read_record(baseline)
-    slow = (replace(c, samples_us=[1e4 * us for us in c.samples_us]) for c in record.cells)
-    baseline.write_text(record_text(replace(record, cells=tuple(slow))))
     (earlier,) = files.glob("nightly/nights/*/starter.sweep.jsonl")
     earlier.write_text(earlier.read_text().replace('"started":"20', '"started":"19'))
 

@@ -154,6 +154,6 @@ def test_where_a_recording_starts_and_stops_changes_no_pair(cli, tmp_path, start
     assert [ratio for _, _, ratio in pairs] == [1] * 4
 
 
-def test_a_name_beyond_the_locale_is_no_error(cli, tmp_path):
+def test_a_name_beyond_the_locale_is_no_error(real_cli, tmp_path):
     path = write(tmp_path, [kernel("\u00b5", 0, 1)])
-    assert cli("trace", path, "--kernel", "", PYTHONIOENCODING="ascii").code == 0
+    assert real_cli("trace", path, "--kernel", "", PYTHONIOENCODING="ascii").code == 0

@@ -8,7 +8,7 @@ import torch
 
 from mkbench import Call, Family, Out, Unsupported, close
 
-ONE_AT_A_TIME, BUSY = threading.Lock(), []
+ONE_AT_A_TIME, FREE_AT, BUSY = threading.Lock(), [0], []
 
 
 def sleep(x, y, ms):
@@ -20,7 +20,9 @@ def sleep(x, y, ms):
 
 def queue(x, y, ms):
     with ONE_AT_A_TIME:
+        time.sleep(max(0, FREE_AT[0] - time.perf_counter()))  # a virtual clock sees no lock
         sleep(x, y, ms)
+        FREE_AT[0] = time.perf_counter()
 
 
 def in_company(act):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mkbench.record.reader import read_record
-from tests.support import mkbench, write_sweep
+from tests.support import run_here, write_sweep
 
 
 @pytest.fixture(scope="module")
@@ -12,7 +12,7 @@ def shards(tmp_path_factory):
     sweep = write_sweep(folder, "paced", shapes=[dict(n=[1, 2, 3, 4])], regimes=["single"])
     for index in (1, 2, 3):
         options = ("--device", "cpu", "--shard", f"{index}/3", "--out", f"{index}.jsonl")
-        assert mkbench(folder, "sweep", sweep, *options).last_line.endswith(f"{index}/3 alone)")
+        assert run_here(folder, "sweep", sweep, *options).last_line.endswith(f"{index}/3 alone)")
     return [folder / f"{index}.jsonl" for index in (1, 2, 3)]
 
 

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from tests.support import FAMILIES, mkbench, write_sweep
+from tests.support import FAMILIES, mkbench, run_here, write_sweep
 
 FAMILY = FAMILIES / "narrowing"
 SCALED = ("--magnitudes", "--device", "cpu")
@@ -26,7 +26,7 @@ def loud(folder):
 def lanes(folder, loud):
     return {
         each["lane"]: each
-        for each in mkbench(folder, "show", "loud.jsonl", "--json").json["magnitudes"]
+        for each in run_here(folder, "show", "loud.jsonl", "--json").json["magnitudes"]
     }
 
 
@@ -76,21 +76,21 @@ def test_other_lanes_are_reported_and_fail_nothing(folder, loud, lanes):
     assert max(map(len, loud.out.partition("A magnitude is")[0].splitlines())) <= 100
     assert loud.err.count("repacking") < 10
     tables = loud.out.partition("rerun:")[0]
-    assert mkbench(folder, "show", "loud.jsonl").out.startswith(tables)
+    assert run_here(folder, "show", "loud.jsonl").out.startswith(tables)
 
 
 def test_other_commands_read_the_record(folder, loud):
-    assert mkbench(folder, "report", "loud.jsonl").code == 0
+    assert run_here(folder, "report", "loud.jsonl").code == 0
     assert "6.5e4" in (folder / "report.html").read_text()
-    assert mkbench(folder, "compare", "loud.jsonl", "loud.jsonl").code == 3
+    assert run_here(folder, "compare", "loud.jsonl", "loud.jsonl").code == 3
     (folder / "bad.jsonl").write_text((folder / "loud.jsonl").read_text().replace('"zeros"', "0"))
-    assert "got `int` - at `$.points" in mkbench(folder, "show", "bad.jsonl").err
+    assert "got `int` - at `$.points" in run_here(folder, "show", "bad.jsonl").err
 
 
 def test_the_served_lane_fails_where_it_first_goes_wrong(folder, loud):
     text = (folder / "loud.jsonl").read_text().replace('"served":"by_row"', '"served":"raw"')
     (folder / "raw.jsonl").write_text(text.replace("[1e-30,1e+30]", "[1e-30,1e+31]"))
-    result = mkbench(folder, "show", "raw.jsonl", "--json")
+    result = run_here(folder, "show", "raw.jsonl", "--json")
     assert result.code == 1 and "and from 6.6e4 up" in result.json["reason"]
     (problem,) = result.json["problems"]
     assert {"exact", "--magnitudes", "1e-30:1e+31"} <= {*shlex.split(problem["rerun"])}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import mkbench, write_sweep
+from tests.support import mkbench, run_here, write_sweep
 
 EXPECTED = {
     "torch": ("ok", None),
@@ -57,7 +57,7 @@ def test_the_record_names_the_familys_line_and_no_folder(run):
 
 
 def test_the_table_says_which_lanes_are_held_to_less(run):
-    shown = mkbench(run[1], "show", "r.jsonl")
+    shown = run_here(run[1], "show", "r.jsonl")
     assert "admits_jitter need not repeat bit for bit." in shown.out
     assert "triples is held to its own reference or check." in shown.out
     assert shown.code == 1

@@ -33,7 +33,7 @@ def start_and_wait_for_the_hang(folder, lane):
 
 def assert_all_ended(processes):
     assert processes
-    deadline = time.monotonic() + 5
+    deadline = time.monotonic() + 30  # by itself, each would live for 50 s
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             while process.status() != psutil.STATUS_ZOMBIE:
@@ -81,10 +81,10 @@ def test_a_killed_worker_costs_one_cell(tmp_path):
     assert_all_ended(children)
 
 
-def test_a_hang_meets_its_deadline_and_the_rest_still_runs(cli, tmp_path):
+def test_a_hang_meets_its_deadline_and_the_rest_still_runs(real_cli, tmp_path):
     lanes = ["hangs_beyond_8", "torch"]
     sweep = write_sweep(tmp_path, "toy", shapes=[dict(n=[16, 4])], lanes=lanes)
-    result = cli("exact", sweep, "--device", "cpu", "--lane", "hangs_beyond_8", "--timeout", 2)
+    result = real_cli("exact", sweep, "--device", "cpu", "--lane", "hangs_beyond_8", "--timeout", 2)
     assert result.code == 1
     assert "no answer in 2 s" in result.out
     (path,) = (tmp_path / "results").iterdir()

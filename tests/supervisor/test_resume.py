@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from mkbench.record.reader import read_record
-from tests.support import FAMILIES, mkbench, start, wait_for_text
+from tests.support import FAMILIES, mkbench, run_here, start, wait_for_text
 
 CPU = ("--device", "cpu")
 SWEEP = "family: ./paced\nshapes: [{n: [8, 16, 4]}]\nregimes: [chain, single]\n"
@@ -83,7 +83,8 @@ def edit(path, old, new):
 def test_a_change_is_refused_and_the_record_is_left_alone(tmp_path, record, file, old, new, cause):
     edit(tmp_path / file if file else record, old, new)
     before = record.read_bytes()
-    refused = mkbench(tmp_path, "sweep", "s.yaml", "--resume", *CPU)
+    run = mkbench if "code" in cause else run_here  # only a real worker's hashes can match
+    refused = run(tmp_path, "sweep", "s.yaml", "--resume", *CPU)
     assert refused.code == 2 and cause in refused.err
     assert record.read_bytes() == before
 

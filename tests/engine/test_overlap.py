@@ -23,17 +23,17 @@ def test_a_lane_that_runs_alongside_is_hidden_and_one_that_queues_is_exposed(cli
     assert (result.code, result.json["verdict"]) == (0, "CPU ONLY")
     hides, queues = result.json["overlaps"]
     for order in ("background_first", "lane_first"):
-        assert hides[order]["exposed_us"] < 5000 < queues[order]["exposed_us"]
+        assert (hides[order]["exposed_us"], queues[order]["exposed_us"]) == (0, 10_000)
         together = hides[order]["median_us"]
         assert hides[order]["exposed_us"] == together - hides["background_alone_us"]
-    assert 10_000 < hides["lane_alone_us"] < 25_000 < hides["background_alone_us"]
+    assert (hides["lane_alone_us"], hides["background_alone_us"]) == (10_001, 25_001)
     assert cli("show", result.json["record"], "--json").json == result.json
     assert "4 then 6: median us" in cli("show", result.json["record"]).out
 
 
-def test_a_fault_that_shows_only_in_company_costs_that_lane_alone(cli):
+def test_a_fault_that_shows_only_in_company_costs_that_lane_alone(real_cli):
     lanes = "slips,tramples,dies,short,hides"
-    result = cli("overlap", NEIGHBOURS, *BESIDE, "--lane", lanes, "--json")
+    result = real_cli("overlap", NEIGHBOURS, *BESIDE, "--lane", lanes, "--json")
     cells = {(cell["lane"], cell["shape"]["ms"]): cell for cell in result.json["cells"]}
     assert (result.code, result.json["complete"], len(cells)) == (1, True, 10)
     assert [each["lane"] for each in result.json["overlaps"]] == ["hides"]
@@ -48,8 +48,10 @@ def test_a_fault_that_shows_only_in_company_costs_that_lane_alone(cli):
     assert "--beside-shape=ms=25" in rerun
 
 
-def test_the_backgrounds_output_is_checked_too(cli):
-    result = cli("overlap", NEIGHBOURS, *BESIDE, "--lane", "tramples", "--shape", "4", "--json")
+def test_the_backgrounds_output_is_checked_too(real_cli):
+    result = real_cli(
+        "overlap", NEIGHBOURS, *BESIDE, "--lane", "tramples", "--shape", "4", "--json"
+    )
     (cell,) = (each for each in result.json["cells"] if each["lane"] == "tramples")
     assert (result.code, cell["status"]) == (1, "wrong")
     assert cell["detail"].startswith("the background, neighbours hides at 25: checking it together")

@@ -1,5 +1,6 @@
 """Racing a family against itself at another commit, or at another pin."""
 
+import builtins
 import json
 import shutil
 
@@ -127,10 +128,17 @@ def test_no_way_of_slowing_what_is_served_escapes(cli, tmp_path, before, after):
     assert [row["comparison"]["word"] for row in found["served"]] == ["SLOWER"]
 
 
-def test_a_torch_operator_cannot_race_itself(cli, tmp_path):
+def test_the_old_familys_imports_leave_the_builtin_alone(cli, tmp_path):
+    inner = f"import builtins; assert id(builtins.__import__) == {id(builtins.__import__)}"
+    Repository(tmp_path).commit(family(top=inner, inner=inner))
+    found = cli("sweep", "f", "--against", "HEAD", "--regime", "single", *CPU).json
+    assert (found["exit_code"], len(found["served"])) == (0, 1)
+
+
+def test_a_torch_operator_cannot_race_itself(real_cli, tmp_path):
     top = (
         '@torch.library.custom_op("my::op", mutates_args=())\ndef op(x: torch.Tensor) -> None: ...'
     )
     Repository(tmp_path).commit(family(top=top))
-    result = cli("sweep", "f", "--against", "HEAD", *CPU)
+    result = real_cli("sweep", "f", "--against", "HEAD", *CPU)
     assert result.code == 2 and "defines a torch operator" in result.err

@@ -6,7 +6,7 @@ import torch
 from mkbench import Family, Fixture, close
 from mkbench.engine.case import Case
 from mkbench.engine.checks.vacuity import require_a_real_check
-from tests.support import mkbench, write_sweep
+from tests.support import run_here, write_sweep
 
 TINY, HUGE = 5e-10, 91000
 
@@ -15,7 +15,7 @@ TINY, HUGE = 5e-10, 91000
 def cells(tmp_path_factory):
     folder = tmp_path_factory.mktemp("loose")
     sweep = write_sweep(folder, "sums", shapes=[dict(magnitude=[1, TINY, HUGE])])
-    found = mkbench(folder, "exact", sweep, "--lane", "all", "--device", "cpu", "--json").json
+    found = run_here(folder, "exact", sweep, "--lane", "all", "--device", "cpu", "--json").json
     return {(cell["lane"], cell["shape"]["magnitude"]): cell for cell in found["cells"]}
 
 
