@@ -1,174 +1,178 @@
-// NVFP4 GEMV, lane fast: one resident block for each SM, which streams its share of A.
+// NVFP4 GEMV, lane fast: one persistent block for each SM, which streams its share of A.
 //
-// A team of threads takes eight rows in a turn, and each thread one piece of all eight: an item.
-// A thread goes through all turns with one piece of b, and then takes its next piece of k.
+// A block is divided into groups of threads. A group's tile is eight rows by one chunk of k for
+// each of its threads. A thread keeps one chunk of b in registers for all of the group's row steps,
+// and then takes its chunk of the next k step:
 //
-//   item = round x turns + turn      piece = round x team size + member
+//   tile = k step x row steps + row step      chunk = k step x group size + position in the group
 //
-// The rows are i and i + 1 of each quarter of a band, because their scales share a sector. Items
-// come through a ring in shared memory, of which a thread reads only what it has copied itself.
-#include "piece.cuh"
+// The rows are i and i + 1 of each quarter of a block of 128, because their scales share a sector.
+// Tiles come through a cp.async pipeline, which fills before the PDL wait.
+#include <mkbench/copy_pipeline.cuh>
+
+#include "chunk.cuh"
 
 namespace gemv {
 
-constexpr int kThreads = THREADS, kTeam = TEAM, kTeams = kThreads / kTeam;
-constexpr int kTeamWarps = (kTeam + 31) / 32;
-constexpr int kRows = 8, kTurnsPerBand = kBandRows / kRows;
-constexpr int kPieces = PIECES, kRounds = (kPieces + kTeam - 1) / kTeam;
-constexpr int kTurns = TURNS, kItems = kRounds * kTurns, kRing = RING;
-constexpr int kTriggerItem = TRIGGER_ITEM;  // at which the next launch may start
-static_assert(kTeam == 8 || kTeam == 16 || kTeam % 32 == 0);
+constexpr int kThreads = 256, kTileRows = 8;  // as in plan.py
 
-using Slot = uint4[kRows + 1][kThreads];  // the codes of each row, and then the scales
+using Stage = uint4[kTileRows + 1][kThreads];  // the codes of each row, and then the scales
 
-struct Shared {
-  Slot ring[kRing];
-  float sums[kTeamWarps][kTurns][kTeams][kRows];
-};
-static_assert(sizeof(Shared) <= SHARED_BYTES, "plan.py has left something out");
-
-__device__ __forceinline__ u32 member() { return threadIdx.x % kTeam; }
-
-__device__ __forceinline__ bool within_k(u32 piece) {
-  return kPieces % kTeam == 0 || piece < kPieces;
-}
-
-__device__ __forceinline__ u32 first_row(u32 team, u32 turn) {
-  const u32 index = (turn * gridDim.x + blockIdx.x) * kTeams + team;
-  return index / kTurnsPerBand * kBandRows + index % kTurnsPerBand * 2;
-}
-
-// A turn's row r is this far from its first.
+// A tile's row r is this far from its first.
 __device__ __forceinline__ int row_offset(int r) { return r % 4 * 32 + r / 4; }
 
-// Two lanes share an atom's scales. The even one copies those of row i, and the odd those of i + 1.
-__device__ __forceinline__ void fetch(const Operands& in, Slot& to, u32 team, u32 item) {
-  const u32 row = first_row(team, item % kTurns), piece = item / kTurns * kTeam + member();
-  if (item < kItems && row < in.m && within_k(piece)) {
-    const uint4* codes = in.a_row(row) + piece;
-    const Atom& atom = in.a_atoms(row)[piece / 2];
-    copy_async(shared_address(&to[kRows][threadIdx.x]), &atom[row % 32 + piece % 2]);
-#pragma unroll
-    for (int r = 0; r < kRows; ++r)
-      if (!RAGGED || row + row_offset(r) < in.m)
-        copy_async(shared_address(&to[r][threadIdx.x]), codes + row_offset(r) * kPieces);
-  }
-  end_copy_group();
-}
-
-class Item {
+// One thread's part of a tile, in registers.
+class Fragment {
  public:
-  // Beyond k the scales are 0, whatever the ring holds.
-  __device__ __forceinline__ Item(const Slot& from, bool inside)
-      : words_(inside ? from[kRows][threadIdx.x] : uint4{}) {
+  // Beyond k the scales are 0, whatever the stage holds.
+  __device__ __forceinline__ Fragment(const Stage& from, bool within_k)
+      : words_(within_k ? from[kTileRows][threadIdx.x] : uint4{}) {
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) codes_[r] = from[r][threadIdx.x];
+    for (int r = 0; r < kTileRows; ++r) codes_[r] = from[r][threadIdx.x];
   }
 
-  // For the whole warp. Each lane keeps its half of the scales, and trades the other.
-  __device__ __forceinline__ void add_products(float (&sums)[kRows], const VectorPiece& b) const {
+  // The whole warp calls this. Each lane keeps its half of the scales, and trades the other.
+  __device__ __forceinline__ void multiply(float (&sums)[kTileRows], const VectorChunk& b) const {
     constexpr u32 kLow = 0x5410, kHigh = 0x7632;
     const bool odd = threadIdx.x % 2;
-    u32 scales[kRows / 2];
+    u32 scales[kTileRows / 2];
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
       const u32 first = pair ? words_.z : words_.x, second = pair ? words_.w : words_.y;
-      const u32 kept = pick_bytes(first, second, odd ? kHigh : kLow);
-      const u32 got = __shfl_xor_sync(kAllLanes, pick_bytes(first, second, odd ? kLow : kHigh), 1);
+      const u32 kept = prmt(first, second, odd ? kHigh : kLow);
+      const u32 got = __shfl_xor_sync(kFullMask, prmt(first, second, odd ? kLow : kHigh), 1);
       scales[pair] = odd ? got : kept, scales[2 + pair] = odd ? kept : got;
     }
 #pragma unroll
-    for (int r = 0; r < kRows; ++r)
+    for (int r = 0; r < kTileRows; ++r)
       b.add_product(sums[r], codes_[r], scales[r / 2] >> 16 * (r % 2));
   }
 
  private:
-  uint4 words_, codes_[kRows];
+  uint4 words_, codes_[kTileRows];
 };
 
-// Over the team's lanes of this warp. Lane i ends with the sum of row i % 8.
-__device__ __forceinline__ float over_lanes(float (&sums)[kRows]) {
+// Reduces each row over kLanes neighbouring lanes. Lane i ends with the sum of row i % 8.
+template <int kLanes>
+__device__ __forceinline__ float reduce_rows(float (&sums)[kTileRows]) {
 #pragma unroll
-  for (int half = kRows / 2; half > 0; half /= 2) {
+  for (int half = kTileRows / 2; half > 0; half /= 2) {
     const bool upper = threadIdx.x & half;
 #pragma unroll
     for (int r = 0; r < half; ++r) {
       const float kept = upper ? sums[r + half] : sums[r], given = upper ? sums[r] : sums[r + half];
-      sums[r] = kept + __shfl_xor_sync(kAllLanes, given, half);
+      sums[r] = kept + __shfl_xor_sync(kFullMask, given, half);
     }
   }
-#pragma unroll
-  for (int distance = kRows; distance < min(kTeam, 32); distance *= 2)
-    sums[0] += __shfl_xor_sync(kAllLanes, sums[0], distance);
-  return sums[0];
+  return kLanes > kTileRows ? butterfly_sum<kTileRows, kLanes / 2>(sums[0]) : sums[0];
 }
 
-// One item at a time, so that the launch that is still running keeps most of DRAM.
-__device__ __forceinline__ void fill_ring(const Operands& in, Shared& shared, u32 team) {
-#pragma unroll 1
-  for (u32 item = 0; item < kRing; ++item) {
-    wait_for_copies<0>();
-    fetch(in, shared.ring[item], team, item);
-  }
-}
+// kRagged says that m is no multiple of 128. The next launch may start at tile kTriggerTile.
+template <int kGroupSize, int kChunks, int kRowSteps, int kStages, bool kRagged, int kTriggerTile,
+          int kSharedBytes>
+struct Fast {
+  static constexpr int kRowChunks = kChunks;
+  static constexpr int kGroups = kThreads / kGroupSize, kGroupWarps = ceil_div(kGroupSize, 32);
+  static constexpr int kTiles = ceil_div(kChunks, kGroupSize) * kRowSteps;
+  static_assert(kGroupSize == 8 || kGroupSize == 16 || kGroupSize % 32 == 0);
+  static_assert(kTriggerTile < kTiles);
 
-__device__ __forceinline__ void multiply(const Operands& in, Shared& shared, u32 team,
-                                         const Stamps& stamps) {
-  uint4 b_codes = {};
-  u16 b_scales = 0;
-  const auto load_b = [&](u32 piece) {
-    if (piece < kPieces) b_codes = in.b_row()[piece], b_scales = *in.b_scales_of(piece);
+  struct Shared {
+    Stage stages[kStages];
+    float sums[kGroupWarps][kRowSteps][kGroups][kTileRows];
   };
-  load_b(member());
+  static_assert(sizeof(Shared) <= kSharedBytes, "plan.py has left something out");
+
+  const Operands& in;
+  Shared& shared = dynamic_shared<Shared>();
+  CopyPipeline<Stage, kStages> pipeline{shared.stages};
+  u32 own_group = kGroups == 1 ? 0 : threadIdx.x / kGroupSize;
+
+  static __device__ __forceinline__ u32 position() { return threadIdx.x % kGroupSize; }
+
+  static __device__ __forceinline__ bool within_k(u32 chunk) {
+    return kChunks % kGroupSize == 0 || chunk < kChunks;
+  }
+
+  static __device__ __forceinline__ u32 first_row(u32 group, u32 row_step) {
+    constexpr int kTilesPerAtom = kAtomRows / kTileRows;
+    const u32 index = (row_step * gridDim.x + blockIdx.x) * kGroups + group;
+    return index / kTilesPerAtom * kAtomRows + index % kTilesPerAtom * 2;
+  }
+
+  // Two lanes share an atom. The even one copies the scales of row i, and the odd those of i + 1.
+  __device__ __forceinline__ auto copy_tile() const {
+    return [this](Stage& to, u32 tile) {
+      const u32 row = first_row(own_group, tile % kRowSteps);
+      const u32 chunk = tile / kRowSteps * kGroupSize + position();
+      if (tile < kTiles && row < in.m && within_k(chunk)) {
+        const uint4* codes = in.a_row(row) + chunk;
+        const Atom& atom = in.a_atoms(row)[chunk / 2];
+        cp_async(shared_address(&to[kTileRows][threadIdx.x]), &atom[row % 32 + chunk % 2]);
+#pragma unroll
+        for (int r = 0; r < kTileRows; ++r)
+          if (!kRagged || row + row_offset(r) < in.m)
+            cp_async(shared_address(&to[r][threadIdx.x]), codes + row_offset(r) * kChunks);
+      }
+    };
+  }
+
+  __device__ __forceinline__ void main_loop(const Stamps& stamps) const {
+    uint4 b_codes = {};
+    u16 b_scales = 0;
+    const auto load_b = [&](u32 chunk) {
+      if (chunk < kChunks) b_codes = in.b_row()[chunk], b_scales = *in.b_scales_of(chunk);
+    };
+    load_b(position());
 #pragma unroll 1
-  for (u32 first = 0, index = 0; first < kPieces; first += kTeam) {
-    const VectorPiece b(b_codes, b_scales);
-    load_b(first + kTeam + member());
+    for (u32 first = 0, tile = 0; first < kChunks; first += kGroupSize) {
+      const VectorChunk b(b_codes, b_scales);
+      load_b(first + kGroupSize + position());
 #pragma unroll 1
-    for (u32 turn = 0; turn < kTurns; ++turn, ++index) {
-      Slot& slot = shared.ring[index % kRing];
-      wait_for_copies<kRing - 1>();
-      if (index == 0) stamps.mark(unit(), kFirstRecord);
-      const Item item(slot, within_k(first + member()));
-      fetch(in, slot, team, index + kRing);
-      if (index == kTriggerItem) allow_next_launch();
-      float products[kRows] = {};
-      item.add_products(products, b);
-      const float sum = over_lanes(products);
-      if (member() % 32 < kRows) {
-        float& own = shared.sums[member() / 32][turn][team][member() % 32];
-        own = first ? own + sum : sum;
+      for (u32 row_step = 0; row_step < kRowSteps; ++row_step, ++tile) {
+        const Stage& stage = pipeline.wait(tile);
+        if (tile == 0) stamps.mark(unit(), kFirstRecord);
+        const Fragment a(stage, within_k(first + position()));
+        pipeline.refill(tile, copy_tile());
+        if (tile == kTriggerTile) pdl_launch_dependents();
+        float products[kTileRows] = {};
+        a.multiply(products, b);
+        const float sum = reduce_rows<(kGroupSize < 32 ? kGroupSize : 32)>(products);
+        if (position() % 32 < kTileRows) {
+          float& own = shared.sums[position() / 32][row_step][own_group][position() % 32];
+          own = first ? own + sum : sum;
+        }
       }
     }
   }
-}
 
-__device__ __forceinline__ void write_sums(const Operands& in, const Shared& shared) {
+  // Adds up the warps of each group, and stores c.
+  __device__ __forceinline__ void epilogue() const {
 #pragma unroll 1
-  for (u32 i = threadIdx.x; i < kTurns * kTeams * kRows; i += kThreads) {
-    const u32 r = i % kRows, team = i / kRows % kTeams, turn = i / kRows / kTeams;
-    float sum = 0;
+    for (u32 i = threadIdx.x; i < kRowSteps * kGroups * kTileRows; i += kThreads) {
+      const u32 r = i % kTileRows, group = i / kTileRows % kGroups, step = i / kTileRows / kGroups;
+      float sum = 0;
 #pragma unroll
-    for (int warp = 0; warp < kTeamWarps; ++warp) sum += shared.sums[warp][turn][team][r];
-    in.store(first_row(team, turn) + row_offset(r), sum);
+      for (int warp = 0; warp < kGroupWarps; ++warp) sum += shared.sums[warp][step][group][r];
+      in.store(first_row(group, step) + row_offset(r), sum);
+    }
   }
-}
+};
 
+template <class Block>
 __global__ void __launch_bounds__(kThreads, 2)
     fast(const uint4* a, const Atom* a_scales, const uint4* b, const Atom* b_scales, u16* c, int m,
          Stamps stamps) {
-  extern __shared__ __align__(128) uint4 memory[];
-  Shared& shared = *reinterpret_cast<Shared*>(memory);
   stamps.mark(unit(), kEntry);
-  const Operands in{a, a_scales, b, b_scales, c, m, kPieces};
-  const u32 team = kTeams == 1 ? 0 : threadIdx.x / kTeam;
-  fill_ring(in, shared, team);
-  wait_for_previous_launch();
+  const Operands in{a, a_scales, b, b_scales, c, m, Block::kRowChunks};
+  const Block block{in};
+  block.pipeline.template start<Prologue::kOneAtATime>(block.copy_tile());
+  pdl_wait();
   stamps.mark(unit(), kReleased);
-  multiply(in, shared, team, stamps);
+  block.main_loop(stamps);
   stamps.mark_last(unit(), kLoopDone);
   __syncthreads();
-  write_sums(in, shared);
+  block.epilogue();
   stamps.mark_last(unit(), kExit);
 }
 

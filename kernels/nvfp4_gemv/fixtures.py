@@ -26,7 +26,7 @@ def validate(m: int, k: int, l: int = 1) -> None:
 
 
 def random(m: int, k: int, l: int = 1) -> Named:
-    """Normal values. With no scale for the tensor, about half of A's scales are subnormal."""
+    """Draw normal values. With no scale for the tensor, about half of A's scales are subnormal."""
     return _named(
         Operand.nearest(torch.randn(l, m, k).mul_(0.05)), Operand.nearest(torch.randn(l, 1, k))
     )
@@ -55,13 +55,13 @@ def large_partial_sums(m: int, k: int, l: int = 1) -> Named:
 
 
 def from_matrix(values: Tensor) -> Named:
-    """[l, m, k] or [m, k]."""
+    """Quantise a float matrix of shape [l, m, k] or [m, k]."""
     a = Operand.nearest(values[None] if values.dim() == 2 else values)
     return dict(a=a.codes, a_scales=a.scales)
 
 
 def from_vector(values: Tensor) -> Named:
-    """[l, k] or [k]."""
+    """Quantise a float vector of shape [l, k] or [k]."""
     b = Operand.nearest(torch.atleast_2d(values).unsqueeze(-2))
     return dict(b=b.codes, b_scales=b.scales)
 

@@ -9,37 +9,30 @@ from torch import Tensor
 from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported
 from mkbench.formats.blocked import ATOM_ROWS
 from mkbench.formats.products import Operand
+from mkbench.spec.templates import instance
 
 from .plan import THREADS, plan_for
 
-PIECE_BYTES = 16
+CHUNK_BYTES = 16
 LUT_WARPS = 16
 
 
 def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
-    """Integer sums by byte permutes and dp4a, on a ring that fills before the PDL wait."""
+    """Sum in integers by prmt and dp4a, from a pipeline that fills before the PDL wait."""
     _require_hopper(gpu)
-    batch, m, pieces = _sizes(a)
-    plan = plan_for(gpu, m, pieces, batch)
+    batch, m, chunks = _sizes(a)
+    plan = plan_for(gpu, m, chunks, batch)
+    tiling = (plan.group_size, chunks, plan.row_steps, plan.stages, m % ATOM_ROWS > 0)
+    config = instance("gemv::Fast", *tiling, plan.trigger_tile, plan.shared_bytes)
     launch = Launch(
         "fast.cu",
-        "gemv::fast",
+        instance("gemv::fast", config),
         grid=(plan.blocks, batch),
         block=THREADS,
         args=(a, a_scales, b, b_scales, _c(a), m, Stamps(plan.blocks * batch)),
         shared_bytes=plan.shared_bytes,
         carveout=100,
         pdl=True,
-        defines=dict(
-            THREADS=THREADS,
-            TEAM=plan.team,
-            PIECES=pieces,
-            TURNS=plan.turns,
-            RING=plan.ring,
-            RAGGED=int(m % ATOM_ROWS > 0),
-            SHARED_BYTES=plan.shared_bytes,
-            TRIGGER_ITEM=plan.trigger_item,
-        ),
     )
     return [launch]
 
@@ -54,9 +47,9 @@ def lut(
     rows_per_warp: int | Literal["auto"] = "auto",
     vec_bytes: int = 16,
 ) -> list[Step]:
-    """fp32 arithmetic on values from tables in constant memory."""
+    """Sum in fp32, on values that are looked up in tables in constant memory."""
     _require_hopper(gpu)
-    batch, m, pieces = _sizes(a)
+    batch, m, chunks = _sizes(a)
     rows = (2 if batch >= 4 else 4) if rows_per_warp == "auto" else rows_per_warp
     if rows not in (1, 2, 4):
         raise Unsupported(f"rows_per_warp is 1, 2 or 4, not {rows}")
@@ -65,19 +58,18 @@ def lut(
     blocks = math.ceil(m / (LUT_WARPS * rows))
     launch = Launch(
         "lut.cu",
-        "gemv::lut",
+        instance("gemv::lut", rows, vec_bytes // CHUNK_BYTES),
         grid=(blocks, batch),
         block=32 * LUT_WARPS,
-        args=(a, a_scales, b, b_scales, _c(a), m, pieces, Stamps(blocks * batch)),
+        args=(a, a_scales, b, b_scales, _c(a), m, chunks, Stamps(blocks * batch)),
         pdl=True,
-        defines=dict(ROWS_PER_WARP=rows, VEC_BYTES=vec_bytes),
         knobs=dict(rows_per_warp=rows),
     )
     return [launch]
 
 
 def stock_torch(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
-    """fp32 torch, on operands dequantised beforehand. It also runs on the CPU."""
+    """Multiply in fp32 with torch, on operands dequantised beforehand. It also runs on the CPU."""
 
     def multiply(matrix: Tensor, vector: Tensor, c: Tensor) -> None:
         c.copy_((matrix @ vector.mT).squeeze(2) + 0.0)
@@ -88,7 +80,7 @@ def stock_torch(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tens
 
 def _sizes(a: Tensor) -> tuple[int, int, int]:
     batch, m, row_bytes = a.shape
-    return batch, m, row_bytes // PIECE_BYTES
+    return batch, m, row_bytes // CHUNK_BYTES
 
 
 def _c(a: Tensor) -> Out:

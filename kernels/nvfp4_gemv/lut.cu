@@ -5,15 +5,12 @@
 namespace gemv {
 
 constexpr int kWarps = 16, kThreads = 32 * kWarps;
-constexpr int kRows = ROWS_PER_WARP;
-constexpr int kLanePieces = VEC_BYTES / sizeof(uint4), kStepPieces = 32 * kLanePieces;
-constexpr int kSpanPieces = 256;
-constexpr int kPieceQuads = kPieceK / 4;
+constexpr int kSpanChunks = 256, kChunkQuads = kChunkK / 4;
 
 struct ScaleTable {
   float values[128];
 
-  constexpr ScaleTable() : values() {
+  __host__ __device__ constexpr ScaleTable() : values() {
     float step = 0x1p-9f;
     for (int bits = 0; bits < 128; ++bits) {
       if (bits >= 16 && bits % 8 == 0) step *= 2;
@@ -39,56 +36,60 @@ __device__ __forceinline__ float scale_of(u32 byte) {
   return size == 0x7f ? __uint_as_float(0x7fffffff) : with_sign(kScales.values[size], byte << 24);
 }
 
-// b's values, scales included. The lanes of a warp read neighbours.
+// A span of b, dequantised, and laid out so that the lanes of a warp read neighbouring addresses.
+template <int kLaneChunks>
 struct Span {
-  float4 quads[kSpanPieces / kStepPieces][kLanePieces * kPieceQuads][32];
+  static constexpr int kStepChunks = 32 * kLaneChunks;
+  float4 quads[kSpanChunks / kStepChunks][kLaneChunks * kChunkQuads][32];
 
-  __device__ __forceinline__ float4& at(u32 piece, u32 quad) {
-    const u32 in_step = piece % kStepPieces;
-    return quads[piece / kStepPieces][in_step % kLanePieces * kPieceQuads + quad]
-                [in_step / kLanePieces];
+  __device__ __forceinline__ float4& at(u32 chunk, u32 quad) {
+    const u32 in_step = chunk % kStepChunks;
+    return quads[chunk / kStepChunks][in_step % kLaneChunks * kChunkQuads + quad]
+                [in_step / kLaneChunks];
   }
 
-  // For the whole block. A thread takes a group.
+  // The whole block calls this. Each thread dequantises the 16 codes that share a scale.
   __device__ __forceinline__ void stage(const Operands& in, int first) {
-    static_assert(kThreads == 2 * kSpanPieces);
-    const u32 piece = threadIdx.x / 2, group = threadIdx.x % 2;
-    if (first + piece >= in.pieces) return;
+    static_assert(kThreads == 2 * kSpanChunks);
+    const u32 chunk = threadIdx.x / 2, group = threadIdx.x % 2;
+    if (first + chunk >= in.chunks) return;
     const uint2 words = reinterpret_cast<const uint2*>(in.b_row() + first)[threadIdx.x];
-    const float scale = scale_of(*in.b_scales_of(first + piece) >> 8 * group);
+    const float scale = scale_of(*in.b_scales_of(first + chunk) >> 8 * group);
 #pragma unroll
     for (int quad = 0; quad < 4; ++quad) {
       const auto value = [&](int i) {
         return code_at(quad < 2 ? words.x : words.y, quad % 2 * 4 + i) * scale;
       };
-      at(piece, 4 * group + quad) = {value(0), value(1), value(2), value(3)};
+      at(chunk, 4 * group + quad) = {value(0), value(1), value(2), value(3)};
     }
   }
 };
 
-// One lane's codes of each row, and their scales.
-struct Step {
-  uint4 codes[kRows][kLanePieces];
+// One thread's codes of each row for one step along k, and their scales.
+template <int kRows, int kLaneChunks>
+struct Fragment {
+  uint4 codes[kRows][kLaneChunks];
   u32 scales[kRows];
 
-  __device__ __forceinline__ Step(const Operands& in, int first_row, u32 piece) {
+  __device__ __forceinline__ Fragment(const Operands& in, int first_row, u32 chunk) {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       const u32 row = min(first_row + r, in.m - 1);
 #pragma unroll
-      for (int p = 0; p < kLanePieces; ++p) codes[r][p] = in.a_row(row)[piece + p];
-      const u32* words = &in.a_atoms(row)[piece / 2][row % 32].x;
-      scales[r] = words[row % kBandRows / 32] >> 16 * (piece % 2);
+      for (int p = 0; p < kLaneChunks; ++p) codes[r][p] = in.a_row(row)[chunk + p];
+      const u32* words = &in.a_atoms(row)[chunk / 2][row % 32].x;
+      scales[r] = words[row % kAtomRows / 32] >> 16 * (chunk % 2);
     }
   }
 
-  __device__ __forceinline__ void add_products(float (&sums)[kRows], Span& span, u32 piece) const {
+  __device__ __forceinline__ void multiply(float (&sums)[kRows], Span<kLaneChunks>& span,
+                                           u32 chunk) const {
 #pragma unroll
-    for (int group = 0; group < 2 * kLanePieces; ++group) {
+    for (int group = 0; group < 2 * kLaneChunks; ++group) {
       float partial[kRows] = {};
 #pragma unroll
       for (int quad = 4 * (group % 2); quad < 4 * (group % 2 + 1); ++quad) {
-        const float4 b = span.at(piece + group / 2, quad);
+        const float4 b = span.at(chunk + group / 2, quad);
         const float values[] = {b.x, b.y, b.z, b.w};
 #pragma unroll
         for (int r = 0; r < kRows; ++r) {
@@ -106,37 +107,38 @@ struct Step {
   }
 };
 
+// A warp takes kRows rows, and a thread loads kLaneChunks chunks of each at once.
+template <int kRows, int kLaneChunks>
 __global__ void __launch_bounds__(kThreads, 1)
     lut(const uint4* a, const Atom* a_scales, const uint4* b, const Atom* b_scales, u16* c, int m,
-        int pieces, Stamps stamps) {
-  __shared__ Span span;
+        int chunks, Stamps stamps) {
+  static_assert(kLaneChunks <= 2, "a thread reads one word of scales for each row");
+  __shared__ Span<kLaneChunks> span;
   stamps.mark(unit(), kEntry);
-  const Operands in{a, a_scales, b, b_scales, c, m, pieces};
-  const int lane = threadIdx.x % 32, row = (blockIdx.x * kWarps + threadIdx.x / 32) * kRows;
-  wait_for_previous_launch();
-  allow_next_launch();
+  const Operands in{a, a_scales, b, b_scales, c, m, chunks};
+  const int lane = lane_id(), row = (blockIdx.x * kWarps + threadIdx.x / 32) * kRows;
+  pdl_wait();
+  pdl_launch_dependents();
   stamps.mark(unit(), kReleased);
 
   float sums[kRows] = {};
 #pragma unroll 1
-  for (int first = 0; first < pieces; first += kSpanPieces) {
+  for (int first = 0; first < chunks; first += kSpanChunks) {
     if (first) __syncthreads();
     span.stage(in, first);
     __syncthreads();
     if (!first) stamps.mark(unit(), kFirstRecord);
-    const int end = min(kSpanPieces, pieces - first);
+    const int end = min(kSpanChunks, chunks - first);
 #pragma unroll 1
-    for (int piece = lane * kLanePieces; piece < end; piece += kStepPieces)
-      Step(in, row, first + piece).add_products(sums, span, piece);
+    for (int chunk = lane * kLaneChunks; chunk < end; chunk += span.kStepChunks)
+      Fragment<kRows, kLaneChunks>(in, row, first + chunk).multiply(sums, span, chunk);
   }
   stamps.mark_last(unit(), kLoopDone);
 
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {
-#pragma unroll
-    for (int distance = 16; distance > 0; distance /= 2)
-      sums[r] += __shfl_xor_sync(kAllLanes, sums[r], distance);
-    if (lane == r) in.store(row + r, sums[r]);
+    const float sum = butterfly_sum<16, 1>(sums[r]);
+    if (lane == r) in.store(row + r, sum);
   }
   stamps.mark_last(unit(), kExit);
 }

@@ -1,4 +1,4 @@
-"""How lane fast shares out the rows and k. fast.cu explains the words."""
+"""Chooses how lane fast tiles the rows and k. fast.cu describes the tiling."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,69 +7,71 @@ from mkbench import Gpu
 from mkbench.formats.blocked import ATOM_ROWS
 
 THREADS = 256
-TEAM_SIZES = (256, 128, 64, 32, 16, 8)
-TURN_ROWS = 8
-SLOT_BYTES = (TURN_ROWS + 1) * THREADS * 16
+GROUP_SIZES = (256, 128, 64, 32, 16, 8)
+TILE_ROWS = 8
+STAGE_BYTES = (TILE_ROWS + 1) * THREADS * 16
 
 
 @dataclass(frozen=True)
-class Room:
-    """A block's shared memory."""
+class Budget:
+    """The shared memory that a block may use."""
 
-    ring: int
+    stages: int
     sums_bytes: int
 
 
-# Of an H100's SM. A short launch takes half, and triggers a few items before its end, so that the
-# next one fills its ring meanwhile. In a long launch some blocks end before the last has triggered.
-# Their SMs would then get two of the next one's, which is far slower, so it leaves no room for two.
-HALF, OVER_HALF = Room(3, 5120), Room(4, 10240)
-MOST_SHORT_ITEMS, ITEMS_AFTER_TRIGGER = 16, 4
+# A short launch takes half of an H100 SM's shared memory, and triggers the next launch a few tiles
+# before its end, so that the next fills its pipeline meanwhile. In a long launch some blocks end
+# before the last has triggered. Their SMs would then get two blocks of the next launch, which is
+# far slower, so a long launch leaves no room for two.
+HALF, OVER_HALF = Budget(3, 5120), Budget(4, 10240)
+MOST_SHORT_TILES, TILES_AFTER_TRIGGER = 16, 4
 
 
 @dataclass(frozen=True)
 class Plan:
-    team: int
-    rounds: int
-    turns: int
+    group_size: int
+    k_steps: int
+    row_steps: int
     blocks: int  # for each batch
-    ring: int
-    trigger_item: int = 0
+    stages: int
+    trigger_tile: int = 0
 
     @property
-    def items(self) -> int:
-        return self.rounds * self.turns
+    def tiles(self) -> int:
+        return self.k_steps * self.row_steps
 
     @property
     def shared_bytes(self) -> int:
-        return self.ring * SLOT_BYTES + self.turns * _turn_bytes(self.team)
+        return self.stages * STAGE_BYTES + self.row_steps * _sums_bytes(self.group_size)
 
 
-def plan_for(gpu: Gpu, m: int, pieces: int, batch: int) -> Plan:
-    short = _within(HALF, gpu, m, pieces, batch)
-    if short.items > MOST_SHORT_ITEMS:
-        return _within(OVER_HALF, gpu, m, pieces, batch)
-    return replace(short, trigger_item=max(0, short.items - 1 - ITEMS_AFTER_TRIGGER))
+def plan_for(gpu: Gpu, m: int, chunks: int, batch: int) -> Plan:
+    short = _within(HALF, gpu, m, chunks, batch)
+    if short.tiles > MOST_SHORT_TILES:
+        return _within(OVER_HALF, gpu, m, chunks, batch)
+    return replace(short, trigger_tile=max(0, short.tiles - 1 - TILES_AFTER_TRIGGER))
 
 
-def _within(room: Room, gpu: Gpu, m: int, pieces: int, batch: int) -> Plan:
-    """The fewest items for each SM. Among equals, the widest team reads the longest runs."""
-    whole_bands, last_rows = divmod(m, ATOM_ROWS)
-    all_turns = whole_bands * ATOM_ROWS // TURN_ROWS + math.ceil(min(last_rows, 32) / 2)
-    ring = min(room.ring, (gpu.shared_per_block - room.sums_bytes) // SLOT_BYTES)
+def _within(budget: Budget, gpu: Gpu, m: int, chunks: int, batch: int) -> Plan:
+    """Take the fewest tiles for each SM, and then the widest group, whose reads are longest."""
+    whole_atoms, last_rows = divmod(m, ATOM_ROWS)
+    row_tiles = whole_atoms * ATOM_ROWS // TILE_ROWS + math.ceil(min(last_rows, 32) / 2)
+    stages = min(budget.stages, (gpu.shared_per_block - budget.sums_bytes) // STAGE_BYTES)
 
-    def with_team(team: int) -> Plan:
-        block_turns = math.ceil(all_turns / (THREADS // team))
-        one_wave = min(block_turns, max(1, gpu.sms // batch))
-        turns = min(math.ceil(block_turns / one_wave), room.sums_bytes // _turn_bytes(team))
-        blocks = max(one_wave, math.ceil(block_turns / turns))
-        return Plan(team, math.ceil(pieces / team), turns, blocks, ring)
+    def with_groups_of(group_size: int) -> Plan:
+        most_steps = budget.sums_bytes // _sums_bytes(group_size)
+        block_steps = math.ceil(row_tiles / (THREADS // group_size))
+        one_wave = min(block_steps, max(1, gpu.sms // batch))
+        row_steps = min(math.ceil(block_steps / one_wave), most_steps)
+        blocks = max(one_wave, math.ceil(block_steps / row_steps))
+        return Plan(group_size, math.ceil(chunks / group_size), row_steps, blocks, stages)
 
-    def items_on_an_sm(plan: Plan) -> int:
-        return math.ceil(plan.blocks * batch / gpu.sms) * plan.items
+    def tiles_on_an_sm(plan: Plan) -> int:
+        return math.ceil(plan.blocks * batch / gpu.sms) * plan.tiles
 
-    return min(map(with_team, TEAM_SIZES), key=items_on_an_sm)
+    return min(map(with_groups_of, GROUP_SIZES), key=tiles_on_an_sm)
 
 
-def _turn_bytes(team: int) -> int:
-    return THREADS // min(team, 32) * TURN_ROWS * 4
+def _sums_bytes(group_size: int) -> int:
+    return THREADS // min(group_size, 32) * TILE_ROWS * 4

@@ -1,4 +1,5 @@
-// Selection that assumes nothing about the scores: histograms of ever fewer keys around the cut.
+// Radix select, which assumes nothing about the scores: each histogram narrows the range of keys
+// that holds the cut.
 //
 // A source is a row or a list. Its each(visit) calls visit(score, column) on this thread's share.
 #pragma once
@@ -14,27 +15,27 @@ struct Bracket {
   int wanted, inside;
 
   // At least k scores, and at most `reaching`, reach the threshold, which is no NaN.
-  static __device__ __forceinline__ Bracket above(float threshold, int reaching) {
-    return {key_of(threshold), ~0u, kK, reaching};
+  static __device__ __forceinline__ Bracket above(float threshold, int k, int reaching) {
+    return {key_of(threshold), ~0u, k, reaching};
   }
 
-  // Any `wanted` of those inside will do.
-  __device__ __forceinline__ bool is_settled() const {
-    return wanted == inside || high - low < kKeyStep;
+  // Says whether any `wanted` of those inside will do. Different scores' keys are `step` apart.
+  __device__ __forceinline__ bool is_settled(u32 step) const {
+    return wanted == inside || high - low < step;
   }
 };
 
-// The places of the output that are taken. Both are 0 at first.
+// Counts the places of the output that are taken. Both counts start at 0.
 struct Written {
   int greater, ties;
 };
 
-// The bin that holds the cut, in a histogram of the keys inside.
-template <class Source, bool kRedundant>
+// Makes a histogram of the keys inside the bracket, and returns the bin that holds the cut.
+template <class Config, class Source, bool kRedundant>
 __device__ __forceinline__ Bracket refined(Bracket bracket, const Source& source,
-                                           Histogram<kRedundant>& histogram) {
+                                           Histogram<Config, kRedundant>& histogram) {
   const u32 span = bracket.high - bracket.low;
-  const int shift = max(0, __clz(kLastBin) - __clz(span));
+  const int shift = max(0, __clz(Config::kLastBin) - __clz(span));
   source.each([&](float score, int) {
     if (const u32 depth = bracket.high - key_of(score); depth <= span)
       histogram.add(depth >> shift);
@@ -45,27 +46,28 @@ __device__ __forceinline__ Bracket refined(Bracket bracket, const Source& source
   return {low, high, bracket.wanted - found.before, found.inside};
 }
 
-// The greater scores, and behind them enough of those inside a settled bracket.
-template <class Source>
-__device__ __forceinline__ void write_winners(Bracket bracket, const Source& source, const Row& row,
-                                              Written& written) {
+// Writes the columns above a settled bracket, and behind them enough of those inside it.
+template <class Config, class Source>
+__device__ __forceinline__ void write_winners(Bracket bracket, const Source& source,
+                                              const Row<Config>& row, Written& written) {
   source.each([&](float score, int column) {
     const u32 key = key_of(score);
     if (key < bracket.low) return;
-    const int place = key > bracket.high ? atomicAdd(&written.greater, 1)
-                                         : kK - bracket.wanted + atomicAdd(&written.ties, 1);
-    if (place < kK) row.winners[place] = column;
+    const int place = key > bracket.high
+                          ? atomicAdd(&written.greater, 1)
+                          : Config::kK - bracket.wanted + atomicAdd(&written.ties, 1);
+    if (place < Config::kK) row.winners[place] = column;
   });
 }
 
-// By one block. It reads the source once for each level, of which there are at most four, and
-// once more to write.
-template <class Source, bool kRedundant>
-__device__ __forceinline__ void select_exactly(Bracket bracket, const Source& source,
-                                               const Row& row, Histogram<kRedundant>& histogram,
-                                               Written& written) {
+// One block calls this. It reads the source once for each of up to four levels, and once to write.
+template <class Config, class Source, bool kRedundant>
+__device__ __forceinline__ void radix_select(Bracket bracket, const Source& source,
+                                             const Row<Config>& row,
+                                             Histogram<Config, kRedundant>& histogram,
+                                             Written& written) {
 #pragma unroll 1
-  while (!bracket.is_settled()) bracket = refined(bracket, source, histogram);
+  while (!bracket.is_settled(Config::kKeyStep)) bracket = refined(bracket, source, histogram);
   write_winners(bracket, source, row, written);
 }
 

@@ -1,55 +1,54 @@
 // gvr's thresholds: a guess from the hinted scores, and secant steps from there.
 #pragma once
 
-#include "rounds.cuh"
+#include "block_reduce.cuh"
 #include "row.cuh"
 
 namespace topk {
 
-constexpr int kCapacity = CAPACITY;  // of the list of candidates
-
-// Of the finite scores that a hint names.
-struct Hinted {
+// Statistics of the finite scores that a hint names.
+struct HintStats {
   float least = kLargest, greatest = -kLargest, sum = 0, count = 0;
 
-  __device__ __forceinline__ Hinted operator+(Hinted other) const {
+  __device__ __forceinline__ HintStats operator+(HintStats other) const {
     return {fminf(least, other.least), fmaxf(greatest, other.greatest), sum + other.sum,
             count + other.count};
   }
 
-  // A butterfly: both lanes of a pair add the same two numbers, so all end with the same bits.
-  __device__ __forceinline__ Hinted over_warp() const {
-    float total = sum;
-#pragma unroll
-    for (int distance = 16; distance > 0; distance /= 2)
-      total += __shfl_xor_sync(kAllLanes, total, distance);
+  __device__ __forceinline__ HintStats warp_reduce() const {
+    const float total = butterfly_sum<16, 1>(sum);
     return {score_of(warp_min(key_of(least))), score_of(warp_max(key_of(greatest))), total,
             float(warp_sum(count))};
   }
 
-  // This thread's share. A column from along the row stands in for one that is out of range,
+  // Reads this thread's share. Evenly spaced columns stand in for those that are out of range,
   // and for all of a null hint.
-  static __device__ __forceinline__ Hinted of(const int* hint, const Row& row) {
-    Hinted all;
+  template <class Config>
+  static __device__ __forceinline__ HintStats of(const int* hint, const Row<Config>& row) {
+    HintStats all;
 #pragma unroll
-    for (int first = 0; first < kK; first += kThreads) {
+    for (int first = 0; first < Config::kK; first += Config::kThreads) {
       const int i = first + threadIdx.x;
-      if (kK < kThreads && i >= kK) break;
+      if (Config::kK < Config::kThreads && i >= Config::kK) break;
       const int named = hint ? hint[i] : -1;
-      const int column = u32(named) < row.length ? named : i * (row.length / kK);
-      const float score = widen(row.scores[column]);
-      if (is_finite(score)) all = all + Hinted{score, score, score, 1};
+      const int column = u32(named) < row.length ? named : i * (row.length / Config::kK);
+      const float score = Config::widen(row.scores[column]);
+      if (is_finite(score)) all = all + HintStats{score, score, score, 1};
     }
     return all;
   }
 };
 
-using Guessing = Rounds<Hinted, Hinted, true>;
+template <class Config>
+using Guessing = BlockReduce<Config, HintStats, HintStats, true>;
 
-// For the whole block. A hint of one score, as before the first step, gives a secant no slope.
-__device__ __forceinline__ Hinted with_a_spread(Hinted own, const Row& row, Guessing guessing) {
-  const Hinted all = guessing.merged(own);
-  return all.least < all.greatest ? all : guessing.merged(Hinted::of(nullptr, row));
+// The whole block calls this. A hint that names one score, as before the first decode step, would
+// give a secant no slope, so evenly spaced columns replace it.
+template <class Config>
+__device__ __forceinline__ HintStats reduce_hint(HintStats own, const Row<Config>& row,
+                                                 Guessing<Config> guessing) {
+  const HintStats all = guessing.reduce(own);
+  return all.least < all.greatest ? all : guessing.reduce(HintStats::of(nullptr, row));
 }
 
 // What a round of counting leads to.
@@ -61,16 +60,17 @@ struct alignas(16) Step {
 
 // Looks for a threshold that between k and kCapacity scores reach. A tail thins about
 // exponentially, so the secant runs through the logarithms of the counts.
+template <int kK, int kCapacity>
 struct Search {
-  static constexpr int kMaxRounds = 8;  // the exact method would have read the row less often
+  static constexpr int kMaxRounds = 8;  // radix select would have read the row less often
 
-  Hinted hinted;
+  HintStats hinted;
   int length;
   float too_low = -infinity(), too_high = infinity();
   float last_threshold = 0, last_log = 0;
   int rounds = 0;
 
-  // Well within both limits.
+  // The count to aim at lies well within both limits.
   __device__ __forceinline__ int aim() const { return min(2 * kK, (kK + kCapacity) / 2); }
 
   __device__ __forceinline__ float guess() const {

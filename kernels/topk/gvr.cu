@@ -6,7 +6,7 @@
 //   4 refine   histogram them, again while the cut's bin is crowded, and snap to the exact value
 //
 // Each count reads the row, and so does phase 3. Where no threshold is found, as when more scores
-// tie at the cut than the list holds, the leading block takes the row to exact.cuh.
+// tie at the cut than the list holds, the leading block falls back on exact.cuh.
 #include "refine.cuh"
 #include "verify.cuh"
 
@@ -14,41 +14,45 @@ namespace topk {
 
 enum GvrMark { kGuessed = kExtra, kVerified, kCollected, kRefined, kFellBack };  // as in lanes.py
 
-struct Shared {
-  Histogram<kRedundantRefining>::Memory histogram;
-  Guessing::Memory guessing;
-  Counting::Memory counting;
-  Snapping::Memory snapping;
-  Exchange exchange;
-  Written written;
-  Candidate candidates[kCapacity];
-};
+// kCapacity is that of the list. The flags choose the redundant forms of phases 2 and 4.
+template <class Config, int kCapacity, bool kRedundantVerify, bool kRedundantRefine>
+__global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
+    gvr(const typename Config::Score* logits, const int* seq_lens, int* indices, int pitch,
+        int width, int compress_shift, const int* hints /* [rows][k] */, int refine_levels,
+        Stamps stamps) {
+  constexpr int kK = Config::kK;
+  struct Shared {
+    typename Histogram<Config, kRedundantRefine>::Memory histogram;
+    typename Guessing<Config>::Memory guessing;
+    typename Verifier<Config, kRedundantVerify>::Counting::Memory counting;
+    typename Snapping<Config, kRedundantRefine>::Memory snapping;
+    Exchange<Config> exchange;
+    Written written;
+    Candidate candidates[kCapacity];
+  };
 
-__global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
-    gvr(const Score* logits, const int* seq_lens, int* indices, int pitch, int width,
-        int compress_shift, const int* hints /* [rows][k] */, int refine_levels, Stamps stamps) {
-  const Batch batch{logits, seq_lens, indices, pitch, width, compress_shift};
+  const Batch<Config> batch{logits, seq_lens, indices, pitch, width, compress_shift};
   const int unit = batch.unit();
   stamps.mark(unit, kEntry);
-  Shared& shared = block_memory<Shared>();
-  Histogram<kRedundantRefining> histogram(shared.histogram);
-  if (threadIdx.x == 0) shared.written = {};
+  Shared& shared = Config::template shared_memory<Shared>();
+  Histogram<Config, kRedundantRefine> histogram(shared.histogram);
+  if (threadIdx.x == 0) shared.written = Written{0, 0};
   shared.exchange.set_up();
-  wait_for_previous_launch();
-  allow_next_launch();
+  pdl_wait();
+  pdl_launch_dependents();
   stamps.mark(unit, kReleased);
 
-  const Row row(batch);
+  const Row<Config> row(batch);
   if (row.all_win()) {
-    if (rank() == 0) row.list_all();
+    if (Config::rank() == 0) row.list_all();
     return stamps.mark_last(unit, kExit);
   }
-  const Hinted own = Hinted::of(hints + size_t(batch.row()) * kK, row);
+  const HintStats own = HintStats::of(hints + size_t(batch.row()) * kK, row);
   stamps.mark(unit, kFirstRecord);
-  const Search search{with_a_spread(own, row, {shared.guessing}), row.length};
+  const Search<kK, kCapacity> search{reduce_hint(own, row, {shared.guessing}), row.length};
   stamps.mark(unit, kGuessed);
 
-  Verifier verifier{row, {shared.counting}, shared.exchange};
+  Verifier<Config, kRedundantVerify> verifier{row, {shared.counting}, shared.exchange};
   const Step step = verifier.verify(search);
   stamps.mark(unit, kVerified);
   if (step.next == Step::kCollect) {
@@ -57,15 +61,15 @@ __global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
   }
   stamps.mark(unit, kLoopDone);
 
-  if (rank() == 0 && step.next == Step::kCollect) {
-    const Candidates candidates{shared.candidates, step.count};
-    const Bracket bracket = settled(Bracket::above(step.threshold, step.count), candidates,
+  if (Config::rank() == 0 && step.next == Step::kCollect) {
+    const Candidates<Config> candidates{shared.candidates, step.count};
+    const Bracket bracket = settled(Bracket::above(step.threshold, kK, step.count), candidates,
                                     refine_levels, histogram, {shared.snapping});
     stamps.mark(unit, kRefined);
     write_winners(bracket, candidates, row, shared.written);
-  } else if (rank() == 0) {
+  } else if (Config::rank() == 0) {
     stamps.mark(unit, kFellBack);
-    select_exactly(Bracket::above(-infinity(), row.length), row, row, histogram, shared.written);
+    radix_select(Bracket::above(-infinity(), kK, row.length), row, row, histogram, shared.written);
   }
   stamps.mark_last(unit, kExit);
 }

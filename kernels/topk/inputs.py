@@ -19,7 +19,7 @@ _NO_FIXTURE = ("normal", "nan")  # the default, and what many a kernel leaves un
 
 
 def _drawn(shape: Shape, lengths: Tensor | None = None) -> Named:
-    """lengths [requests]: the valid columns of each one's last row, if not the shape's own."""
+    """Draw the inputs. `lengths` gives the valid columns of each request's last row."""
     if lengths is None:
         least = 1 if shape.ragged else shape.n
         lengths = torch.randint(least, shape.n + 1, (shape.requests,))
@@ -38,7 +38,7 @@ def _drawn(shape: Shape, lengths: Tensor | None = None) -> Named:
 
 
 def _logits(shape: Shape, valid: Tensor) -> Tensor:
-    """What lies beyond a row's length would win, if it were read."""
+    """Draw scores, and fill what lies beyond a row's length with values that would win."""
     dtype, longest = DTYPES[shape.dtype], max(1, int(valid.max()))
     logits = torch.empty(shape.rows, shape.columns, dtype=dtype)
     logits[:, :longest] = KINDS[shape.scores](shape.rows, longest, dtype)
@@ -47,7 +47,7 @@ def _logits(shape: Shape, valid: Tensor) -> Tensor:
 
 
 def _hint(logits: Tensor, valid: Tensor, k: int, overlap: float) -> Tensor:
-    """Random winners, and random other columns while there are any, in a random order."""
+    """Mix a random share of the winners with random other columns, in a random order."""
     in_order = listed(valid, k)
     if logits.shape[1] <= k:
         return in_order.int()
@@ -61,7 +61,7 @@ def _hint(logits: Tensor, valid: Tensor, k: int, overlap: float) -> Tensor:
 
 
 def _of_fields(make: Callable[[Shape], Named]) -> Callable[..., Named]:
-    """With the signature of `Shape`, from which the harness reads the fields and their types."""
+    """Give `make` the signature of `Shape`, from which the harness reads the shape fields."""
 
     @functools.wraps(Shape, assigned=(), updated=())
     def inputs(**fields: Any) -> Named:
@@ -75,7 +75,7 @@ def _with_scores(kind: Kind, shape: Shape) -> Named:
 
 
 def _with_lengths(shape: Shape, *lengths: int) -> Named:
-    """The requests take them in turn."""
+    """Draw inputs whose requests take these lengths in turn."""
     return _drawn(shape, torch.tensor(lengths)[torch.arange(shape.requests) % len(lengths)])
 
 

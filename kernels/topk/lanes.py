@@ -1,13 +1,12 @@
 """The launches of the two CUDA lanes."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
 from mkbench import Gpu, Launch, Out, Stamps, Step, Unsupported
+from mkbench.spec.templates import instance
 
-from .plan import Cluster, GvrPlan, Problem, SampledPlan, gvr_plan, sampled_plan
+from .plan import GVR_CAPACITY, Cluster, GvrPlan, Problem, SampledPlan, gvr_plan, sampled_plan
 from .shape import DTYPES
 
 MAX_REFINE_LEVELS = 2  # with the first histogram, these tell all 32 bits of a key apart
@@ -28,10 +27,11 @@ def sampled(
     *,
     cluster: Cluster = "auto",
 ) -> list[Step]:
-    """One read of each row, unless the sample that gives its threshold misleads."""
+    """Read each row once, unless the sample that gives its threshold misleads."""
     plan = sampled_plan(gpu, _problem(logits, k), cluster)
+    tiling = (plan.short_vectors, plan.tile_vectors, plan.stages, plan.list_capacity)
     own = (plan.prefetched_vectors(gpu),)
-    return [_launch("sampled", plan, logits, seq_lens, k, next_n, compress_ratio, own)]
+    return [_launch("sampled", plan, tiling, logits, seq_lens, k, next_n, compress_ratio, own)]
 
 
 def gvr(
@@ -54,10 +54,9 @@ def gvr(
     if hint.dtype != torch.int32 or hint.shape != (len(logits), k) or not hint.is_contiguous():
         raise Unsupported("the hint must be contiguous int32 [rows, k]")
     plan = gvr_plan(gpu, _problem(logits, k), cluster)
+    form = (GVR_CAPACITY, p2_warp_redundant, p4_warp_redundant)
     own = (hint, refine_levels)
-    launch = _launch("gvr", plan, logits, seq_lens, k, next_n, compress_ratio, own)
-    forms = dict(P2_WARP_REDUNDANT=int(p2_warp_redundant), P4_WARP_REDUNDANT=int(p4_warp_redundant))
-    return [replace(launch, defines={**launch.defines, **forms})]
+    return [_launch("gvr", plan, form, logits, seq_lens, k, next_n, compress_ratio, own)]
 
 
 def _problem(logits: Tensor, k: int) -> Problem:
@@ -70,6 +69,7 @@ def _problem(logits: Tensor, k: int) -> Problem:
 def _launch(
     name: str,
     plan: GvrPlan | SampledPlan,
+    own_template_args: tuple[int, ...],
     logits: Tensor,
     seq_lens: Tensor,
     k: int,
@@ -83,24 +83,16 @@ def _launch(
     indices = Out("indices", (rows, k), torch.int32)
     sizes = (logits.stride(0), width, compress_ratio.bit_length() - 1)
     stamps = Stamps(rows * plan.cluster, extra=_MARKS[name])
+    block = (plan.threads, plan.cluster, plan.blocks_per_sm, plan.shared_bytes)
+    config = instance("topk::Config", f"topk::{_FORMATS[logits.dtype]}", k, *block)
     return Launch(
         f"{name}.cu",
-        f"topk::{name}",
+        instance(f"topk::{name}", config, *own_template_args),
         grid=(rows // next_n * plan.cluster, next_n),
         block=plan.threads,
         args=(logits, seq_lens, indices, *sizes, *own_args, stamps),
         shared_bytes=plan.shared_bytes,
         cluster=plan.cluster,
         pdl=True,
-        defines=dict(
-            FORMAT=_FORMATS[logits.dtype],
-            SCORE_BYTES=logits.dtype.itemsize,
-            TOP_K=k,
-            THREADS=plan.threads,
-            CLUSTER=plan.cluster,
-            BLOCKS_PER_SM=plan.blocks_per_sm,
-            SHARED_BYTES=plan.shared_bytes,
-            **plan.defines,
-        ),
         knobs=dict(cluster=plan.cluster),
     )

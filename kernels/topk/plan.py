@@ -1,4 +1,4 @@
-"""How each CUDA lane lays a batch on the GPU: its threads, its clusters and its shared memory."""
+"""Chooses each CUDA lane's block size, cluster size and shared memory for a batch."""
 
 import math
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class Problem:
         return VECTOR_BYTES // self.score_bytes
 
     def vectors_for(self, columns: float, threads: int) -> int:
-        """For each thread: a power of two that covers the columns, or else fills a mask."""
+        """Count a thread's vectors: a power of two that covers the columns, or fills a mask."""
         needed = math.ceil(columns / self.per_vector / threads)
         return min(1 << (needed - 1).bit_length(), MASK_BITS // self.per_vector)
 
@@ -47,17 +47,13 @@ class GvrPlan:
 
     @property
     def blocks_per_sm(self) -> int:
-        """As far as registers go."""
+        """The blocks whose registers fit on one SM."""
         return FULL_SM // self.threads
 
     @property
     def shared_bytes(self) -> int:
         histograms = 2 * BINS_BYTES_PER_THREAD * self.threads
         return histograms + GVR_CAPACITY * CANDIDATE_BYTES + SMALL_PARTS_BYTES
-
-    @property
-    def defines(self) -> dict[str, int]:
-        return dict(CAPACITY=GVR_CAPACITY)
 
 
 @dataclass(frozen=True)
@@ -69,28 +65,21 @@ class SampledPlan:
     short_vectors: int  # a thread's share of a row that stays in registers
     tile_vectors: int = 0  # its share of a longer row's tile; 0 where the batch is too narrow
     stages: int = 0
-    listed: int = 0  # the survivors that a block has room for
+    list_capacity: int = 0  # the survivors that a block has room for
 
     @property
     def shared_bytes(self) -> int:
-        ring = self.stages * self.tile_vectors * VECTOR_BYTES * self.threads
-        lists = self.cluster * self.listed * CANDIDATE_BYTES
+        pipeline = self.stages * self.tile_vectors * VECTOR_BYTES * self.threads
+        lists = self.cluster * self.list_capacity * CANDIDATE_BYTES
         bins = BINS_BYTES_PER_THREAD * self.threads
-        return max(ring, 4 * self.problem.k) + lists + bins + SMALL_PARTS_BYTES
-
-    @property
-    def defines(self) -> dict[str, int]:
-        return dict(
-            SHORT_VECTORS=self.short_vectors,
-            LONG_ROWS=int(self.tile_vectors > 0),
-            TILE_VECTORS=self.tile_vectors,
-            STAGES=self.stages,
-            LISTED=self.listed,
-        )
+        return max(pipeline, 4 * self.problem.k) + lists + bins + SMALL_PARTS_BYTES
 
     @property
     def most_survivors(self) -> float:
-        """In a block, of a full row in a random order: four deviations beyond threshold.cuh's."""
+        """Bound the scores that pass one block's threshold, for a full row in a random order.
+
+        The bound lies four standard deviations beyond the margin of threshold.cuh.
+        """
         problem, threads = self.problem, self.threads
         share, winning = problem.width / self.cluster, problem.k / problem.width
         scores = share / threads
@@ -103,7 +92,7 @@ class SampledPlan:
         return float(share * (1 - (1 - above) ** (1 / scores)))
 
     def prefetched_vectors(self, gpu: Gpu) -> int:
-        """For each block. Rows may be far shorter than the width, so it is only their start."""
+        """Count what each block prefetches: only a row's start, since the row may be short."""
         if self.problem.rows * self.cluster > gpu.sms:  # other blocks hide the wait
             return 0
         short = self.short_vectors * self.threads
@@ -130,12 +119,12 @@ def sampled_plan(gpu: Gpu, problem: Problem, cluster: Cluster) -> SampledPlan:
     plans = list(_streaming_plans(gpu, problem, size, alone))
     if not plans:
         raise Unsupported(f"a block's {gpu.shared_per_block} bytes of shared memory are too few")
-    roomy = (plan for plan in plans if plan.listed >= plan.most_survivors)
-    return next(roomy, max(plans, key=lambda plan: plan.listed / plan.most_survivors))
+    roomy = (plan for plan in plans if plan.list_capacity >= plan.most_survivors)
+    return next(roomy, max(plans, key=lambda plan: plan.list_capacity / plan.most_survivors))
 
 
 def _streaming_plans(gpu: Gpu, problem: Problem, size: int, alone: bool) -> Iterator[SampledPlan]:
-    """The quickest first. The later ones have longer lists, or a larger sample."""
+    """Yield plans, the fastest first. The later ones have longer lists, or a larger sample."""
     layouts = [(WIDE, 1, 8), (WIDE, 1, 4)]  # threads, blocks on an SM, vectors of a tile
     if not alone:
         layouts.insert(0, (WIDE, 2, 4))
@@ -152,11 +141,11 @@ def _streaming_plans(gpu: Gpu, problem: Problem, size: int, alone: bool) -> Iter
             wanted = max(AMPLE_SURVIVORS, size * (plan.most_survivors + RUN))
             total = min((room - plan.shared_bytes) // CANDIDATE_BYTES, wanted, MASK_BITS * threads)
             if total >= problem.k:
-                yield replace(plan, listed=int(total) // size // RUN * RUN)
+                yield replace(plan, list_capacity=int(total) // size // RUN * RUN)
 
 
 def _cluster_size(gpu: Gpu, problem: Problem, asked: Cluster) -> int:
-    """By default the largest that leaves every block an SM, if the rows are worth splitting."""
+    """By default, take the largest cluster that is worthwhile and leaves every block an SM."""
     if gpu.capability < 90:
         raise Unsupported(f"it needs sm_90 or later, not {gpu.arch}")
     if asked != "auto":

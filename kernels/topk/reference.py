@@ -12,23 +12,23 @@ _SORTED_AT_ONCE = 1 << 25  # scores; a sort takes several times their memory
 
 
 def valid_columns(seq_lens: Tensor, next_n: int, compress_ratio: int, width: int) -> Tensor:
-    """For each row. A request's rows are its last `next_n` positions, in order."""
+    """Count each row's valid columns. A request's rows are its last `next_n` positions."""
     tokens = seq_lens.long()[:, None] - next_n + 1 + torch.arange(next_n, device=seq_lens.device)
     return (tokens // compress_ratio).clamp(0, width).flatten()
 
 
 def beyond(lengths: Tensor, width: int) -> Tensor:
-    """[rows, width]: which columns are not valid."""
+    """Mark the columns that are not valid, as [rows, width]."""
     return torch.arange(width, device=lengths.device) >= lengths[:, None]
 
 
 def listed(lengths: Tensor, k: int) -> Tensor:
-    """[rows, k]: the first valid columns in order, and then -1."""
+    """List the first valid columns in order, padded with -1, as [rows, k]."""
     return torch.arange(k, device=lengths.device).where(~beyond(lengths, k), -1)
 
 
 def winners(scores: Tensor, lengths: Tensor, k: int) -> Tensor:
-    """One right answer, [rows, k]."""
+    """Return one of the right answers, as [rows, k]."""
     width = scores.shape[1]
     short = listed(lengths, k)
     if width <= k:

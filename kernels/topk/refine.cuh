@@ -1,14 +1,14 @@
 // gvr's phase 4: from the list of candidates to a settled bracket, by one block.
 #pragma once
 
+#include "block_reduce.cuh"
 #include "exact.cuh"
-#include "rounds.cuh"
 
 namespace topk {
 
-constexpr bool kRedundantRefining = P4_WARP_REDUNDANT;
 constexpr int kSnappable = 2;  // one more histogram costs about as much as two snaps
 
+template <class Config>
 struct Candidates {
   const Candidate* list;
   int count;
@@ -16,7 +16,7 @@ struct Candidates {
   template <class Visit>
   __device__ __forceinline__ void each(Visit visit) const {
 #pragma unroll 2
-    for (int i = threadIdx.x; i < count; i += kThreads) {
+    for (int i = threadIdx.x; i < count; i += Config::kThreads) {
       const Candidate own = list[i];
       visit(own.score, own.column);
     }
@@ -33,7 +33,7 @@ struct alignas(8) Peak {
     return {greatest, ties_at(greatest) + other.ties_at(greatest)};
   }
 
-  __device__ __forceinline__ Peak over_warp() const {
+  __device__ __forceinline__ Peak warp_reduce() const {
     const u32 greatest = warp_max(key);
     return {greatest, warp_sum(ties_at(greatest))};
   }
@@ -41,29 +41,32 @@ struct alignas(8) Peak {
   __device__ __forceinline__ int ties_at(u32 greatest) const { return key == greatest ? ties : 0; }
 };
 
-using Snapping = Rounds<Peak, Bracket, kRedundantRefining>;
+template <class Config, bool kRedundant>
+using Snapping = BlockReduce<Config, Peak, Bracket, kRedundant>;
 
 // Moves the bracket's top to the greatest key inside, and past it unless the cut is there.
-__device__ __forceinline__ Bracket snapped(Bracket bracket, const Candidates& candidates,
-                                           Snapping& snapping) {
+template <class Config, bool kRedundant>
+__device__ __forceinline__ Bracket snapped(Bracket bracket, const Candidates<Config>& candidates,
+                                           Snapping<Config, kRedundant>& snapping) {
   Peak peak;
   candidates.each([&](float score, int) {
     if (const u32 key = key_of(score); key <= bracket.high) peak = peak + Peak{key, 1};
   });
-  peak = snapping.merged(peak);
+  peak = snapping.reduce(peak);
   const Bracket at_peak{peak.key, peak.key, bracket.wanted, peak.ties};
   const Bracket below_peak{bracket.low, peak.key - 1, bracket.wanted - peak.ties,
                            bracket.inside - peak.ties};
-  return snapping.agreed(peak.ties >= bracket.wanted ? at_peak : below_peak);
+  return snapping.broadcast(peak.ties >= bracket.wanted ? at_peak : below_peak);
 }
 
 // The first snap finds the greatest candidate, from which the first histogram starts.
-__device__ __forceinline__ Bracket settled(Bracket bracket, const Candidates& candidates,
+template <class Config, bool kRedundant>
+__device__ __forceinline__ Bracket settled(Bracket bracket, const Candidates<Config>& candidates,
                                            int refine_levels,
-                                           Histogram<kRedundantRefining>& histogram,
-                                           Snapping snapping) {
+                                           Histogram<Config, kRedundant>& histogram,
+                                           Snapping<Config, kRedundant> snapping) {
 #pragma unroll 1
-  for (int level = -1; !bracket.is_settled(); ++level) {
+  for (int level = -1; !bracket.is_settled(Config::kKeyStep); ++level) {
     if (0 <= level && level <= refine_levels && bracket.wanted > kSnappable)
       bracket = refined(bracket, candidates, histogram);
     else

@@ -10,17 +10,18 @@
 
 namespace topk {
 
-constexpr int kK = TOP_K;
-
+template <class Config>
 struct Batch {
+  using Score = typename Config::Score;
+
   const Score* logits;  // [rows][pitch], of which `width` are columns
   const int* seq_lens;  // [rows / next_n]
   int* indices;         // [rows][k]
   int pitch, width, compress_shift;
 
-  __device__ __forceinline__ int request() const { return blockIdx.x / kCluster; }
+  __device__ __forceinline__ int request() const { return blockIdx.x / Config::kCluster; }
   __device__ __forceinline__ int row() const { return request() * gridDim.y + blockIdx.y; }
-  __device__ __forceinline__ int unit() const { return row() * kCluster + rank(); }
+  __device__ __forceinline__ int unit() const { return row() * Config::kCluster + Config::rank(); }
   __device__ __forceinline__ const Score* scores() const { return logits + size_t(row()) * pitch; }
 
   __device__ __forceinline__ int length() const {
@@ -30,12 +31,16 @@ struct Batch {
   }
 };
 
+template <class Config>
 struct Row {
+  using Score = typename Config::Score;
+  static constexpr int kK = Config::kK, kPerVector = Config::kPerVector;
+
   const Score* scores;  // [length]
   int* winners;         // [k]
   int length, head, vectors;
 
-  __device__ __forceinline__ explicit Row(const Batch& batch)
+  __device__ __forceinline__ explicit Row(const Batch<Config>& batch)
       : scores(batch.scores()),
         winners(batch.indices + size_t(batch.row()) * kK),
         length(batch.length()),
@@ -47,7 +52,7 @@ struct Row {
 
   __device__ __forceinline__ void list_all() const {
 #pragma unroll 1
-    for (int i = threadIdx.x; i < kK; i += kThreads) winners[i] = i < length ? i : -1;
+    for (int i = threadIdx.x; i < kK; i += Config::kThreads) winners[i] = i < length ? i : -1;
   }
 
   __device__ __forceinline__ const uint4* vector(int index) const {
@@ -56,23 +61,23 @@ struct Row {
 
   __device__ __forceinline__ int column(int vector) const { return head + vector * kPerVector; }
 
-  // The block's first few threads have one each.
+  // The block's first few threads take one score of the head or the tail each.
   __device__ __forceinline__ bool has_edge() const {
     return threadIdx.x < length - vectors * kPerVector;
   }
 
   __device__ __forceinline__ Candidate edge() const {
     const int column = threadIdx.x < head ? threadIdx.x : threadIdx.x + vectors * kPerVector;
-    return {widen(scores[column]), column};
+    return {Config::widen(scores[column]), column};
   }
 
   // Calls visit(score, column) on this thread's share, where `parts` blocks share the row.
   template <class Visit>
   __device__ __forceinline__ void each(Visit visit, int part = 0, int parts = 1) const {
     constexpr int kLoadsInFlight = 4;
-    const int stride = parts * kThreads;
+    const int stride = parts * Config::kThreads;
 #pragma unroll 1
-    for (int first = part * kThreads + threadIdx.x; first < vectors;
+    for (int first = part * Config::kThreads + threadIdx.x; first < vectors;
          first += kLoadsInFlight * stride) {
       uint4 loaded[kLoadsInFlight] = {};
 #pragma unroll
@@ -83,7 +88,8 @@ struct Row {
         const int at = first + load * stride;
         if (at >= vectors) break;
 #pragma unroll
-        for (int i = 0; i < kPerVector; ++i) visit(score_in(loaded[load], i), column(at) + i);
+        for (int i = 0; i < kPerVector; ++i)
+          visit(score_in<Config>(loaded[load], i), column(at) + i);
       }
     }
     if (part == 0 && has_edge()) {

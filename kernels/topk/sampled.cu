@@ -1,93 +1,96 @@
 // Exact top-k that reads each row once, with a block or a cluster for each row.
 //
 // A short row stays in registers. Of a long one, only the scores that reach a threshold are kept,
-// and that threshold comes from the first tile read. Either way one histogram then finds the cut.
-// Nothing is taken on trust. Where too few survive, or too many, the row is read again with another
-// threshold. If that fails too, or the cut lies in a crowd, the leading block turns to exact.cuh.
+// and that threshold comes from the first tile read. Either way one histogram then finds the cut,
+// which is the k-th greatest score. Where too few scores survive, or too many, the row is read
+// again with another threshold. If that fails too, or the cut's bin is too full to rank, the
+// leading block falls back on the radix select of exact.cuh.
 #include "exact.cuh"
 #include "select.cuh"
 #include "short_row.cuh"
-#if LONG_ROWS
 #include "stream.cuh"
 #include "survivors.cuh"
 #include "threshold.cuh"
-#endif
 
 namespace topk {
 
-constexpr u32 kReadings = 2;  // before the exact method, which takes several
-
 enum SampledMark { kThresholdSet = kExtra, kGathered, kCutFound, kFellBack };  // as in lanes.py
 
-struct Shared {
-  Histogram<false>::Memory histogram;
-  Extremes extremes;
-  Boundary boundary;
-  Written written;
-#if LONG_ROWS
-  Lists lists;
-  union {
-    alignas(kLineBytes) Ring ring;
-    Winners winners;
-  };
-#else
-  Winners winners;
-#endif
-};
+// kTileVectors is 0 where every row of the batch is short. The kernel then has no code for others.
+template <class Config, int kShortVectors, int kTileVectors, int kStages, int kListCapacity>
+struct SampledBlock {
+  static constexpr bool kLongRows = kTileVectors > 0;
+  static constexpr u32 kPasses = 2;  // over a long row, before the radix select takes several more
+  using Stream = topk::Stream<Config, kTileVectors, kStages>;
+  using Lists = topk::Lists<Config, kListCapacity>;
 
-// Each `take` returns false if this block has the row still to do.
-struct Block {
-  const Row& row;
+  struct Common {
+    typename Histogram<Config>::Memory histogram;
+    Extremes extremes;
+    Boundary boundary;
+  };
+
+  struct ForShortRows : Common {
+    Written written;
+    int winners[Config::kK];
+  };
+
+  struct ForLongRows : Common {
+    Written written;
+    Lists lists;
+    union {
+      alignas(128) typename Stream::Stage stages[kStages];  // or each cp.async is split in two
+      int winners[Config::kK];
+    };
+  };
+
+  using Shared = typename Conditional<kLongRows, ForLongRows, ForShortRows>::Type;
+
+  const Row<Config>& row;
   Shared& shared;
-  Histogram<false>& histogram;
+  Histogram<Config>& histogram;
   const Stamps& stamps;
   int unit;
 
-  __device__ __forceinline__ bool take() const {
-#if LONG_ROWS
-    if (row.length > kShortColumns) return take_long();
-#endif
-    if (rank() != 0) return true;
-    if (!row.all_win()) return take_short();
+  // This and the next two return false if this block still has the row to do.
+  __device__ __forceinline__ bool try_select() const {
+    if constexpr (kLongRows)
+      if (row.length > kShortVectors * Config::kPerVector * Config::kThreads) return try_long_row();
+    if (Config::rank() != 0) return true;
+    if (!row.all_win()) return try_short_row();
     row.list_all();
     return true;
   }
 
-  template <class Source>
-  __device__ __forceinline__ void fall_back(Bracket bracket, const Source& source) const {
-    stamps.mark(unit, kFellBack);
-    select_exactly(bracket, source, row, histogram, shared.written);
-  }
-
-  __device__ __forceinline__ bool take_short() const {
-    const ShortRow items(row);
-    const Window window = window_around(items.sample(), shared.extremes);
+  __device__ __forceinline__ bool try_short_row() const {
+    const ShortRow<Config, kShortVectors> items(row);
+    const auto window = Window<Config>::around(items.sample(), shared.extremes);
     stamps.mark(unit, kFirstRecord);
     const Found cut = find_cut(items, window, histogram);
     stamps.mark(unit, kCutFound);
-    if (!is_rankable(cut)) return false;
+    if (!is_rankable<Config>(cut)) return false;
     select_at(cut, items, window, row, shared.winners, shared.boundary);
     return true;
   }
 
-#if LONG_ROWS
-  __device__ __forceinline__ bool take_long() const {
-    const Stream stream(row, shared.ring);
+  __device__ __forceinline__ bool try_long_row() const {
+    const Stream stream(row, shared.stages);
     stream.start();
-    Sampling sampling(row, stream.tiles);
-    const Candidate edge = rank() == 0 && row.has_edge() ? row.edge() : Candidate{-infinity()};
-    if (kCluster > 1) cluster_meet();  // every block's barrier is set up
+    Sampling<Config> sampling(row, stream.tiles);
+    const Candidate edge =
+        Config::rank() == 0 && row.has_edge() ? row.edge() : Candidate{-infinity()};
+    if (Config::kCluster > 1) cluster_sync_relaxed();  // every block's mbarrier is set up
     const float sample = stream.sample(sampling.sparse);
-    const Window window = window_around(sample, shared.extremes);
+    const auto window = Window<Config>::around(sample, shared.extremes);
     stamps.mark(unit, kFirstRecord);
 
 #pragma unroll 1
-    for (u32 reading = 0;; ++reading) {
-      fill_list(stream, edge, threshold_at(sampling.order, sample, window, histogram));
+    for (u32 pass = 0;; ++pass) {
+      fill_list(stream, edge, sampling.threshold(sample, window, histogram));
       const Outcome outcome =
-          rank() == 0 ? lead(window, reading) : shared.lists.ask_leader(reading);
+          Config::rank() == 0 ? select_survivors(window, pass) : shared.lists.submit(pass);
       if (outcome == kEnough) return true;
-      if (reading == kReadings - 1) return rank() != 0;
+      if (pass == kPasses - 1) return Config::rank() != 0;
       sampling.amend(outcome == kTooFew);
       stream.start();
       __syncthreads();
@@ -98,64 +101,75 @@ struct Block {
   __device__ __forceinline__ void fill_list(const Stream& stream, Candidate edge,
                                             float threshold) const {
     stamps.mark(unit, kThresholdSet);
-    Lists::Header& header = shared.lists.headers[0];
+    auto& header = shared.lists.headers[0];
     if (threadIdx.x == 0) header.threshold = threshold;
     if (reaches(edge.score, threshold))
-      if (const int place = atomicAdd(&header.used, 1); place < kListed)
+      if (const int place = atomicAdd(&header.used, 1); place < kListCapacity)
         shared.lists.entries[0][place] = edge;
-    stream.keep(threshold, shared.lists.entries[0], kListed, header.used);
+    stream.filter(threshold, shared.lists.entries[0], kListCapacity, header.used);
     __syncthreads();
     stamps.mark(unit, kLoopDone);
   }
 
-  // Selects among the survivors, if they hold the winners.
-  __device__ __forceinline__ Outcome lead(const Window& sampled, u32 reading) const {
-    const Survivors items(shared.lists, reading);
+  // The leading block selects among all blocks' survivors, if those include the winners.
+  __device__ __forceinline__ Outcome select_survivors(const Window<Config>& sampled,
+                                                      u32 pass) const {
+    const Survivors<Config, kListCapacity> items(shared.lists, pass);
     stamps.mark(unit, kGathered);
-    const Window window(fmaxf(items.floor, sampled.below(kLastBin)), sampled.top);
-    Outcome outcome = items.overflowed ? kTooMany : items.total < kK ? kTooFew : kEnough;
+    const Window<Config> window(fmaxf(items.threshold, sampled.below(Config::kLastBin)),
+                                sampled.top);
+    Outcome outcome = items.overflowed ? kTooMany : items.total < Config::kK ? kTooFew : kEnough;
     const Found cut = outcome == kEnough ? find_cut(items, window, histogram) : Found{};
     stamps.mark(unit, kCutFound);
-    if (cut.bin == kLastBin) outcome = kTooFew;  // they may not all have reached the floor
+    if (cut.bin == Config::kLastBin) outcome = kTooFew;  // some may lie below the threshold
     shared.lists.answer(outcome);
     if (outcome != kEnough) return outcome;
-    if (is_rankable(cut))
+    if (is_rankable<Config>(cut))
       select_at(cut, items, window, row, shared.winners, shared.boundary);
     else
-      fall_back(Bracket::above(items.floor, items.total), items);
+      fall_back(Bracket::above(items.threshold, Config::kK, items.total), items);
     return kEnough;
   }
-#endif
+
+  template <class Source>
+  __device__ __forceinline__ void fall_back(Bracket bracket, const Source& source) const {
+    stamps.mark(unit, kFellBack);
+    radix_select(bracket, source, row, histogram, shared.written);
+  }
 };
 
-// The row's start sets out for L2 while its length is on the way. Each block asks for a part.
-__device__ __forceinline__ void prefetch(const Batch& batch, int vectors) {
+// Brings the row's start into L2 while its length is still loading. Each block asks for a part.
+template <class Config>
+__device__ __forceinline__ void prefetch(const Batch<Config>& batch, int vectors) {
   const size_t aligned = (reinterpret_cast<size_t>(batch.scores()) + 15) / 16 * 16;
-  if (vectors && warp() == 0 && elect_one())
-    prefetch_to_l2(reinterpret_cast<const uint4*>(aligned) + rank() * vectors, 16 * vectors);
+  if (vectors && warp_id() == 0 && elect_one())
+    prefetch_to_l2(reinterpret_cast<const uint4*>(aligned) + Config::rank() * vectors,
+                   16 * vectors);
 }
 
-__global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
-    sampled(const Score* logits, const int* seq_lens, int* indices, int pitch, int width,
-            int compress_shift, int prefetched_vectors, Stamps stamps) {
-  const Batch batch{logits, seq_lens, indices, pitch, width, compress_shift};
+template <class Config, int kShortVectors, int kTileVectors, int kStages, int kListCapacity>
+__global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
+    sampled(const typename Config::Score* logits, const int* seq_lens, int* indices, int pitch,
+            int width, int compress_shift, int prefetched_vectors, Stamps stamps) {
+  const Batch<Config> batch{logits, seq_lens, indices, pitch, width, compress_shift};
   stamps.mark(batch.unit(), kEntry);
   prefetch(batch, prefetched_vectors);
-  wait_for_previous_launch();
-  allow_next_launch();
+  pdl_wait();
+  pdl_launch_dependents();
   stamps.mark(batch.unit(), kReleased);
-  const Row row(batch);
+  const Row<Config> row(batch);
 
-  Shared& shared = block_memory<Shared>();
-  Histogram<false> histogram(shared.histogram);
-  shared.boundary.clear();
-  if (threadIdx.x == 0) shared.written = {};
-#if LONG_ROWS
-  if (threadIdx.x == 0) shared.lists.set_up();
-#endif
+  using Block = SampledBlock<Config, kShortVectors, kTileVectors, kStages, kListCapacity>;
+  auto& shared = Config::template shared_memory<typename Block::Shared>();
+  Histogram<Config> histogram(shared.histogram);
+  shared.boundary.template clear<Config>();
+  if (threadIdx.x == 0) shared.written = Written{0, 0};
+  if constexpr (Block::kLongRows)
+    if (threadIdx.x == 0) shared.lists.set_up();
 
   const Block block{row, shared, histogram, stamps, batch.unit()};
-  if (!block.take()) block.fall_back(Bracket::above(-infinity(), row.length), row);
+  if (!block.try_select())
+    block.fall_back(Bracket::above(-infinity(), Config::kK, row.length), row);
   stamps.mark_last(batch.unit(), kExit);
 }
 

@@ -1,44 +1,44 @@
-// The three types of scores, all widened to float, and their order.
+// The three formats of scores, which all widen to float, and the integer keys that order them.
 #pragma once
 
-#include "block.cuh"
+#include "config.cuh"
 
 namespace topk {
 
-enum Format { fp32, bf16, fp16 };
-constexpr Format kFormat = FORMAT;
+// A format has its bits, a word of -inf, and the least distance between two different scores' keys.
+struct fp32 {
+  using Score = u32;
+  static constexpr u32 kPadding = 0xff800000, kKeyStep = 1;
+  static __device__ __forceinline__ float widen(Score bits) { return __uint_as_float(bits); }
+};
 
-#if SCORE_BYTES == 4
-using Score = u32;
-#else
-using Score = u16;
-#endif
-constexpr int kPerVector = sizeof(uint4) / sizeof(Score);
+struct bf16 {
+  using Score = u16;
+  static constexpr u32 kPadding = 0xff80ff80, kKeyStep = 1 << 16;
+  static __device__ __forceinline__ float widen(Score bits) { return fp32::widen(u32(bits) << 16); }
+};
 
-// Two different scores have keys that are at least this far apart.
-constexpr u32 kKeyStep = kFormat == fp32 ? 1 : kFormat == bf16 ? 1 << 16 : 1 << 13;
+struct fp16 {
+  using Score = u16;
+  static constexpr u32 kPadding = 0xfc00fc00, kKeyStep = 1 << 13;
+  static __device__ __forceinline__ float widen(Score bits) { return f16_to_float(bits); }
+};
+
 constexpr float kLargest = 3.402823466e38f;
 
 __device__ __forceinline__ float infinity() { return __uint_as_float(0x7f800000); }
 __device__ __forceinline__ bool is_finite(float value) { return fabsf(value) <= kLargest; }
 
-__device__ __forceinline__ float widen(Score bits) {
-  if (kFormat == fp16) return widen_half(bits);
-  return __uint_as_float(kFormat == bf16 ? u32(bits) << 16 : bits);
-}
-
+template <class Config>
 __device__ __forceinline__ float score_in(const uint4& vector, int index) {
-  constexpr int kPerWord = kPerVector / 4;
+  constexpr int kPerWord = Config::kPerVector / 4;
   const u32 words[] = {vector.x, vector.y, vector.z, vector.w};
-  const u32 word = words[index / kPerWord];
-  if (index % kPerWord == 0) return widen(word);
-  return kFormat == bf16 ? __uint_as_float(word & 0xffff0000) : widen(word >> 16);
+  return Config::widen(words[index / kPerWord] >> 16 * (index % kPerWord));
 }
 
-// A vector of -inf.
+template <class Config>
 __device__ __forceinline__ uint4 padding() {
-  constexpr u32 kWord = kFormat == fp32 ? 0xff800000 : kFormat == bf16 ? 0xff80ff80 : 0xfc00fc00;
-  return {kWord, kWord, kWord, kWord};
+  return {Config::kPadding, Config::kPadding, Config::kPadding, Config::kPadding};
 }
 
 // Keys sort as unsigned integers. Adding 0 turns -0 into 0, and any NaN into the one NaN that a

@@ -14,57 +14,57 @@
 
 namespace topk {
 
-constexpr int kRankable = 256;  // ranking is quadratic, and beyond this more histograms cost less
+constexpr int kMaxRanked = 256;  // ranking is quadratic, and beyond this more histograms cost less
 
-// Staged, so that the stores to global memory coalesce.
-using Winners = int[kK];
-
-// What lies in the cut's bin. An entry has the key above the column, so no two of them tie.
+// The items in the cut's bin. An entry has the key above the column, so no two of them tie.
 struct Boundary {
-  alignas(16) u64 entries[kRankable];  // 0 beyond those in use
+  alignas(16) u64 entries[kMaxRanked];  // 0 beyond those in use
   u32 used;
   int winners_used;
 
+  template <class Config>
   __device__ __forceinline__ void clear() {
-    static_assert(kRankable <= kThreads);
-    if (threadIdx.x < kRankable) entries[threadIdx.x] = 0;
+    static_assert(kMaxRanked <= Config::kThreads);
+    if (threadIdx.x < kMaxRanked) entries[threadIdx.x] = 0;
     if (threadIdx.x == 0) used = winners_used = 0;
   }
 
-  // A bounded increment, because ptxas wraps an add in a dozen instructions against contention.
+  // This uses atomicInc, because ptxas wraps an add in a dozen instructions against contention.
   __device__ __forceinline__ void add(Candidate candidate) {
-    entries[atomicInc(&used, kRankable)] =
+    entries[atomicInc(&used, kMaxRanked)] =
         u64(key_of(candidate.score)) << 32 | u32(candidate.column);
   }
 };
 
 // The last bin may hold padding, so a cut there proves nothing.
+template <class Config>
 __device__ __forceinline__ bool is_rankable(Found cut) {
-  return cut.bin != kLastBin && cut.inside <= kRankable;
+  return cut.bin != Config::kLastBin && cut.inside <= kMaxRanked;
 }
 
-// The block has at least k items.
-template <class Items>
-__device__ __forceinline__ Found find_cut(const Items& items, const Window& window,
-                                          Histogram<false>& histogram) {
+// The block must have at least k items.
+template <class Config, class Items>
+__device__ __forceinline__ Found find_cut(const Items& items, const Window<Config>& window,
+                                          Histogram<Config>& histogram) {
   items.each_score([&](float score) { histogram.add(window.bin(score)); });
   if (items.has_extra()) histogram.add(window.bin(items.extra().score));
-  return histogram.find(kK);
+  return histogram.find(Config::kK);
 }
 
-template <class Items>
-__device__ __forceinline__ void split_at(Found cut, const Items& items, const Window& window,
-                                         Winners& winners, Boundary& boundary) {
+template <class Config, class Items>
+__device__ __forceinline__ void split_at(Found cut, const Items& items,
+                                         const Window<Config>& window, int* winners,
+                                         Boundary& boundary) {
   u32 before = 0, up_to = 0;
   items.each_score([&](float score) {
-    before = with_sign_of(window.bin(score) - cut.bin, before);
-    up_to = with_sign_of(window.bin(score) - (cut.bin + 1), up_to);
+    before = push_sign_bit(window.bin(score) - cut.bin, before);
+    up_to = push_sign_bit(window.bin(score) - (cut.bin + 1), up_to);
   });
   // Since the whole warp adds, ptxas makes a prefix sum and one atomic of this.
   u32 place = shared_address(winners + atomicAdd(&boundary.winners_used, __popc(before)));
   items.each_column(before, [&](u32 wins, int column) { append_if(wins, place, column); });
 #pragma unroll 1
-  for (u32 inside = up_to ^ before; inside;) boundary.add(items.at(take_last(inside)));
+  for (u32 inside = up_to ^ before; inside;) boundary.add(items.at(pop_highest_bit(inside)));
 
   if (items.has_extra()) {
     const int bin = window.bin(items.extra().score);
@@ -74,37 +74,39 @@ __device__ __forceinline__ void split_at(Found cut, const Items& items, const Wi
 }
 
 // Four lanes count what is ahead of one entry, which gives its place in the output.
-__device__ __forceinline__ void rank_boundary(Found cut, const Boundary& boundary, const Row& row) {
-  constexpr int kTeam = 4, kPerWarp = 32 / kTeam, kAtOnce = 32;
-  const ulonglong2* pairs = reinterpret_cast<const ulonglong2*>(boundary.entries) + lane() % kTeam;
+template <class Config>
+__device__ __forceinline__ void rank_boundary(Found cut, const Boundary& boundary,
+                                              const Row<Config>& row) {
+  constexpr int kLanesPerEntry = 4, kPerWarp = 32 / kLanesPerEntry, kAtOnce = 32;
+  const ulonglong2* pairs =
+      reinterpret_cast<const ulonglong2*>(boundary.entries) + lane_id() % kLanesPerEntry;
 #pragma unroll 1
-  for (int first = warp() * kPerWarp; first < cut.inside; first += kWarps * kPerWarp) {
-    const u64 own = boundary.entries[first + lane() / kTeam];
+  for (int first = warp_id() * kPerWarp; first < cut.inside; first += Config::kWarps * kPerWarp) {
+    const u64 own = boundary.entries[first + lane_id() / kLanesPerEntry];
     int ahead = 0;
 #pragma unroll 1
     for (int others = 0; others < cut.inside; others += kAtOnce) {
 #pragma unroll
-      for (int i = 0; i < kAtOnce / 2; i += kTeam) {
+      for (int i = 0; i < kAtOnce / 2; i += kLanesPerEntry) {
         const ulonglong2 pair = pairs[others / 2 + i];
         ahead += (pair.x > own) + (pair.y > own);
       }
     }
-#pragma unroll
-    for (int distance = 1; distance < kTeam; distance *= 2)
-      ahead += __shfl_xor_sync(kAllLanes, ahead, distance);
+    ahead = butterfly_sum<1, kLanesPerEntry / 2>(ahead);
     const int place = cut.before + ahead;  // for an entry that is not in use, at least k
-    if (lane() % kTeam == 0 && place < kK) row.winners[place] = u32(own);
+    if (lane_id() % kLanesPerEntry == 0 && place < Config::kK) row.winners[place] = u32(own);
   }
 }
 
-// For the whole block, and a cut that is rankable.
-template <class Items>
-__device__ __forceinline__ void select_at(Found cut, const Items& items, const Window& window,
-                                          const Row& row, Winners& winners, Boundary& boundary) {
+// The whole block calls this for a rankable cut. `winners` stages the output, so stores coalesce.
+template <class Config, class Items>
+__device__ __forceinline__ void select_at(Found cut, const Items& items,
+                                          const Window<Config>& window, const Row<Config>& row,
+                                          int* winners, Boundary& boundary) {
   split_at(cut, items, window, winners, boundary);
   __syncthreads();
 #pragma unroll
-  for (int first = 0; first < kK; first += kThreads)
+  for (int first = 0; first < Config::kK; first += Config::kThreads)
     if (const int i = first + threadIdx.x; i < cut.before) row.winners[i] = winners[i];
   rank_boundary(cut, boundary, row);
 }

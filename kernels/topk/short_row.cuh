@@ -6,28 +6,30 @@
 
 namespace topk {
 
-constexpr int kShortVectors = SHORT_VECTORS;  // for each thread
-constexpr int kShortColumns = kShortVectors * kPerVector * kThreads;
-
+// kVectors is each thread's share of the row.
+template <class Config, int kVectors>
 struct ShortRow {
-  static constexpr int kItems = kShortVectors * kPerVector;
+  static constexpr int kThreads = Config::kThreads, kPerVector = Config::kPerVector;
+  static constexpr int kItems = kVectors * kPerVector;
   static_assert(kItems <= 32);
 
-  const Row& row;
+  const Row<Config>& row;
   int first_column;
-  uint4 held[kShortVectors];
+  uint4 loaded[kVectors];
   Candidate edge = {};
 
-  __device__ __forceinline__ explicit ShortRow(const Row& row)
+  __device__ __forceinline__ explicit ShortRow(const Row<Config>& row)
       : row(row), first_column(opaque(row.column(threadIdx.x))) {
     const uint4* first = row.vector(threadIdx.x);
 #pragma unroll
-    for (int v = 0; v < kShortVectors; ++v)
-      held[v] = v * kThreads < row.vectors - int(threadIdx.x) ? first[v * kThreads] : padding();
+    for (int v = 0; v < kVectors; ++v)
+      loaded[v] =
+          v * kThreads < row.vectors - int(threadIdx.x) ? first[v * kThreads] : padding<Config>();
     if (row.has_edge()) edge = row.edge();
   }
 
-  // The greatest of every fourth score. Unless nearly all win, the least of these is below the cut.
+  // Returns the greatest of every fourth score.
+  // Unless nearly all scores win, the least of the threads' samples is below the cut.
   __device__ __forceinline__ float sample() const {
     float greatest = -infinity();
 #pragma unroll
@@ -49,7 +51,7 @@ struct ShortRow {
 
   // Registers cannot be indexed, but L1 has the row too.
   __device__ __forceinline__ Candidate at(u32 item) const {
-    return {widen(row.scores[column(item)]), column(item)};
+    return {Config::widen(row.scores[column(item)]), column(item)};
   }
 
   __device__ __forceinline__ bool has_extra() const { return row.has_edge(); }
@@ -57,7 +59,7 @@ struct ShortRow {
 
  private:
   __device__ __forceinline__ float score(int item) const {
-    return score_in(held[item / kPerVector], item % kPerVector);
+    return score_in<Config>(loaded[item / kPerVector], item % kPerVector);
   }
 
   __device__ __forceinline__ int column(u32 item) const {

@@ -11,7 +11,7 @@ from .reference import beyond, valid_columns
 def stock_torch(
     gpu: Gpu, logits: Tensor, seq_lens: Tensor, k: int, next_n: int, compress_ratio: int
 ) -> list[Step]:
-    """It looks at its inputs as it plans, which no served lane may, to do only what they need."""
+    """Call torch.topk. It reads its inputs as it plans, which no served lane may, to save work."""
     rows, width = logits.shape
     lengths = valid_columns(seq_lens, next_n, compress_ratio, width)
     n = int(lengths.max())

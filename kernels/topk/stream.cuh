@@ -1,49 +1,48 @@
 // One block's share of a long row, which passes through shared memory once, a tile at a time.
 //
-// The row is cut into pieces of 32 vectors, one load of a warp. They are dealt to the tiles in
+// The row is cut into segments of 32 vectors, one load of a warp. They are dealt to the tiles in
 // turn, and a tile's to the cluster's blocks in turn. So the first tile of every block is a sample
 // from all along the row. With three tiles and two blocks:
 //
 //   tile   0 1 2 0 1 2 0 1 2 0 1 2 ...
 //   block  0 0 0 1 1 1 0 0 0 1 1 1 ...
-//
-// A thread reads only what it has copied itself, so the ring needs no barrier.
 #pragma once
+
+#include <mkbench/copy_pipeline.cuh>
 
 #include "row.cuh"
 
 namespace topk {
 
-constexpr int kTileVectors = TILE_VECTORS;  // for each thread
-constexpr int kStages = STAGES;
-static_assert(kTileVectors * kPerVector <= 32, "a thread's scores of a tile make one mask");
-
-// It must start on a line. Copies into one that does not are split, and the stream is slower.
-using Ring = uint4[kStages][kTileVectors][kThreads];
-
+// kTileVectors is each thread's share of a tile.
+template <class Config, int kTileVectors, int kStages>
 struct Stream {
-  const Row& row;
-  Ring& ring;
+  using Score = typename Config::Score;
+  static constexpr int kThreads = Config::kThreads, kPerVector = Config::kPerVector;
+  using Stage = uint4[kTileVectors][kThreads];
+  static_assert(kTileVectors * kPerVector <= 32, "a thread's scores of a tile make one mask");
+
+  const Row<Config>& row;
+  CopyPipeline<Stage, kStages> pipeline;
   int tiles;
   int first, stride;  // this thread's vector v of a tile is first + v * stride + 32 * tile
   const uint4* from;  // vector `first`
 
-  __device__ __forceinline__ Stream(const Row& row, Ring& ring)
+  __device__ __forceinline__ Stream(const Row<Config>& row, Stage (&stages)[kStages])
       : row(row),
-        ring(ring),
-        tiles(u32(row.vectors - 1) / (kCluster * kThreads * kTileVectors) + 1),
-        first(opaque((warp() * kCluster + rank()) * 32 * tiles + lane())),
-        stride(opaque(kCluster * kThreads * tiles)),
-        from(held(row.vector(first))) {}
+        pipeline{stages},
+        tiles(u32(row.vectors - 1) / (Config::kCluster * kThreads * kTileVectors) + 1),
+        first(opaque((warp_id() * Config::kCluster + Config::rank()) * 32 * tiles + lane_id())),
+        stride(opaque(Config::kCluster * kThreads * tiles)),
+        from(materialise(row.vector(first))) {}
 
   __device__ __forceinline__ void start() const {
-#pragma unroll
-    for (int tile = 0; tile < kStages; ++tile) fetch(tile);
+    pipeline.template start<Prologue::kUnrolled>([&](Stage&, int next) { copy_tile(next); });
   }
 
-  // The first tile's greatest score, or with `sparse` the greatest of every fourth.
+  // Returns the first tile's greatest score, or with `sparse` the greatest of every fourth.
   __device__ __forceinline__ float sample(bool sparse) const {
-    wait_for_copies<kStages - 1>();
+    pipeline.wait(0);
     float of_fourths = -infinity(), of_others = -infinity();
 #pragma unroll
     for (int v = 0; v < kTileVectors; ++v) {
@@ -51,18 +50,18 @@ struct Stream {
 #pragma unroll
       for (int i = 0; i < kPerVector; ++i) {
         float& greatest = i % 4 ? of_others : of_fourths;
-        greatest = fmaxf(greatest, score_in(vector, i));
+        greatest = fmaxf(greatest, score_in<Config>(vector, i));
       }
     }
     return sparse ? of_fourths : fmaxf(of_fourths, of_others);
   }
 
-  // Appends all that reach a finite threshold. `used` goes on counting when the list is full.
-  __device__ __forceinline__ void keep(float threshold, Candidate* list, int capacity,
-                                       int& used) const {
+  // Appends the scores that reach a finite threshold. `used` counts on past a full list.
+  __device__ __forceinline__ void filter(float threshold, Candidate* list, int capacity,
+                                         int& used) const {
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
-      wait_for_copies<kStages - 1>();
+      pipeline.wait(tile);
       u32 mask = survivors(tile, threshold);
       const int place = mask ? atomicAdd(&used, __popc(mask)) : 0;  // few lanes: no prefix sum
       if (place + __popc(mask) > capacity) mask = 0;
@@ -70,12 +69,12 @@ struct Stream {
       const int column = row.column(index(tile, 0));
 #pragma unroll 1
       for (Candidate* next = list + place; mask; ++next) {
-        // The thread's vectors lie apart, both in the ring and in the row.
-        const u32 item = take_last(mask), gaps = item / kPerVector;
-        *next = {widen(scores[item + gaps * ((kThreads - 1) * kPerVector)]),
+        // The thread's vectors lie apart, both in the stage and in the row.
+        const u32 item = pop_highest_bit(mask), gaps = item / kPerVector;
+        *next = {Config::widen(scores[item + gaps * ((kThreads - 1) * kPerVector)]),
                  int(column + item + gaps * ((stride - 1) * kPerVector))};
       }
-      fetch(tile + kStages);
+      pipeline.refill(tile, [&](Stage&, int next) { copy_tile(next); });
     }
   }
 
@@ -85,31 +84,31 @@ struct Stream {
   }
 
   __device__ __forceinline__ uint4* slot(u32 tile, int v) const {
-    return &ring[tile % kStages][v][threadIdx.x];
+    return &pipeline.stage_of(tile)[v][threadIdx.x];
   }
 
-  // Beyond the row's end lies -inf.
-  __device__ __forceinline__ void fetch(int tile) const {
+  // Beyond the row's end it stores -inf.
+  __device__ __forceinline__ void copy_tile(int tile) const {
     const auto copy = [&](int v) {
-      copy_async(shared_address(slot(tile, v)), from + u32(32 * tile + v * stride));
+      cp_async(shared_address(slot(tile, v)), from + u32(32 * tile + v * stride));
     };
-    if (tile < tiles && index(tile, kTileVectors - 1) < row.vectors) {
+    if (tile >= tiles) return;
+    if (index(tile, kTileVectors - 1) < row.vectors) {
 #pragma unroll
       for (int v = 0; v < kTileVectors; ++v) copy(v);
-    } else if (tile < tiles) {
+    } else {
 #pragma unroll 1
       for (int v = 0; v < kTileVectors; ++v) {
         if (index(tile, v) < row.vectors)
           copy(v);
         else
-          *slot(tile, v) = padding();
+          *slot(tile, v) = padding<Config>();
       }
     }
-    end_copy_group();
   }
 
-  // A bit for each score. A NaN's distance is a NaN without a sign. A threshold of 0 drops -0,
-  // which does no harm, since it ties with whatever is kept in its place.
+  // Returns a bit for each score. A NaN's distance is a NaN without a sign. A threshold of 0 drops
+  // -0, which does no harm, since it ties with whatever is kept in its place.
   __device__ __forceinline__ u32 survivors(int tile, float threshold) const {
     u32 dropped = ~0u;
 #pragma unroll
@@ -117,8 +116,8 @@ struct Stream {
       const uint4 vector = *slot(tile, v);
 #pragma unroll
       for (int i = kPerVector - 1; i >= 0; --i) {
-        const float distance = __fsub_rn(score_in(vector, i), threshold);
-        dropped = with_sign_of(__float_as_uint(distance), dropped);
+        const float distance = __fsub_rn(score_in<Config>(vector, i), threshold);
+        dropped = push_sign_bit(__float_as_uint(distance), dropped);
       }
     }
     return ~dropped;

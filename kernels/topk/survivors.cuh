@@ -1,94 +1,96 @@
 // The scores that reached their block's threshold, and their way to the cluster's leader.
 //
 // Each block fills its own first list, and sends it to the leader's list of its rank. Thresholds
-// differ, so the lists are complete only from the highest of them, the floor, upwards.
+// differ, so the lists are complete only from the highest of them upwards.
 #pragma once
 
 #include "scores.cuh"
 
 namespace topk {
 
-constexpr int kListed = LISTED;  // the capacity of a list
-constexpr int kRun = 128;        // the entries that a warp reads at once
-static_assert(kListed % kRun == 0 && kWarps % kCluster == 0);
-
-// What the leader makes of one reading of the row.
+// What the leader finds after one pass over the row.
 enum Outcome : u32 { kEnough, kTooFew, kTooMany };
 
+template <class Config, int kCapacity>
 struct Lists {
+  static constexpr int kThreads = Config::kThreads, kCluster = Config::kCluster;
+
   struct alignas(16) Header {
-    int used;  // beyond kListed if the list overflowed
+    int used;  // beyond kCapacity if the list overflowed
     float threshold;
   };
 
-  alignas(16) Candidate entries[kCluster][kListed];
+  alignas(16) Candidate entries[kCluster][kCapacity];
   Header headers[kCluster];
-  alignas(8) Outcome outcome[2];  // and padding to the size of a send
+  alignas(8) Outcome outcome[2];  // and padding to the size of an st.async
   u64 arrived;                    // the lists, at the leader; its outcome, at the others
 
-  // For one thread.
+  // One thread calls this.
   __device__ __forceinline__ void set_up() {
     headers[0].used = 0;
     if (kCluster == 1) return;
-    barrier_init(shared_address(&arrived), rank() == 0 ? kCluster - 1 : 1);
-    barrier_publish();
+    mbarrier_init(shared_address(&arrived), Config::rank() == 0 ? kCluster - 1 : 1);
+    fence_mbarrier_init();
   }
 
-  // For the whole of a block that does not lead. It waits for the answer.
-  __device__ __forceinline__ Outcome ask_leader(u32 reading) {
-    const u32 barrier = in_block(shared_address(&arrived), 0);
+  // A whole block that does not lead calls this, to send its list and wait for the outcome.
+  __device__ __forceinline__ Outcome submit(u32 pass) {
+    const u32 barrier = mapa(shared_address(&arrived), 0);
     const auto send_pair = [&](const void* from, const void* to) {
-      send(in_block(shared_address(to), 0), *static_cast<const float4*>(from), barrier);
+      st_async(mapa(shared_address(to), 0), *static_cast<const float4*>(from), barrier);
     };
-    const int pairs = headers[0].used > kListed ? 0 : (headers[0].used + 1) / 2;
+    const int pairs = headers[0].used > kCapacity ? 0 : (headers[0].used + 1) / 2;
 #pragma unroll 1
     for (int pair = threadIdx.x; pair < pairs; pair += kThreads)
-      send_pair(&entries[0][2 * pair], &entries[rank()][2 * pair]);
+      send_pair(&entries[0][2 * pair], &entries[Config::rank()][2 * pair]);
     if (threadIdx.x == kThreads - 1) {
-      send_pair(&headers[0], &headers[rank()]);
-      announce(barrier, sizeof(float4) * (pairs + 1));
+      send_pair(&headers[0], &headers[Config::rank()]);
+      remote_mbarrier_arrive_expect_tx(barrier, sizeof(float4) * (pairs + 1));
     }
-    barrier_wait(shared_address(&arrived), reading % 2);
+    mbarrier_wait(shared_address(&arrived), pass % 2);
     return outcome[0];
   }
 
-  // For the whole of the leading block. Its last warp is the least likely to have other work.
+  // The whole leading block calls this. Its last warp, the least likely to be busy, sends.
   __device__ __forceinline__ void answer(Outcome given) {
     if (kCluster == 1) return;
     if (given != kEnough) __syncthreads();  // the others will overwrite the lists
     if (const int to = kThreads - threadIdx.x; to < kCluster) {
-      const u32 barrier = in_block(shared_address(&arrived), to);
-      send(in_block(shared_address(outcome), to), given, 0, barrier);
-      announce(barrier, sizeof(outcome));
+      const u32 barrier = mapa(shared_address(&arrived), to);
+      st_async(mapa(shared_address(outcome), to), given, 0, barrier);
+      remote_mbarrier_arrive_expect_tx(barrier, sizeof(outcome));
     }
   }
 };
 
-// The leader's lists as items of select.cuh. What lies below the floor counts as padding.
+// The leader's lists as items of select.cuh. What lies below the highest threshold is padding.
+template <class Config, int kCapacity>
 struct Survivors {
-  static constexpr int kWarpsPerList = kWarps / kCluster;
+  static constexpr int kRun = 128;  // the entries that a warp reads at once
+  static constexpr int kCluster = Config::kCluster, kWarpsPerList = Config::kWarps / kCluster;
   static constexpr int kPerRun = kRun / 32, kStride = kWarpsPerList * kRun;
-  static_assert(kListed <= 32 / kPerRun * kStride, "a thread's items make one mask");
+  static_assert(kCapacity % kRun == 0);
+  static_assert(kCapacity <= 32 / kPerRun * kStride, "a thread's items make one mask");
 
   const Candidate* own;  // this thread's item 0
   int left, runs;        // the list's entries from there on, and how many runs of them it reads
   int total;             // in all lists
   bool overflowed;
-  float floor;
+  float threshold;
 
-  __device__ __forceinline__ Survivors(const Lists& lists, u32 reading) {
-    if (kCluster > 1) barrier_wait(shared_address(&lists.arrived), reading % 2);
-    const int list = kCluster == 1 ? 0 : warp() / kWarpsPerList;
-    const int first = warp() % kWarpsPerList * kRun + lane();
+  __device__ __forceinline__ Survivors(const Lists<Config, kCapacity>& lists, u32 pass) {
+    if (kCluster > 1) mbarrier_wait(shared_address(&lists.arrived), pass % 2);
+    const int list = kCluster == 1 ? 0 : warp_id() / kWarpsPerList;
+    const int first = warp_id() % kWarpsPerList * kRun + lane_id();
     own = &lists.entries[list][first];
     left = lists.headers[list].used - first;
     runs = u32(left + kStride - 1) / kStride;
-    const Lists::Header header = lists.headers[lane() % kCluster];
-    total = header.used, overflowed = header.used > kListed, floor = header.threshold;
+    const auto header = lists.headers[lane_id() % kCluster];
+    total = header.used, overflowed = header.used > kCapacity, threshold = header.threshold;
     if (kCluster > 1) {
-      total = warp_sum(lane() < kCluster ? total : 0);
-      overflowed = __any_sync(kAllLanes, overflowed);
-      floor = score_of(warp_max(key_of(floor)));
+      total = warp_sum(lane_id() < kCluster ? total : 0);
+      overflowed = __any_sync(kFullMask, overflowed);
+      threshold = score_of(warp_max(key_of(threshold)));
     }
   }
 
@@ -102,7 +104,7 @@ struct Survivors {
 #pragma unroll
       for (int i = kPerRun - 1; i >= 0; --i) {
         const bool counts =
-            32 * i < left - run * kStride && (kCluster == 1 || reaches(scores[i], floor));
+            32 * i < left - run * kStride && (kCluster == 1 || reaches(scores[i], threshold));
         visit(counts ? scores[i] : -infinity());
       }
     }
@@ -127,7 +129,7 @@ struct Survivors {
   __device__ __forceinline__ bool has_extra() const { return false; }
   __device__ __forceinline__ Candidate extra() const { return {}; }
 
-  // As a source for exact.cuh.
+  // This makes the survivors a source for exact.cuh.
   template <class Visit>
   __device__ __forceinline__ void each(Visit visit) const {
 #pragma unroll 1

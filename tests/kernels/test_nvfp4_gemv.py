@@ -29,16 +29,16 @@ def launch(lane, gpu, m, k, batch, **knobs):
     st.integers(1, 1000),
     st.integers(1, 300),
 )
-def test_a_plan_fits_and_covers_every_row_and_piece(gpu, m, atoms, batch):
+def test_a_plan_fits_and_covers_every_row_and_chunk(gpu, m, atoms, batch):
     plan = plan_for(gpu, m, 2 * atoms, batch)
-    assert plan.ring >= 2 and plan.shared_bytes <= gpu.shared_per_block
-    assert plan.rounds * plan.team >= 2 * atoms
-    first_left_out = plan.blocks * plan.turns * THREADS // plan.team
+    assert plan.stages >= 2 and plan.shared_bytes <= gpu.shared_per_block
+    assert plan.k_steps * plan.group_size >= 2 * atoms
+    first_left_out = plan.blocks * plan.row_steps * THREADS // plan.group_size
     assert first_left_out // 16 * 128 + first_left_out % 16 * 2 >= m
-    assert 0 <= plan.trigger_item < plan.items
+    assert 0 <= plan.trigger_tile < plan.tiles
     if gpu == H100:
         two_fit = 2 * (plan.shared_bytes + gpu.shared_reserved) <= gpu.shared_per_sm
-        assert two_fit == (plan.ring == 3)
+        assert two_fit == (plan.stages == 3)
 
 
 @pytest.mark.parametrize(("batch", "rows"), [(1, 4), (3, 4), (4, 2), (8, 2)])
@@ -112,3 +112,4 @@ def test_a_fixture_passes_fp32_sums_and_catches_a_shortcut(fixture, fault):
 def test_it_compiles_without_a_spill(arch, lane, shape):
     cubin = compiled("nvfp4_gemv", launch(lane, NOMINAL[arch], *shape), arch)
     assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)
+    assert cubin.compiler.startswith("nvrtc")

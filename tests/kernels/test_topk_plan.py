@@ -1,5 +1,7 @@
 """What the CUDA lanes plan, and that it compiles. Only tests/gpu runs them."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
@@ -9,6 +11,7 @@ from kernels.topk import lanes
 from kernels.topk.plan import CLUSTERS, MASK_BITS, RUN, Problem, sampled_plan
 from kernels.topk.shape import DTYPES, MAX_ROWS, MAX_WIDTH
 from mkbench import Unsupported
+from mkbench.paths import KERNELS
 from mkbench.spec.gpu import NOMINAL
 from tests.kernels.support import compiled
 
@@ -58,8 +61,8 @@ def test_a_row_fits_the_registers_or_has_lists_that_hold_k(gpu, problem, cluster
     plan = sampled_plan(gpu, problem, cluster)
     assert max(plan.short_vectors, plan.tile_vectors) * problem.per_vector <= MASK_BITS
     if plan.tile_vectors:
-        assert plan.listed % RUN == 0
-        assert problem.k <= plan.cluster * plan.listed <= MASK_BITS * plan.threads
+        assert plan.list_capacity % RUN == 0
+        assert problem.k <= plan.cluster * plan.list_capacity <= MASK_BITS * plan.threads
     else:
         assert problem.width <= plan.short_vectors * problem.per_vector * plan.threads
 
@@ -101,3 +104,14 @@ def test_both_lanes_compile_without_a_spill(arch, shape, redundant):
     for lane, knobs in ((lanes.sampled, {}), (lanes.gvr, forms)):
         cubin = compiled("topk", launch(lane, NOMINAL[arch], *shape, **knobs), arch)
         assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)
+        assert cubin.compiler.startswith("nvrtc")
+
+
+def test_two_configurations_fit_in_one_translation_unit(tmp_path):
+    short, long = (launch(lanes.sampled, H100, 1, width) for width in (4096, 262144))
+    source = tmp_path / "both.cu"
+    source.write_text(
+        f'#include "{KERNELS}/topk/sampled.cu"\n__device__ auto other = {long.kernel};\n'
+    )
+    assert short.kernel != long.kernel and not short.defines
+    assert compiled("topk", replace(short, source=source), H100.arch).registers > 0

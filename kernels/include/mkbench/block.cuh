@@ -20,11 +20,11 @@ __device__ __forceinline__ Shared& dynamic_shared() {
 // Both lanes of a pair add the same two numbers, so all of them end with the same bits.
 template <int kFirst, int kLast, class T>
 __device__ __forceinline__ T butterfly_sum(T value) {
-  value += __shfl_xor_sync(kFullMask, value, kFirst);
-  if constexpr (kFirst == kLast)
-    return value;
-  else
-    return butterfly_sum<(kFirst < kLast ? 2 * kFirst : kFirst / 2), kLast>(value);
+  constexpr bool kUp = kFirst < kLast;
+#pragma unroll
+  for (int bit = kFirst; kUp ? bit <= kLast : bit >= kLast; bit = kUp ? 2 * bit : bit / 2)
+    value += __shfl_xor_sync(kFullMask, value, bit);
+  return value;
 }
 
 }  // namespace mkbench::intrinsics

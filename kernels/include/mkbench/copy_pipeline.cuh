@@ -46,7 +46,7 @@ struct CopyPipeline {
 
   // Reuses the stage of a tile that has been read for the tile kStages later.
   template <class Copy>
-  __device__ __forceinline__ void refill(u32 tile, Copy copy) const {
+  __device__ __forceinline__ void refill(int tile, Copy copy) const {
     copy(stage_of(tile), tile + kStages);
     intrinsics::cp_async_commit_group();
   }
