@@ -1,11 +1,12 @@
 // A dequantiser for each format. weights.py packs what they read.
 //
-// A record is 16 rows of weights by a stage of k. Lane 4g + t has a piece of each of rows 2g and
+// A chunk is 16 rows of weights by a k tile. Lane 4g + t has a piece of each of rows 2g and
 // 2g + 1: the 32 weights from k = 32t on. A dequantiser gives a piece in octets of f16. Every level
 // is exact in f16, so what is rounded is a group's scale, Q5_K's offset, and the weight itself.
 #pragma once
 
 #include <mkbench/bf16.cuh>
+#include <mkbench/f16.cuh>
 
 #include "staged.cuh"
 
@@ -28,25 +29,25 @@ struct PiecesOfBlocks : Pieces<kWords, Scales> {
   Block blocks[8][2];  // what a row's whole block shares
 };
 
-template <class Record>
+template <class Chunk>
 struct Piece {
-  static constexpr int kWords = sizeof(Record::words) / sizeof(Record::words[0]);
-  const Record& record;
-  u32 lane, row, words[kWords];
-  typename Record::Scale own_scales = record.scales[lane][row];
+  static constexpr int kWords = sizeof(Chunk::words) / sizeof(Chunk::words[0]);
+  const Chunk& chunk;
+  u32 lane_id, row, words[kWords];
+  typename Chunk::Scale own_scales = chunk.scales[lane_id][row];
 
-  __device__ __forceinline__ Piece(const Record& record, u32 lane, u32 row)
-      : record(record), lane(lane), row(row) {
+  __device__ __forceinline__ Piece(const Chunk& chunk, u32 lane_id, u32 row)
+      : chunk(chunk), lane_id(lane_id), row(row) {
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
-      const uint2 both = *reinterpret_cast<const uint2*>(record.words[i][lane]);
+      const uint2 both = *reinterpret_cast<const uint2*>(chunk.words[i][lane_id]);
       words[i] = row ? both.y : both.x;
     }
   }
 
   __device__ __forceinline__ u32 word(int i) const { return words[i]; }
   __device__ __forceinline__ auto scales() const { return own_scales; }
-  __device__ __forceinline__ auto block() const { return record.blocks[lane / 4][row]; }
+  __device__ __forceinline__ auto block() const { return chunk.blocks[lane_id / 4][row]; }
 };
 
 // ---- Whole numbers become f16 as the low bits of a power of two, which is then taken away.
@@ -58,10 +59,10 @@ struct Piece {
 template <bool kEighths = false>
 struct Bytes {
   static constexpr u32 kPower = kEighths ? 0x58 : 0x64;  // the high byte of 128 or of 1024
-  u32 power = held(kPower);
+  u32 power = materialise(kPower);
 
   __device__ __forceinline__ u32 pair(u32 bytes, int i) const {
-    return sub2(pick_bytes(bytes, power, i ? 0x4342 : 0x4140), both_halves(kPower << 8 | 128));
+    return sub2(prmt(bytes, power, i ? 0x4342 : 0x4140), both_halves(kPower << 8 | 128));
   }
 
   __device__ __forceinline__ uint4 octet(u32 first, u32 second, u32 scale) const {
@@ -76,7 +77,7 @@ template <int kBits>
 struct Fields {
   static constexpr int kFractionBits = 10, kAt = kFractionBits - kBits;
   static constexpr u32 kPower = 15 + kBits << kFractionBits;
-  u32 power = held(both_halves(kPower));
+  u32 power = materialise(both_halves(kPower));
 
   template <class Piece>
   __device__ __forceinline__ u32 pair(const Piece& piece, int i) const {
@@ -86,7 +87,7 @@ struct Fields {
       const u32 low = both_halves((1 << kAt + 16 - start) - 1);
       bits = bits & low | piece.word(first + 1) << kAt + 16 - start & ~low;
     }
-    return sub2(masked_into(bits, both_halves((1 << kBits) - 1 << kAt), power),
+    return sub2(lop3_and_or(bits, both_halves((1 << kBits) - 1 << kAt), power),
                 both_halves(kPower | 1 << kFractionBits - 1));
   }
 
@@ -101,39 +102,39 @@ struct Fields {
 
 // d * code
 struct Q8_0 {
-  using Record = Pieces<8, u16>;
+  using Chunk = Pieces<8, u16>;
   Bytes<> codes;
 
-  __device__ __forceinline__ u32 scales(Piece<Record> piece) const { return piece.scales(); }
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales(); }
 
-  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 d, int i, const u32*) const {
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
     return codes.octet(piece.word(2 * i), piece.word(2 * i + 1), repeat_half(d, false));
   }
 };
 
 // d * (code - 16)
 struct Q5_0 {
-  using Record = Pieces<5, u16>;
+  using Chunk = Pieces<5, u16>;
   Fields<5> codes;
 
-  __device__ __forceinline__ u32 scales(Piece<Record> piece) const { return piece.scales(); }
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales(); }
 
-  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 d, int i, const u32*) const {
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
     return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, repeat_half(d, false)); });
   }
 };
 
 // d * scale * code - dmin * min. Measured from code 16, the two terms seldom cancel.
 struct Q5_K {
-  using Record = PiecesOfBlocks<5, uchar2, ushort2>;  // scale and min; d and dmin
+  using Chunk = PiecesOfBlocks<5, uchar2, ushort2>;  // scale and min; d and dmin
   Fields<5> codes;
 
-  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
-    const float step = widen_half(piece.block().x) * piece.scales().x;
-    return round_to_halves(step, 16 * step - widen_half(piece.block().y) * piece.scales().y);
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
+    const float step = f16_to_float(piece.block().x) * piece.scales().x;
+    return pack_f16x2(step, 16 * step - f16_to_float(piece.block().y) * piece.scales().y);
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 both, int i, const u32*) const {
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 both, int i, const u32*) const {
     const u32 step = repeat_half(both, false), middle = repeat_half(both, true);
     return codes.octet(piece, i, [&](u32 levels) { return fma2(levels, step, middle); });
   }
@@ -141,15 +142,15 @@ struct Q5_K {
 
 // d * scale * (code - 32), with a scale for each 16.
 struct Q6_K {
-  using Record = PiecesOfBlocks<6, u16, u16>;
+  using Chunk = PiecesOfBlocks<6, u16, u16>;
   Fields<6> codes;
   Bytes<> bytes;
 
-  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
     return mul2(bytes.pair(piece.scales(), 0), repeat_half(piece.block(), false));
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 steps, int i, const u32*) const {
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 steps, int i, const u32*) const {
     const u32 step = repeat_half(steps, i >= 2);
     return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, step); });
   }
@@ -157,22 +158,22 @@ struct Q6_K {
 
 // d * scale * one of 16 levels, of which the first 8 are negative.
 struct IQ4_XS {
-  using Record = PiecesOfBlocks<4, unsigned char, u16>;
+  using Chunk = PiecesOfBlocks<4, unsigned char, u16>;
   static constexpr u64 kNegative = 0x0a16'2331'4153'687f, kPositive = 0x7159'4535'2619'0d01;
-  u32 negative = held(u32(kNegative)), positive = held(u32(kPositive));
+  u32 negative = materialise(u32(kNegative)), positive = materialise(u32(kPositive));
   Bytes<> bytes;
 
-  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
     return mul2(bytes.pair(piece.scales(), 0), piece.block());
   }
 
   // Four levels, plus 128. A code with its top bit set picks a magnitude's sign, which is zero.
   __device__ __forceinline__ u32 levels(u32 codes, u32 flipped) const {
-    return 0x80808080 + pick_bytes(positive, kPositive >> 32, flipped) -
-           pick_bytes(negative, kNegative >> 32, codes);
+    return 0x80808080 + prmt(positive, kPositive >> 32, flipped) -
+           prmt(negative, kNegative >> 32, codes);
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 step, int i, const u32*) const {
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 step, int i, const u32*) const {
     const u32 codes = piece.word(i), flipped = codes ^ 0x88888888;
     return bytes.octet(levels(codes, flipped), levels(codes >> 16, flipped >> 16),
                        repeat_half(step, false));
@@ -182,26 +183,26 @@ struct IQ4_XS {
 // d * (2 scale + 1) * a row of the grid / 8, with a sign for each weight and a scale for each 16.
 // Word 0 has the four rows' low bytes. Nibble j of word 1 has the signs of weight j of each octet.
 struct IQ2_S {
-  using Record = PiecesOfBlocks<2, u16, u16>;  // two scales, and above them the rows' top bits
-  static constexpr int kGridRows = 1024;       // each has a nibble of 0, 1 or 2 for each weight
+  using Chunk = PiecesOfBlocks<2, u16, u16>;  // two scales, and above them the rows' top bits
+  static constexpr int kGridRows = 1024;      // each has a nibble of 0, 1 or 2 for each weight
   static constexpr u32 kMagnitudes = 43 << 16 | 25 << 8 | 8, kZeros = 0x808080;
-  u32 positive = held(kZeros + kMagnitudes);
+  u32 positive = materialise(kZeros + kMagnitudes);
   Bytes<true> eighths;
 
-  __device__ __forceinline__ u32 scales(Piece<Record> piece) const {
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
     constexpr u32 kPower = both_halves(Bytes<>::kPower << 8);
     const u32 doubled = piece.scales() % 256 * (2 + (2 << 12));  // a nibble in each half
-    const u32 odd = sub2(masked_into(doubled, both_halves(30), kPower | both_halves(1)), kPower);
+    const u32 odd = sub2(lop3_and_or(doubled, both_halves(30), kPower | both_halves(1)), kPower);
     return mul2(odd, repeat_half(piece.block(), false));
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Record> piece, u32 steps, int i,
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 steps, int i,
                                          const u32* grid) const {
-    const u32 low = pick_bytes(piece.word(0), 0, 0x4440 + i);
-    const u32 ranks = grid[masked_into(piece.scales() >> 2 * i, 0x300, low)];
+    const u32 low = prmt(piece.word(0), 0, 0x4440 + i);
+    const u32 ranks = grid[lop3_and_or(piece.scales() >> 2 * i, 0x300, low)];
     const u32 codes =
-        masked_into(i < 2 ? piece.word(1) << 2 - i : piece.word(1) >> i - 2, 0x44444444, ranks);
-    const auto levels = [&](u32 four) { return pick_bytes(positive, kZeros - kMagnitudes, four); };
+        lop3_and_or(i < 2 ? piece.word(1) << 2 - i : piece.word(1) >> i - 2, 0x44444444, ranks);
+    const auto levels = [&](u32 four) { return prmt(positive, kZeros - kMagnitudes, four); };
     return eighths.octet(levels(codes), levels(codes >> 16), repeat_half(steps, i >= 2));
   }
 };

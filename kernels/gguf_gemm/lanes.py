@@ -5,6 +5,7 @@ from torch import Tensor
 from mkbench import Gpu, Step
 from mkbench.spec.cost import Auto
 from mkbench.spec.family import LaneFunction
+from mkbench.spec.templates import instance
 
 from . import launches
 from .launches import Staging
@@ -36,7 +37,8 @@ def staged_by(staging: Staging) -> LaneFunction:
 
 def steps(layer: Layer, staging: Staging, plan: Plan) -> list[Step]:
     y, rows = layer.y(layer.x_rows), launches.x_rows(layer)
+    kernel = instance("gguf::dense", launches.config(layer, plan))
     return [
         launches.stage(plan.gpu, layer, staging),
-        launches.product("dense", layer, plan, y, rows),
+        launches.product("dense.cu", kernel, layer, plan, y, rows),
     ]

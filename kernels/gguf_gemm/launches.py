@@ -8,10 +8,11 @@ import torch
 
 from mkbench import Gpu, Launch, Out, Scratch, Stamps
 from mkbench.spec.gpu import KIB
+from mkbench.spec.templates import instance
 
 from .layer import Layer
 from .plan import Plan
-from .weights import STAGE_K, grid_for, records
+from .weights import TILE_K, chunks, grid_for
 
 Staging = Literal["rowscale", "prescale", "raw"]
 STAGE_SOURCE = str(Path(__file__).with_name("stage.cu"))
@@ -19,11 +20,11 @@ STEP_K, MOST_STAGE_THREADS = 16, 512  # a thread of stage.cu takes a step at a t
 
 
 def staged_x(layer: Layer) -> Scratch:
-    return Scratch("staged", (layer.x_rows * math.ceil(layer.k / STAGE_K), STAGE_K), torch.float16)
+    return Scratch("staged", (layer.x_rows * math.ceil(layer.k / TILE_K), TILE_K), torch.float16)
 
 
 def x_rows(layer: Layer) -> Scratch:
-    """A bulk copy takes them two at a time."""
+    """The count is made even, since a bulk copy takes the rows' entries two at a time."""
     return Scratch("rows", (layer.x_rows + layer.x_rows % 2, 2), torch.int32)
 
 
@@ -33,45 +34,53 @@ def stage(gpu: Gpu, layer: Layer, staging: Staging) -> Launch:
     threads = 32 * math.ceil(warps / passes)
     return Launch(
         STAGE_SOURCE,
-        "gguf::stage",
+        instance("gguf::stage", f"gguf::Staging::{staging}", layer.k, threads),
         grid=layer.x_rows,
         block=threads,
         args=(layer.x, staged_x(layer), x_rows(layer)),
         shared_bytes=_spreading_bytes(gpu, layer.x_rows),
         carveout=100,  # as the product has it, or an SM must drain between the two
         pdl=True,
-        defines=dict(STAGING=staging, K=layer.k, THREADS=threads),
     )
 
 
 def _spreading_bytes(gpu: Gpu, blocks: int) -> int:
-    """Shared memory that is not used. Without it, blocks crowd onto the first SMs to come free."""
+    """Pad with unused shared memory. Without it, blocks crowd onto the first SMs to come free."""
     share = gpu.shared_per_sm // math.ceil(blocks / gpu.sms) - gpu.shared_reserved
     return max(0, share // KIB - 1) * KIB if blocks > gpu.sms else 0
 
 
-def product(kernel: str, layer: Layer, plan: Plan, y: Out, *own_args: object) -> Launch:
-    tiles, blocks = plan.tiles, plan.blocks
-    fold: tuple[Scratch | None, ...] = (None, None)
-    if plan.ksr > 1:
-        fold = (
-            Scratch("partial_sums", (tiles, plan.ksr, plan.tile_n * plan.tile_m), torch.float32),
-            Scratch("tickets", (tiles, plan.multipliers), torch.int32),
-        )
-    operands = (staged_x(layer), records(layer.w, layer.up), grid_for(layer.w), layer.addend, y)
-    problem: dict[str, int | str] = dict(
-        FORMAT=layer.format, EPILOGUE=layer.epilogue, N=layer.n, K=layer.k
+def config(layer: Layer, plan: Plan) -> str:
+    """Spell the Config of config.cuh."""
+    return instance(
+        "gguf::Config",
+        *(f"gguf::{layer.format}", f"mkbench::Fusion::{layer.epilogue}", layer.n, layer.k),
+        *(plan.tile_m, plan.tile_n, 8 if plan.is_routed else plan.tile_m, plan.ksr, plan.cluster),
+        *(plan.stages, plan.parts, plan.shared_bytes, plan.blocks_per_sm),
+        *(plan.wgmma, plan.overlaps, plan.producer_registers, plan.consumer_registers),
     )
+
+
+def product(
+    source: str, kernel: str, layer: Layer, plan: Plan, y: Out, *own_args: object
+) -> Launch:
+    tiles, blocks = plan.tiles, plan.blocks
+    partials: tuple[Scratch | None, ...] = (None, None)
+    if plan.ksr > 1:
+        partials = (
+            Scratch("partial_sums", (tiles, plan.ksr, plan.tile_n * plan.tile_m), torch.float32),
+            Scratch("tickets", (tiles, plan.consumer_warps), torch.int32),
+        )
+    operands = (staged_x(layer), chunks(layer.w, layer.up), grid_for(layer.w), layer.addend, y)
     return Launch(
-        f"{kernel}.cu",
-        f"gguf::{kernel}",
+        source,
+        kernel,
         grid=blocks,
         block=plan.threads,
-        args=(*operands, *fold, layer.x_rows, *own_args, Stamps(blocks)),
+        args=(*operands, *partials, layer.x_rows, *own_args, Stamps(blocks)),
         shared_bytes=plan.shared_bytes,
         carveout=100,
         cluster=plan.cluster,
         pdl=True,
-        defines={**plan.defines, **problem},
         knobs=dict(tile_m=plan.tile_m, tile_n=plan.tile_n, ksr=plan.ksr, wgmma=plan.wgmma),
     )

@@ -47,8 +47,8 @@ def plans_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> list[Plan]:
         _choices("ksr", knobs.ksr, list(KSRS)),
     )
     plans = [Plan(gpu, problem, *cut, wgmma) for cut in cuts]
-    too_short = f"a split needs 128 of k, and k = {problem.k} has too few for this ksr"
-    plans = at_least_one((plan for plan in plans if plan.ksr <= problem.stages), too_short)
+    too_short = f"a slice needs 128 of k, and k = {problem.k} has too few for this ksr"
+    plans = at_least_one((plan for plan in plans if plan.ksr <= problem.k_tiles), too_short)
     plans = at_least_one(filter(_can_reduce, plans), "the partial sums would take over 1 GiB")
     return at_least_one((plan for plan in plans if plan.fits), "the tile does not fit in an SM")
 
@@ -71,15 +71,15 @@ def _microseconds(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """A k tile takes as long as dequantising or the tensor cores do, whichever is the slower."""
     groups, rows = plan.tile_n / 64, plan.tile_m
     k_tile = c.k_tile + groups * max(c.dequantise + c.dequantise_row * rows, c.tensor_row * rows)
-    loop = math.ceil(plan.problem.stages / plan.ksr) * k_tile
+    loop = math.ceil(plan.problem.k_tiles / plan.ksr) * k_tile
     reduction = c.reduction + c.reduction_row * rows * groups * math.log2(plan.ksr)
     waves = math.ceil(plan.tiles * plan.ksr / plan.sms)
     return c.overhead + waves * (loop + (plan.ksr > 1) * reduction)
 
 
 def _recorded_plan(gpu: Gpu, shape: dict[str, Any], knobs: dict[str, Any]) -> Plan:
-    weight_rows = shape["n"] * (2 if shape.get("epilogue") == "swiglu" else 1)
-    problem = Problem(shape.get("format", "Q8_0"), weight_rows, shape["k"], shape["m"])
+    weight_rows = shape["n"] * (2 if shape["epilogue"] == "swiglu" else 1)
+    problem = Problem(shape["format"], weight_rows, shape["k"], shape["m"])
     return quickest(gpu, problem, Knobs(**knobs))
 
 

@@ -4,19 +4,16 @@
 
 namespace gguf {
 
-enum Staging { raw, prescale, rowscale };
-
-constexpr Staging kStaging = STAGING;
-constexpr int kThreads = THREADS, kWarps = kThreads / 32;
-constexpr int kSteps = 2 * kSlabSteps * kAllStages, kPasses = (kSteps + kThreads - 1) / kThreads;
-constexpr int kHeldPasses = kPasses < 2 ? kPasses : 2;  // the rest of a long row is read twice
+enum class Staging { raw, prescale, rowscale };
 
 constexpr int kPrescale = -6;
 constexpr int kTop = 14;  // the exponent of a row's largest value, which then cannot round to inf
 constexpr int kBias = 127, kFractionBits = 23;
 
-// Four values for each of the four lanes that share a step.
+// A step has four values for each of the four lanes that share it.
+template <int kK>
 struct Step {
+  static constexpr int kInRow = 2 * kSlabSteps * ceil_div(kK, kTileK);
   uint4 bits[4];
 
   __device__ __forceinline__ static Step of(const uint4* row, u32 step) {
@@ -28,7 +25,7 @@ struct Step {
     return loaded;
   }
 
-  // Twice its bits, which drops the sign.
+  // Returns twice the bits of its largest magnitude, which drops the sign.
   __device__ __forceinline__ u32 largest() const {
     u32 most = 0;
 #pragma unroll
@@ -37,9 +34,9 @@ struct Step {
   }
 
   __device__ __forceinline__ void store(uint4* staged, u32 step, float scale) const {
-    if (step >= kSteps) return;
+    if (step >= kInRow) return;
     const auto pair = [scale](u32 low, u32 high) {
-      return round_to_halves(__uint_as_float(low) * scale, __uint_as_float(high) * scale);
+      return pack_f16x2(__uint_as_float(low) * scale, __uint_as_float(high) * scale);
     };
     const auto [a, b, c, d] = bits;
     uint4* row = slab_row(staged, gridDim.x, step / kSlabSteps, blockIdx.x);
@@ -53,39 +50,47 @@ __device__ __forceinline__ float two_to(int exponent) {
   return __int_as_float(exponent + kBias << kFractionBits);
 }
 
-// It and its inverse are both normal floats, for zeros and infinities too.
-__device__ __forceinline__ int row_exponent(const uint4* row, const Step (&held)[kHeldPasses]) {
+// Returns the exponent of the row's scale. The scale and its inverse are both normal floats, for
+// zeros and infinities too.
+template <int kThreads, int kPasses, int kK, int kHeldPasses>
+__device__ __forceinline__ int row_exponent(const uint4* row, const Step<kK> (&held)[kHeldPasses]) {
+  constexpr int kWarps = kThreads / 32;
   __shared__ u32 of_warps[kWarps];
   u32 most = 0;
 #pragma unroll
-  for (const Step& step : held) most = max(most, step.largest());
+  for (const Step<kK>& step : held) most = max(most, step.largest());
   for (int pass = kHeldPasses; pass < kPasses; ++pass)
-    most = max(most, Step::of(row, pass * kThreads + threadIdx.x).largest());
-  most = __reduce_max_sync(kAllLanes, most);
-  if (threadIdx.x % 32 == 0) of_warps[threadIdx.x / 32] = most;
+    most = max(most, Step<kK>::of(row, pass * kThreads + threadIdx.x).largest());
+  most = __reduce_max_sync(kFullMask, most);
+  if (lane_id() == 0) of_warps[threadIdx.x / 32] = most;
   __syncthreads();
-  most = __reduce_max_sync(kAllLanes, of_warps[threadIdx.x % 32 % kWarps]);
+  most = __reduce_max_sync(kFullMask, of_warps[lane_id() % kWarps]);
   return min(kTop + kBias - int(most >> kFractionBits + 1), kBias - 1);
 }
 
+template <Staging kStaging, int kK, int kThreads>
 __global__ void __launch_bounds__(kThreads) stage(const uint4* x,  // [rows][k / 4], fp32
                                                   uint4* staged, Row* rows) {
+  static_assert(kK % 4 == 0 && kThreads % 32 == 0);
+  constexpr int kPasses = ceil_div(Step<kK>::kInRow, kThreads);
+  constexpr int kHeldPasses = kPasses < 2 ? kPasses : 2;  // the rest of a long row is read twice
   const uint4* row = x + u64(blockIdx.x) * (kK / 4);
-  wait_for_previous_launch();
-  allow_next_launch();
-  Step held[kHeldPasses];
+  pdl_wait();
+  pdl_launch_dependents();
+  Step<kK> held[kHeldPasses];
 #pragma unroll
   for (int pass = 0; pass < kHeldPasses; ++pass)
-    held[pass] = Step::of(row, pass * kThreads + threadIdx.x);
+    held[pass] = Step<kK>::of(row, pass * kThreads + threadIdx.x);
 
-  int exponent = kStaging == prescale ? kPrescale : 0;
-  if constexpr (kStaging == rowscale) exponent = row_exponent(row, held);
+  int exponent = kStaging == Staging::prescale ? kPrescale : 0;
+  if constexpr (kStaging == Staging::rowscale)
+    exponent = row_exponent<kThreads, kPasses>(row, held);
   if (threadIdx.x == 0) rows[blockIdx.x] = {blockIdx.x, two_to(-exponent)};
 #pragma unroll
   for (int pass = 0; pass < kHeldPasses; ++pass)
     held[pass].store(staged, pass * kThreads + threadIdx.x, two_to(exponent));
-  for (u32 step = kHeldPasses * kThreads + threadIdx.x; step < kSteps; step += kThreads)
-    Step::of(row, step).store(staged, step, two_to(exponent));
+  for (u32 step = kHeldPasses * kThreads + threadIdx.x; step < Step<kK>::kInRow; step += kThreads)
+    Step<kK>::of(row, step).store(staged, step, two_to(exponent));
 }
 
 }  // namespace gguf

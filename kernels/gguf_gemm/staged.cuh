@@ -1,27 +1,27 @@
 // The activations as stage.cu leaves them: f16, in the order in which shared memory wants them.
 //
-// A stage is 128 of k, in two slabs. A slab has 128 bytes for each row, in which the 16-byte piece
+// A k tile is 128 of k, in two slabs. A slab has 128 bytes for each row, in which the 16-byte piece
 // i of row r lies at place i ^ r % 8, so that 8 rows of one piece meet no bank twice.
 //
-// Within a stage, k is shuffled so that each lane of a product meets 32 neighbouring weights, which
-// share their scales. Step s of the 8 takes k = 32t + 4s to 32t + 4s + 3 from lane 4g + t.
+// Within a k tile, k is shuffled so that each lane of a product meets 32 neighbouring weights,
+// which share their scales. Step s of the 8 takes k = 32t + 4s to 32t + 4s + 3 from lane 4g + t.
 #pragma once
 
-#include <mkbench/f16.cuh>
+#include <mkbench/block.cuh>
 
 namespace gguf {
 
 using namespace mkbench;
+using namespace mkbench::intrinsics;
 
-constexpr int kK = K, kStageK = 128, kAllStages = (kK + kStageK - 1) / kStageK;
-constexpr int kSlabSteps = 4, kSlabPieces = 8, kSlabRowBytes = 128;
+constexpr int kTileK = 128, kSlabSteps = 4, kSlabPieces = 8, kSlabRowBytes = 128;
 
 struct alignas(8) Row {
   u32 slot;     // its row of y
   float scale;  // undoes what its staging did
 };
 
-// `staged` is [kAllStages][2][rows][kSlabPieces].
+// `staged` is [k tiles][2][rows][kSlabPieces].
 template <class Piece>
 __device__ __forceinline__ Piece* slab_row(Piece* staged, u32 rows, u32 slab, u32 row) {
   return staged + (u64(slab) * rows + row) * kSlabPieces;

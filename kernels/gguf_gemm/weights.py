@@ -1,6 +1,6 @@
-"""Packs GGUF blocks into the records of formats.cuh.
+"""Packs GGUF blocks into the chunks of formats.cuh.
 
-No weight is dequantised. The bits are moved, and a block's d is repeated in both of its records.
+No weight is dequantised. The bits are moved, and a block's d is repeated in both of its chunks.
 """
 
 from collections.abc import Callable
@@ -13,54 +13,54 @@ from torch.nn.functional import pad
 from mkbench import once_per_input
 from mkbench.formats.gguf_blocks import FORMATS, Format, Parts, format_of, iq2_s_grid
 
-STAGE_K, PIECE, STRIP_ROWS = 128, 32, 16
-_CHUNK_BYTES = 1 << 26  # of blocks, which take several times that while they are packed
+TILE_K, PIECE, STRIP_ROWS = 128, 32, 16
+_BATCH_BYTES = 1 << 26  # of blocks, which take several times that while they are packed
 
 # As bytes: each piece's words [pieces, 4 x words] and scales, and what each block shares.
 Packed = tuple[Tensor, Tensor, Tensor | None]
 
 
 @once_per_input
-def records(w: Tensor, up: Tensor | None) -> Tensor:
-    """[experts, stages, strips, bytes], from blocks [experts, n, ...] or [n, ...]."""
+def chunks(w: Tensor, up: Tensor | None) -> Tensor:
+    """Pack blocks [experts, n, ...] or [n, ...] as [experts, k tiles, strips, bytes]."""
     rows = w if up is None else torch.stack([w, up], -3).flatten(-4, -3)
     rows = rows.reshape(-1, *rows.shape[-3:])
-    chunks = rows.split(max(1, _CHUNK_BYTES // rows[0].numel()))
-    return torch.cat([_records(chunk, format_of(w)) for chunk in chunks])
+    batches = rows.split(max(1, _BATCH_BYTES // rows[0].numel()))
+    return torch.cat([_chunks(batch, format_of(w)) for batch in batches])
 
 
 @cache
-def record_bytes(name: str) -> int:
+def chunk_bytes(name: str) -> int:
     format = FORMATS[name]
-    return _records(torch.zeros(1, 1, 1, format.block_bytes, dtype=torch.uint8), format).shape[-1]
+    return _chunks(torch.zeros(1, 1, 1, format.block_bytes, dtype=torch.uint8), format).shape[-1]
 
 
 @once_per_input
 def grid_for(w: Tensor) -> Tensor | None:
-    """IQ2_S's grid, with a nibble for each weight that ranks its magnitude."""
+    """Return IQ2_S's grid, with a nibble for each weight that ranks its magnitude."""
     if format_of(w).name != "IQ2_S":
         return None
     ranks = iq2_s_grid().unique(return_inverse=True)[1]
     return _joined(ranks.to(w.device, torch.uint8), 4)
 
 
-def _records(blocks: Tensor, format: Format) -> Tensor:
+def _chunks(blocks: Tensor, format: Format) -> Tensor:
     experts, rows, count, _ = blocks.shape
-    per_stage = max(1, STAGE_K // format.block)
-    blocks = pad(blocks, (0, 0, 0, -count % per_stage, 0, -rows % STRIP_ROWS))
-    stages = blocks.shape[2] * format.block // STAGE_K
+    per_k_tile = max(1, TILE_K // format.block)
+    blocks = pad(blocks, (0, 0, 0, -count % per_k_tile, 0, -rows % STRIP_ROWS))
+    k_tiles = blocks.shape[2] * format.block // TILE_K
     words, scales, shared = _PACKERS[format.name](format.parts(blocks))
 
     def by_lane(values: Tensor, each: int, lanes: int = 4) -> Tensor:
-        """From (strip, g, row, stage, t, unit) to (stage, strip, unit, g, t, row)."""
+        """Reorder (strip, g, row, k tile, t, unit) to (k tile, strip, unit, g, t, row)."""
         values = values.reshape(
-            experts, blocks.shape[1] // STRIP_ROWS, 8, 2, stages, lanes, -1, each
+            experts, blocks.shape[1] // STRIP_ROWS, 8, 2, k_tiles, lanes, -1, each
         )
         return values.permute(0, 4, 1, 6, 2, 5, 3, 7).flatten(3)
 
     planes = [by_lane(words, 4), by_lane(scales, scales.shape[-1])]
     if shared is not None:
-        repeated = shared.repeat_interleave(format.block // STAGE_K, -2)
+        repeated = shared.repeat_interleave(format.block // TILE_K, -2)
         planes.append(by_lane(repeated, shared.shape[-1], lanes=1))
     return torch.cat(planes, -1)
 
@@ -75,7 +75,7 @@ def _each_piece(values: Tensor | None, count: int) -> Tensor:
 
 
 def _joined(fields: Tensor, bits: int) -> Tensor:
-    """Bytes of so many fields each, the first one lowest."""
+    """Join fields of so many bits into bytes, the first one lowest."""
     joined = fields[..., :: 8 // bits].clone()
     for i in range(1, 8 // bits):
         joined |= fields[..., i :: 8 // bits] << bits * i
@@ -83,7 +83,7 @@ def _joined(fields: Tensor, bits: int) -> Tensor:
 
 
 def _end_to_end(codes: Tensor, bits: int) -> Tensor:
-    """The even weights' codes in the low halves of a piece's words, and the odd ones' above."""
+    """Put the even weights' codes in the low halves of the words, and the odd ones' above."""
     pairs = codes.reshape(-1, PIECE // 2, 2)
     halves = pairs.new_zeros((len(pairs), bits, 2), dtype=torch.int16)
     for i in range(PIECE // 2):

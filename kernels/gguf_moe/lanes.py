@@ -1,7 +1,6 @@
 """The CUDA lanes: stage, route and multiply. No plan depends on the values of the ids."""
 
 import math
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,6 +8,7 @@ from torch import Tensor
 from mkbench import Gpu, Launch, Scratch, Step
 from mkbench.spec.cost import Auto
 from mkbench.spec.family import LaneFunction
+from mkbench.spec.templates import instance
 
 from ..gguf_gemm import launches
 from ..gguf_gemm.launches import Staging
@@ -50,17 +50,16 @@ def steps(layer: Layer, ids: Tensor, staging: Staging, plan: Plan) -> list[Step]
         Scratch("row_tiles", (plan.row_tiles, 2), torch.int32),
         Scratch("totals", (2,), torch.int32),
     )
-    sharing = dict(SLOTS_PER_ROW=slots // layer.x_rows, K=layer.k)
+    slots_per_row = slots // layer.x_rows
     route = Launch(
         "route.cu",
-        "gguf::route",
+        instance("gguf::route", experts, plan.tile_m, slots_per_row),
         grid=min(math.ceil(slots / ROUTE_THREADS), MOST_ROUTE_BLOCKS),
         block=ROUTE_THREADS,
         args=(ids, launches.x_rows(layer), *routing, slots),
         carveout=100,
         pdl=True,
-        defines=sharing | dict(EXPERTS=experts, TILE_M=plan.tile_m),
     )
-    product = launches.product("routed", layer, plan, layer.y(*ids.shape), *routing)
-    product = replace(product, defines={**product.defines, **sharing})
+    kernel = instance("gguf::routed", launches.config(layer, plan), slots_per_row)
+    product = launches.product("routed.cu", kernel, layer, plan, layer.y(*ids.shape), *routing)
     return [launches.stage(plan.gpu, layer, staging), route, product]

@@ -9,18 +9,19 @@
 namespace gguf {
 
 constexpr int kThreads = 1024, kWarps = kThreads / 32;
-constexpr u32 kExperts = EXPERTS, kTileM = TILE_M;
-constexpr int kOwned = (kExperts + kThreads - 1) / kThreads;  // experts for each thread
-constexpr int kBatch = 8;                                     // loads in flight
+constexpr int kBatch = 8;  // loads in flight
 
 // The last entry is for the slots that have no valid id.
+template <u32 kExperts>
 struct Counts {
   u32 earlier[kExperts + 1], later[kExperts + 1];  // than the block's first slot
 
   __device__ __forceinline__ u32 of(u32 expert) const { return earlier[expert] + later[expert]; }
 };
 
-__device__ __forceinline__ void count(const u32* ids, u32 slots, u32 own_first, Counts& counts) {
+template <u32 kExperts>
+__device__ __forceinline__ void count(const u32* ids, u32 slots, u32 own_first,
+                                      Counts<kExperts>& counts) {
   for (u32 expert = threadIdx.x; expert <= kExperts; expert += kThreads)
     counts.earlier[expert] = counts.later[expert] = 0;
   __syncthreads();
@@ -37,20 +38,23 @@ __device__ __forceinline__ void count(const u32* ids, u32 slots, u32 own_first, 
   __syncthreads();
 }
 
-// The sum over the threads before this one.
+// Returns the sum over the threads before this one.
 __device__ __forceinline__ u32 sum_before(u32 own, u32 (&of_warps)[kWarps]) {
-  const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  const u32 own_lane_id = lane_id(), warp = threadIdx.x / 32;
   int through = own;
 #pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) through = plus_lane_below(through, distance);
-  if (lane == 31) of_warps[warp] = through;
+  for (int distance = 1; distance < 32; distance *= 2) through = shfl_up_add(through, distance);
+  if (own_lane_id == 31) of_warps[warp] = through;
   __syncthreads();
-  return __reduce_add_sync(kAllLanes, lane < warp ? of_warps[lane] : 0) + through - own;
+  return __reduce_add_sync(kFullMask, own_lane_id < warp ? of_warps[own_lane_id] : 0) + through -
+         own;
 }
 
-// Also turns `earlier` into the place of the block's first slot of each expert.
-__device__ __forceinline__ void cut_tiles(Counts& counts, RowTile* tiles, Totals* totals) {
-  __shared__ u32 warp_rows[kWarps], warp_tiles[kWarps];
+// Lists the row tiles, and turns `earlier` into the place of the block's first slot of each expert.
+template <u32 kTileM, u32 kExperts>
+__device__ __forceinline__ void cut_tiles(Counts<kExperts>& counts, RowTile* tiles, Totals* totals,
+                                          u32 (&warp_rows)[kWarps], u32 (&warp_tiles)[kWarps]) {
+  constexpr int kOwned = ceil_div(kExperts, kThreads);  // experts for each thread
   const u32 first = threadIdx.x * kOwned, end = min(first + kOwned, kExperts);
   u32 row = 0, tile = 0;
   for (u32 expert = first; expert < end; ++expert)
@@ -70,17 +74,19 @@ __device__ __forceinline__ void cut_tiles(Counts& counts, RowTile* tiles, Totals
   __syncthreads();
 }
 
+template <u32 kExperts, u32 kTileM, u32 kSlotsPerRow>  // slots that share a row of x
 __global__ void __launch_bounds__(kThreads)
     route(const u32* ids,  // [slots]
           const Row* x_rows, Row* sorted, RowTile* tiles, Totals* totals, u32 slots) {
-  __shared__ Counts counts;
-  allow_next_launch();
+  __shared__ Counts<kExperts> counts;
+  __shared__ u32 warp_rows[kWarps], warp_tiles[kWarps];
+  pdl_launch_dependents();
   const u32 share = (slots + gridDim.x - 1) / gridDim.x, first = blockIdx.x * share;
   count(ids, slots, first, counts);
-  cut_tiles(counts, tiles, totals);
+  cut_tiles<kTileM>(counts, tiles, totals, warp_rows, warp_tiles);
   for (u32 slot = first + threadIdx.x; slot < min(first + share, slots); slot += kThreads) {
     const u32 place = atomicAdd(&counts.earlier[min(ids[slot], kExperts)], 1);
-    wait_for_previous_launch();
+    pdl_wait();
     sorted[place] = {slot, x_rows[slot / kSlotsPerRow].scale};
   }
 }

@@ -1,20 +1,22 @@
-// The routed product: the dense tile routine, on the row tiles that route.cu has cut.
+// The routed product, on the row tiles that route.cu has cut. gemm.cuh has the partition.
 //
-// A token's activations are staged once, however many experts it has, so the feeders gather them.
-#include "../gguf_gemm/tile.cuh"
+// A token's activations are staged once, however many experts it has, so producer warps gather
+// them.
+#include "../gguf_gemm/gemm.cuh"
 #include "routing.cuh"
 
 namespace gguf {
 
-constexpr u32 kUnitsPerRowTile = kColumnTiles * kSlices;
-constexpr u32 kGatherers = kRing < kFeeders - 1 ? kRing : kFeeders - 1;  // or phases would alias
-static_assert(kParts == 1 && kCluster == 1);
-constexpr int kLaneRows = (kTileM + 31) / 32;
-
-struct Routed {
+template <class C, u32 kSlotsPerRow>
+struct RoutedScheduler {
+  static_assert(C::kParts == 1 && C::kCluster == 1);
+  static constexpr u32 kUnitsPerRowTile = C::kColumnTiles * C::kSlices;
+  // With more gathering warps than stages, the barriers' phases would alias.
+  static constexpr u32 kGatherWarps = C::kStages < kProducerWarps ? C::kStages : kProducerWarps - 1;
+  static constexpr int kLaneRows = ceil_div(C::kTileM, 32);
   static constexpr bool kUnitsAreKnown = false;
   static constexpr u32 kArrivals = 32;
-  const Problem& problem;
+  const Arguments<C>& args;
   const Row* sorted;
   const RowTile* tiles;
   const Totals* totals;
@@ -32,76 +34,79 @@ struct Routed {
     const u32 turns = uniform(totals->row_tiles * kUnitsPerRowTile);
 #pragma unroll 1
     for (u32 turn = blockIdx.x; turn < turns; turn += gridDim.x) {
-      const u32 first_row = uniform(next.x), both = uniform(next.y), tile = turn / kSlices;
+      const u32 first_row = uniform(next.x), both = uniform(next.y), tile = turn / C::kSlices;
       if (turn + gridDim.x < turns) next = fetch(turn + gridDim.x);
-      const u32 first_strip = tile % kColumnTiles * kMultipliers;
-      function(Unit{tile, turn % kSlices, both >> 16, first_row, both & 0xffff, first_strip});
+      const u32 first_strip = tile % C::kColumnTiles * C::kConsumerWarps;
+      function(Unit<C>{tile, turn % C::kSlices, both >> 16, first_row, both & 0xffff, first_strip});
     }
   }
 
-  // The gatherers take stages in turn, since each waits for its copies to land.
-  __device__ __forceinline__ void feed_x(u32 feeder) const {
-    if (feeder >= kGatherers) return;
-    Cursor cursor;
+  // The gathering warps take stages in turn, since each waits for its copies to land.
+  __device__ __forceinline__ void load_x(u32 producer) const {
+    if (producer >= kGatherWarps) return;
+    Cursor<C> cursor;
     u32 whose = 0;
-    for_each([&](const Unit& unit) {
+    for_each([&](const Unit<C>& unit) {
       u32 sources[kLaneRows];
 #pragma unroll
       for (int i = 0; i < kLaneRows; ++i)
         sources[i] =
-            sorted[unit.first_row + min(32 * i + lane(), unit.rows - 1)].slot / kSlotsPerRow;
+            sorted[unit.first_row + min(32 * i + lane_id(), unit.rows - 1)].slot / kSlotsPerRow;
 #pragma unroll 1
-      for (u32 stage = unit.first_stage(); stage < unit.end_stage(); ++stage, cursor.advance()) {
-        if (whose == feeder) gather(unit, stage, cursor, sources);
-        whose = whose + 1 == kGatherers ? 0 : whose + 1;
+      for (u32 k_tile = unit.first_k_tile(); k_tile < unit.end_k_tile();
+           ++k_tile, cursor.advance()) {
+        if (whose == producer) gather(unit, k_tile, cursor, sources);
+        whose = whose + 1 == kGatherWarps ? 0 : whose + 1;
       }
     });
   }
 
   // The slots with no valid id give zeros.
   __device__ __forceinline__ void finish(u32 warp) const {
-    const u32 first = totals->routed_slots + blockIdx.x * kMultipliers + warp;
-    for (u32 at = first; at < slots; at += gridDim.x * kMultipliers) {
-      float* row = problem.y + u64(sorted[at].slot) * kN;
-      for (u32 column = lane(); column < kN; column += 32) row[column] = 0.f;
+    const u32 first = totals->routed_slots + blockIdx.x * C::kConsumerWarps + warp;
+    for (u32 at = first; at < slots; at += gridDim.x * C::kConsumerWarps) {
+      float* row = args.y + u64(sorted[at].slot) * C::kN;
+      for (u32 column = lane_id(); column < C::kN; column += 32) row[column] = 0.f;
     }
   }
 
  private:
   // Each half of the warp copies one row's two slabs, and changes the swizzle to its new place's.
-  __device__ __forceinline__ void gather(const Unit& unit, u32 stage, Cursor cursor,
+  __device__ __forceinline__ void gather(const Unit<C>& unit, u32 k_tile, Cursor<C> cursor,
                                          const u32 (&sources)[kLaneRows]) const {
-    Shared& shared = block_memory();
-    const u32 slab = lane() / kSlabPieces % 2, piece = lane() % kSlabPieces;
-    const uint4* from = slab_row(problem.staged, problem.x_rows, 2 * stage + slab, 0);
-    const u32 to = shared_address(shared.x[cursor.slot][slab]);
-    cursor.wait_until_empty();
+    auto& shared = C::shared();
+    const u32 slab = lane_id() / kSlabPieces % 2, piece = lane_id() % kSlabPieces;
+    const uint4* from = slab_row(args.staged, args.x_rows, 2 * k_tile + slab, 0);
+    const u32 to = shared_address(shared.x[cursor.stage][slab]);
+    shared.pipeline.wait_empty(cursor);
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
 #pragma unroll 1
       for (u32 pair = 32 * i; pair < min(unit.rows, 32 * i + 32); pair += 2) {
-        const u32 row = pair + lane() / 16, source = __shfl_sync(kAllLanes, sources[i], row);
-        copy_async(to + row * kSlabRowBytes + 16 * (piece ^ row % 8),
-                   from + (source * kSlabPieces + (piece ^ source % 8)));
+        const u32 row = pair + lane_id() / 16, source = __shfl_sync(kFullMask, sources[i], row);
+        cp_async(to + row * kSlabRowBytes + 16 * (piece ^ row % 8),
+                 from + (source * kSlabPieces + (piece ^ source % 8)));
       }
     }
-    if (stage + 1 == unit.end_stage())
-      for (u32 word = lane(); word < 2 * unit.rows; word += 32)
-        copy_async(shared_address(shared.rows[cursor.slot]) + 4 * word,
-                   reinterpret_cast<const u32*>(sorted + unit.first_row) + word);
-    end_copy_group();
-    wait_for_copies<0>();
-    fence_before_bulk_copy();
-    barrier_arrive(cursor.full());
+    if (k_tile + 1 == unit.end_k_tile())
+      for (u32 word = lane_id(); word < 2 * unit.rows; word += 32)
+        cp_async(shared_address(shared.rows[cursor.stage]) + 4 * word,
+                 reinterpret_cast<const u32*>(sorted + unit.first_row) + word);
+    cp_async_commit_group();
+    cp_async_wait_group<0>();
+    fence_proxy_async();
+    mbarrier_arrive(shared.pipeline.full_barrier(cursor));
   }
 };
 
-__global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
-    routed(const uint4* staged, const Record* weights, const u32* grid, const float* addend,
-           float* y, float4* partial_sums, u32* tickets, u32 x_rows, const Row* sorted,
-           const RowTile* tiles, const Totals* totals, Stamps stamps) {
-  const Problem problem{staged, weights, grid, addend, y, partial_sums, tickets, x_rows};
-  run_block(problem, Routed{problem, sorted, tiles, totals, x_rows * kSlotsPerRow}, stamps);
+template <class C, u32 kSlotsPerRow>  // slots that share a row of x
+__global__ void __launch_bounds__(C::kThreads, C::kBlocksPerSm)
+    routed(const uint4* staged, const typename C::Chunk* weights, const u32* grid,
+           const float* addend, float* y, float4* partial_sums, u32* tickets, u32 x_rows,
+           const Row* sorted, const RowTile* tiles, const Totals* totals, Stamps stamps) {
+  const Arguments<C> args{staged, weights, grid, addend, y, partial_sums, tickets, x_rows};
+  const u32 slots = x_rows * kSlotsPerRow;
+  run_block(args, RoutedScheduler<C, kSlotsPerRow>{args, sorted, tiles, totals, slots}, stamps);
 }
 
 }  // namespace gguf

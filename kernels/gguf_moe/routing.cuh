@@ -8,8 +8,6 @@
 
 namespace gguf {
 
-constexpr u32 kSlotsPerRow = SLOTS_PER_ROW;  // of x
-
 struct alignas(8) RowTile {
   u32 first_row;  // among the sorted ones
   u16 rows, expert;

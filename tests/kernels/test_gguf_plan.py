@@ -8,14 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernels.gguf_gemm import fixtures, lanes
-from kernels.gguf_gemm.plan import Problem
+from kernels.gguf_gemm.launches import config
+from kernels.gguf_gemm.layer import Layer
+from kernels.gguf_gemm.plan import PRODUCER_WARPS, Problem
 from kernels.gguf_gemm.rule import Knobs, quickest
-from kernels.gguf_gemm.weights import record_bytes, records
+from kernels.gguf_gemm.weights import chunk_bytes, chunks
 from kernels.gguf_moe import fixtures as routed_fixtures
 from kernels.gguf_moe import lanes as routed_lanes
 from kernels.gguf_moe.rule import fitted
-from mkbench import Unsupported
+from mkbench import Launch, Unsupported
 from mkbench.formats.gguf_blocks import FORMATS
+from mkbench.paths import KERNELS
 from mkbench.spec.gpu import NOMINAL
 from tests.kernels.support import compiled
 
@@ -87,8 +90,8 @@ def test_packing_keeps_every_bit_and_adds_few(name):
     bits = torch.arange(8 * format.block_bytes)
     blocks = torch.zeros(len(bits) + 1, 1, 1, format.block_bytes, dtype=torch.uint8)
     blocks[bits, 0, 0, bits // 8] = (1 << bits % 8).to(torch.uint8)
-    assert len({each.numpy().tobytes() for each in records(blocks, None)}) == len(blocks)
-    assert 1 <= record_bytes(name) / (16 * 128 / format.block * format.block_bytes) < 1.046
+    assert len({each.numpy().tobytes() for each in chunks(blocks, None)}) == len(blocks)
+    assert 1 <= chunk_bytes(name) / (16 * 128 / format.block * format.block_bytes) < 1.046
 
 
 @pytest.mark.parametrize(
@@ -104,14 +107,35 @@ def test_packing_keeps_every_bit_and_adds_few(name):
 )
 def test_both_families_compile_without_spills(arch, name, m, epilogue):
     shape, gpu = dict(m=m, n=640, k=1024, format=name, epilogue=epilogue), NOMINAL[arch]
-    routed = routed_fixtures.random(**shape, experts=4, top=2)
-    for family, steps in (
-        ("gguf_gemm", lanes.staged_by("rowscale")(gpu, **fixtures.random(**shape))),
-        ("gguf_moe", routed_lanes.staged_by("rowscale")(gpu, **routed)),
+    dense, routed = fixtures.random(**shape), routed_fixtures.random(**shape, experts=4, top=2)
+    problem = Problem(name, 1280 if epilogue == "swiglu" else 640, 1024, m)
+    routed_problem = replace(problem, slots=2 * m, experts=4)
+    dense_plan, routed_plan = (
+        quickest(gpu, problem, Knobs()),
+        fitted(gpu, routed_problem, m, Knobs()),
+    )
+    for family, plan, steps in (
+        ("gguf_gemm", dense_plan, lanes.staged_by("rowscale")(gpu, **dense)),
+        ("gguf_moe", routed_plan, routed_lanes.staged_by("rowscale")(gpu, **routed)),
     ):
-        for launch in steps:
-            cubin = compiled(family, launch, arch)
-            assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)
-            if yielded := launch.defines.get("FEEDER_REGISTERS"):  # or a claim would wait for ever
-                claimed = launch.defines["MULTIPLIER_REGISTERS"] * (launch.threads - 128)
-                assert claimed + 128 * yielded <= cubin.registers * launch.threads
+        cubins = [compiled(family, launch, arch) for launch in steps]
+        assert all((cubin.spill_bytes, cubin.stack_bytes) == (0, 0) for cubin in cubins)
+        assert (steps[-1].threads, steps[-1].shared_bytes) == (plan.threads, plan.shared_bytes)
+        if plan.producer_registers:  # setmaxnreg.inc would wait for ever for any that are not there
+            wanted = plan.consumer_warps * plan.consumer_registers
+            wanted += PRODUCER_WARPS * plan.producer_registers
+            assert 32 * wanted <= cubins[-1].registers * plan.threads
+
+
+def test_two_configurations_fit_in_one_translation_unit(tmp_path):
+    configs = []
+    for name, knobs in (("Q8_0", Knobs(8, 64, 1)), ("IQ2_S", Knobs(32, 64, 2))):
+        layer = Layer(**fixtures.random(8, 64, 256, name), up=None, bias=None, residual=None)
+        configs.append(config(layer, quickest(H100, Problem(name, 64, 256, 8), knobs)))
+    files = ("gguf_gemm/stage.cu", "gguf_gemm/dense.cu", "gguf_moe/route.cu", "gguf_moe/routed.cu")
+    lines = [f'#include "{KERNELS / each}"' for each in files]
+    lines.append(f"__device__ auto* other = &gguf::routed<{configs[1]}, 2>;")
+    (tmp_path / "both.cu").write_text("\n".join(lines))
+    launch = Launch(str(tmp_path / "both.cu"), f"gguf::dense<{configs[0]}>", 1, 256)
+    code = compiled("gguf_gemm", launch, H100.arch).path.read_bytes()
+    assert b".text._ZN4gguf5dense" in code and b".text._ZN4gguf6routed" in code
