@@ -8,6 +8,7 @@ from mkbench.cli import (
     compare,
     doctor,
     exact,
+    fit,
     listing,
     merge,
     new,
@@ -36,7 +37,7 @@ def main() -> None:
 
 
 for _module in (
-    *(sweep, exact, stamps, profile, tune, overlap, build, listing, doctor, new),
+    *(sweep, exact, stamps, profile, tune, fit, overlap, build, listing, doctor, new),
     *(show, compare, merge, report, trace, pins, nightly),
 ):
     main.add_command(_module.command)

@@ -23,7 +23,7 @@ WGMMA_ARCH = "sm_90a"
 class CostModel(Generic[Plan]):
     terms: Callable[[Gpu, Plan, Any], float]  # adds up a plan's time, given the constants
     constants: Any  # a frozen dataclass of numbers, none of them negative
-    # Finds the plan of a recorded cell, from the GPU, the shape and the launch's resolved knobs.
+    # Finds a recorded cell's plan, which is hashable, from its shape and its last launch's knobs.
     recorded_plan: Callable[[Gpu, dict[str, Any], dict[str, Any]], Plan]
     in_clocks: bool = True  # of an SM; otherwise the terms count microseconds
 

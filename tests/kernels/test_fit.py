@@ -1,0 +1,107 @@
+"""`mkbench fit`, on records whose times are a shipped cost model's with planted constants."""
+
+import math
+import random
+from dataclasses import asdict, replace
+
+import pytest
+
+from kernels.nvfp4_gemm.plan import Problem
+from kernels.nvfp4_gemm.rule import MODEL, Knobs, quickest
+from kernels.w4a8.rule import MODEL as W4A8_MODEL
+from mkbench import Unsupported
+from mkbench.record.reader import read_record
+from mkbench.record.types import Cell, Record, Run
+from mkbench.record.writer import write_record
+from mkbench.spec.gpu import NOMINAL
+from mkbench.spec.sweep import Sweep, Variant
+from tests.support import FAMILIES, KSR_RECORD
+
+GPU = NOMINAL["sm_90a"]
+
+
+def planted_cells(constants, draw):
+    while True:
+        shape = dict(m=int(2 ** draw.uniform(0, 9)), n=256 * draw.randint(1, 40))
+        shape["k"] = 256 * int(2 ** draw.uniform(1, 6))
+        knobs = Knobs(
+            swap_ab=draw.random() < 0.5,
+            tile_m=draw.choice([16, 32, 64, 128]),
+            tile_n=draw.choice([32, 64, 128, 256]),
+            tile_k=draw.choice([128, 256]),
+            ksr=draw.choice([1, 2, 4]),
+            wgmma=draw.random() < 0.5,
+        )
+        try:
+            plan = quickest(GPU, Problem(**shape), knobs)
+        except Unsupported:
+            continue
+        us = MODEL.terms(GPU, plan, constants) / GPU.sm_mhz * math.exp(draw.gauss(0, 0.002))
+        place = dict(family="nvfp4_gemm", shape=shape, lane="dispatch", knobs=asdict(knobs))
+        launches = [dict(knobs=asdict(knobs))]
+        yield Cell(**place, regime="chain", status="ok", launches=launches, samples_us=[us])
+
+
+def written(path, cells, family="nvfp4_gemm", **run):
+    cells = tuple({cell.key: replace(cell, family=family) for cell in cells}.values())
+    sweep = Sweep(
+        name="planted",
+        family=family,
+        shapes=tuple(cell.shape for cell in cells),
+        variants=(Variant("dispatch"),),
+        served="dispatch",
+        regimes=("chain",),
+    )
+    return write_record(path, Record(Run(sweep=sweep, **dict(gpu=GPU.to_json()) | run), cells))
+
+
+def test_planted_constants_are_recovered(cli, tmp_path):
+    draw, present = random.Random(0), asdict(MODEL.constants)
+    planted = {name: value * draw.choice([0.7, 1.4]) for name, value in present.items()}
+    source = planted_cells(replace(MODEL.constants, **planted), draw)
+    cells = [next(source) for _ in range(600)]
+    cells[0] = replace(cells[0], samples_us=[1e6], disturbed="the clock fell")
+    cells[1] = replace(cells[1], samples_us=[1e6], lane="cublas")
+    found = cli("fit", written(tmp_path / "planted.jsonl", cells), "--json").json
+    assert found["present"] == present
+    assert found["fitted"] == pytest.approx(planted, rel=0.1)
+    assert found["error_after"] < 0.003 and found["error_before"] > 0.1
+
+
+def test_a_real_record_gives_a_table_of_every_constant(cli):
+    result = cli("fit", KSR_RECORD)
+    rows = {line.split()[0]: line.split()[1:] for line in result.out.splitlines() if line.strip()}
+    assert result.code == 0 and "plans in chain" in result.out
+    assert all(
+        float(rows[name][0]) == value for name, value in asdict(W4A8_MODEL.constants).items()
+    )
+    before, after = (float(each.rstrip("%")) for each in rows["error"])
+    assert after < before
+
+
+def test_a_recorded_cell_leads_back_to_the_plan_that_ran():
+    record = read_record(KSR_RECORD)
+    gpu = replace(GPU, cluster_counts=tuple(record.run.gpu["cluster_counts"]))
+    cells = [cell for cell in record.cells if (cell.lane, cell.status) == ("v2", "ok")]
+    assert cells
+    for cell in cells:
+        (launch,) = cell.launches
+        plan = W4A8_MODEL.recorded_plan(gpu, cell.shape, launch["knobs"])
+        assert plan.shared_bytes == launch["shared_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("run", "args", "cause"),
+    [
+        (dict(device="cpu"), [], "has no times from a GPU"),
+        (dict(command="exact"), [], "has no times from a GPU"),
+        (dict(gpu={}), [], "do not suit nvfp4_gemm"),
+        ({}, ["--regime", "single"], "no time of dispatch in single"),
+        ({}, ["topk"], "is a record of nvfp4_gemm, and not of topk"),
+        (dict(family="toy"), [FAMILIES / "toy"], "toy has no cost model"),
+    ],
+)
+def test_a_record_that_cannot_be_fitted_is_refused(cli, tmp_path, run, args, cause):
+    cell = next(planted_cells(MODEL.constants, random.Random(0)))
+    result = cli("fit", written(tmp_path / "record.jsonl", [cell], **run), *args)
+    assert result.code == 2 and cause in result.err
