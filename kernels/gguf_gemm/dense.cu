@@ -18,8 +18,8 @@ struct DenseScheduler {
   // A cluster's blocks have neighbouring columns. The last may have none, and only keeps step.
   template <class Function>
   __device__ __forceinline__ void for_each(Function function) const {
-    const u32 row_tiles = (args.x_rows + C::kTileM - 1) / C::kTileM,
-              rank = blockIdx.x % C::kCluster;
+    const u32 row_tiles = (args.x_rows + C::kTileM - 1) / C::kTileM;
+    const u32 rank = blockIdx.x % C::kCluster;
     const u32 turns = row_tiles * kColumnGroups * C::kSlices;
 #pragma unroll 1
     for (u32 turn = blockIdx.x / C::kCluster; turn < turns; turn += gridDim.x / C::kCluster) {
@@ -28,8 +28,8 @@ struct DenseScheduler {
       const u32 first_row = (top + within % height) * C::kTileM;
       const u32 first_strip = (within / height * C::kCluster + rank) * C::kConsumerWarps;
       const u32 count = min(C::kTileM, args.x_rows - first_row);
-      function(
-          Unit<C>{group * C::kCluster + rank, turn % C::kSlices, 0, first_row, count, first_strip});
+      const u32 tile = group * C::kCluster + rank;
+      function(Unit<C>{tile, turn % C::kSlices, 0, first_row, count, first_strip});
     }
   }
 

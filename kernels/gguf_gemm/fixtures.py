@@ -55,7 +55,7 @@ def exact_sums(**shape: Any) -> Named:
 
 
 def activations(rows: tuple[int, ...], k: int, magnitude: float) -> Tensor:
-    """Normal values, with loud and quiet channels and rows."""
+    """Draw normal values, with loud and quiet channels and rows."""
     values = torch.randn(*rows, k) * (torch.randn(k) / 2).exp() * (2 * torch.rand(*rows, 1)).exp2()
     return (values.double() / values.abs().max() * magnitude).float()
 
@@ -95,7 +95,7 @@ def layer(
     epilogue: Epilogue,
     magnitude: float,
 ) -> Named:
-    """The weights, and what the epilogue needs."""
+    """Make the weights, and what the epilogue needs."""
     inputs = dict(w=blocks((*experts, n), k, format))
     if epilogue == "swiglu":
         inputs["up"] = blocks((*experts, n), k, format)

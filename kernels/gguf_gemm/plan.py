@@ -122,10 +122,9 @@ class Plan:
 
     @property
     def consumer_registers(self) -> int:
-        released = (
-            (self.launch_registers - PRODUCER_REGISTERS) * PRODUCER_WARPS // self.consumer_warps
-        )
-        return min(MOST_REGISTERS, (self.launch_registers + released) // 8 * 8)
+        released = (self.launch_registers - PRODUCER_REGISTERS) * PRODUCER_WARPS
+        each = self.launch_registers + released // self.consumer_warps
+        return min(MOST_REGISTERS, each // 8 * 8)
 
     @property
     def spare_registers(self) -> int:

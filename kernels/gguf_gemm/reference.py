@@ -45,12 +45,12 @@ def dequantiser_for(w: Tensor) -> Dequantise:
 
 
 def within_f16_bound(got: Named, want: Named, inputs: object) -> str | None:
-    """For a peer whose sums end in f16, where small ones lose bits."""
+    """Check a peer whose sums end in f16, where small ones lose bits."""
     return within(got["y"], want["y"], want["f16_bound"])
 
 
 def exactly(got: Named, want: Named, inputs: Named) -> str | None:
-    """For sums that are exact. SiLU is not."""
+    """Check sums that are exact. SiLU is not, so SwiGLU is held to a bound."""
     if "up" in inputs:
         return within_bound(got, want, inputs)
     return within(got["y"], want["y"].float(), 0.0)
@@ -86,7 +86,7 @@ def _sums(x: Tensor, w: Tensor, values_of: Dequantise) -> tuple[Tensor, Tensor]:
 
 
 def _rounded_sizes(w: Tensor, weights: Tensor) -> Tensor:
-    """Of what is rounded on the way to each weight. Q5_K's is a difference of two larger terms."""
+    """Give the size of what is rounded for each weight. In Q5_K that is two larger terms."""
     sizes = weights.abs().clamp_(min=F16_NORMAL)
     if format_of(w).name != "Q5_K":
         return sizes

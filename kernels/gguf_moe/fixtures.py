@@ -56,7 +56,7 @@ def exact_sums(**shape: Any) -> Named:
 
 
 def odd_routes(**shape: Any) -> Named:
-    """Single products. Half the slots go to the last expert, and some have no valid id."""
+    """Make single products. Half the slots go to the last expert, and some have no valid id."""
     inputs = dense.with_one_hot(random(**shape))
     ids, experts = inputs["ids"].view(-1), len(inputs["w"])
     ids[::2], ids[3::10], ids[5::10] = experts - 1, -1, experts
@@ -64,7 +64,7 @@ def odd_routes(**shape: Any) -> Named:
 
 
 def expert_ids(m: int, experts: int, top: int, routing: Routing) -> Tensor:
-    """Under skewed routing, the i-th most liked expert is liked as 1 / i."""
+    """Under skewed routing, the i-th most popular expert is drawn in proportion to 1 / i."""
     if routing == "one":
         return torch.full((m, top), experts // 2, dtype=torch.int32)
     liking = 1 / (1 + torch.randperm(experts)) if routing == "skewed" else torch.ones(experts)

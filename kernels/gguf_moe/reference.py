@@ -33,7 +33,7 @@ def product(
 
 
 def slots_by_expert(ids: Tensor, experts: int) -> Iterator[tuple[int, Tensor]]:
-    """The experts that have any."""
+    """Group the slots by expert, leaving out the experts that have none."""
     in_order, slots = ids.flatten().sort(stable=True)
     used, counts = in_order.unique_consecutive(return_counts=True)
     for expert, own in zip(used.tolist(), slots.split(counts.tolist()), strict=True):
@@ -42,5 +42,5 @@ def slots_by_expert(ids: Tensor, experts: int) -> Iterator[tuple[int, Tensor]]:
 
 
 def rows_of(slots: Tensor, x: Tensor, ids: Tensor) -> Tensor:
-    """Of x, which has one for each token or for each slot."""
+    """Give the slots' rows of x, which has one for each token or for each slot."""
     return slots if x.dim() == 3 else torch.div(slots, ids.shape[1], rounding_mode="floor")

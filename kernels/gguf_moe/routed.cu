@@ -1,7 +1,6 @@
 // The routed product, on the row tiles that route.cu has cut. gemm.cuh has the partition.
 //
-// A token's activations are staged once, however many experts it has, so producer warps gather
-// them.
+// A token's activations are staged once, however many experts it has, so producers gather them.
 #include "../gguf_gemm/gemm.cuh"
 #include "routing.cuh"
 
