@@ -3,7 +3,7 @@ from dataclasses import asdict, replace
 
 import click
 
-from mkbench.cli.common import exits, print_json, shard_option
+from mkbench.cli.common import exits, shard_option
 from mkbench.errors import BadInput
 from mkbench.spec.gpu import NOMINAL
 from mkbench.spec.sweep import Shard
@@ -28,11 +28,11 @@ def command(
 
     TARGET is as for `sweep`, and defaults to ksr. A spill or a stack frame fails the build.
     """
+    from mkbench.cli.output import conclude
     from mkbench.engine.bench import Bench
     from mkbench.judge.build import judge_build
     from mkbench.report.build import show_builds
     from mkbench.report.progress import progress
-    from mkbench.report.terminal import Terminal
     from mkbench.spec.target import find_target
     from mkbench.supervisor.host import Host
     from mkbench.supervisor.runner import build_all
@@ -50,11 +50,5 @@ def command(
             host.open(host.call(Bench.find_card, "cuda").device)
         with progress() as show:
             built = [*build_all(host, sweep, () if here else names or [*NOMINAL], show)]
-    verdict = judge_build(built)
-    if as_json:
-        print_json({**verdict.to_json(), "builds": [*map(asdict, built)]})
-    else:
-        terminal = Terminal()
-        show_builds(terminal, built)
-        terminal.verdict(verdict.word, verdict.reason)
-    return verdict.exit_code
+    document = {"builds": [*map(asdict, built)]}
+    return conclude(judge_build(built), as_json, lambda: document, lambda o: show_builds(o, built))

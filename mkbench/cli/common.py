@@ -189,16 +189,13 @@ def exits(command: Command) -> Callable[..., None]:
 
 
 def _report(error: MkbenchError, as_json: bool) -> int:
-    from mkbench.judge.verdict import FAIL, NOT_JUDGED
-    from mkbench.report.terminal import Terminal
+    from mkbench.cli.output import conclude
+    from mkbench.judge.verdict import FAIL, NOT_JUDGED, Verdict
 
-    word = NOT_JUDGED if isinstance(error, CannotJudge) else FAIL
-    if isinstance(error, BadInput):
-        warn(f"error: {error}")
-        if as_json:
-            print_json({"error": str(error), "exit_code": error.exit_code})
-    elif as_json:
-        print_json({"verdict": word, "reason": str(error), "exit_code": error.exit_code})
-    else:
-        Terminal().verdict(word, str(error))
+    if not isinstance(error, BadInput):
+        word = NOT_JUDGED if isinstance(error, CannotJudge) else FAIL
+        return conclude(Verdict(word, str(error)), as_json, dict, lambda terminal: None)
+    warn(f"error: {error}")
+    if as_json:
+        print_json({"error": str(error), "exit_code": error.exit_code})
     return error.exit_code

@@ -8,7 +8,6 @@ from mkbench.cli.common import (
     exits,
     fraction,
     out_option,
-    print_json,
     wait_option,
     warn,
 )
@@ -57,8 +56,9 @@ def command(
 
     from mkbench.cli.measure import report, setting_for
     from mkbench.supervisor.calibrate import calibrate as run
+    from mkbench.supervisor.client import Deadlines
 
-    with setting_for(device, wait) as setting:
+    with setting_for(device, wait, Deadlines()) as setting:
         measured = run(setting, threshold, pairs or PAIRS, out)
     if measured.stopped:
         warn(f"Stopped: {measured.stopped}.")
@@ -66,10 +66,10 @@ def command(
 
 
 def _examine(wait: float, as_json: bool) -> int:
+    from mkbench.cli.output import conclude
     from mkbench.engine.bench import Bench
     from mkbench.engine.jobs.doctor import Finding, examine_gpu, examine_software
     from mkbench.judge.verdict import NOT_JUDGED, PASS, Verdict
-    from mkbench.report.terminal import Terminal
     from mkbench.supervisor.client import Worker
     from mkbench.supervisor.lock import GpuLock
 
@@ -84,11 +84,6 @@ def _examine(wait: float, as_json: bool) -> int:
     verdict = (
         Verdict(NOT_JUDGED, faults[0]) if faults else Verdict(PASS, "this machine can measure")
     )
-    if as_json:
-        print_json({**verdict.to_json(), "findings": [*map(asdict, findings)]})
-    else:
-        terminal = Terminal()
-        rows = [(each.subject, "ok" if each.good else "NO", each.detail) for each in findings]
-        terminal.table(("check", "", "found"), rows, left=3)
-        terminal.verdict(verdict.word, verdict.reason)
-    return verdict.exit_code
+    rows = [(each.subject, "ok" if each.good else "NO", each.detail) for each in findings]
+    document, header = {"findings": [*map(asdict, findings)]}, ("check", "", "found")
+    return conclude(verdict, as_json, lambda: document, lambda out: out.table(header, rows, left=3))

@@ -5,6 +5,7 @@ import click
 
 from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
 from mkbench.errors import BadInput
+from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import SANITIZERS, Sweep
 
 MAX_REPEAT = 1_000_000
@@ -50,7 +51,6 @@ def command(
     from mkbench.cli.measure import measure, report
     from mkbench.engine.jobs.exact import EXACT
     from mkbench.spec.narrow import Choice, narrowed
-    from mkbench.spec.outline import Outline
     from mkbench.spec.target import with_exact_cells
     from mkbench.supervisor.sanitizer import find_sanitizer
 
@@ -78,7 +78,6 @@ def _scale(target: str, span: str | None, as_json: bool, options: dict[str, Any]
     from mkbench.engine.jobs.exact import MAGNITUDES
     from mkbench.spec.ladder import DEFAULT_SPAN, span_of
     from mkbench.spec.narrow import Choice, cells_to_scale
-    from mkbench.spec.outline import Outline
 
     ends = DEFAULT_SPAN if span is None else span_of(span)
 

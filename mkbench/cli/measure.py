@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from click import get_current_context
 
-from mkbench.cli.common import LATEST, print_json, warn
+from mkbench.cli.common import LATEST, warn
+from mkbench.cli.output import conclude
 from mkbench.engine.job import Job
 from mkbench.judge.verdict import judge
 from mkbench.record.resume import latest_interrupted
@@ -15,13 +17,12 @@ from mkbench.record.types import Record
 from mkbench.report.document import record_document
 from mkbench.report.progress import progress
 from mkbench.report.record import show_record
-from mkbench.report.terminal import Terminal
 from mkbench.spec.narrow import Choice
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Shard, Sweep
 from mkbench.spec.target import find_target
 from mkbench.supervisor import measure as run
-from mkbench.supervisor.client import DEFAULT_TIMEOUT_S, Deadlines
+from mkbench.supervisor.client import Deadlines
 from mkbench.supervisor.lock import GpuLock
 
 
@@ -51,7 +52,7 @@ def measure(
     found, earlier = find_target(target), Path(resume) if resume else None
     if resume == LATEST:
         earlier = latest_interrupted(out, found.name, job.command, shard)
-    with setting_for(device, wait, timeout) as setting:
+    with setting_for(device, wait, Deadlines(timeout)) as setting:
         measured = run.measure(job, found, own_part, setting, out, against, earlier, task)
     if measured.stopped:
         resumable = measured.stopped == run.INTERRUPTED and "resume" in get_current_context().params
@@ -61,22 +62,14 @@ def measure(
 
 
 @contextmanager
-def setting_for(
-    device: str, wait: float, timeout: float = DEFAULT_TIMEOUT_S
-) -> Iterator[run.Setting]:
+def setting_for(device: str, wait: float, deadlines: Deadlines) -> Iterator[run.Setting]:
     with GpuLock(wait, warn) as lock:
         yield run.Setting(
-            device=device, lock=lock, deadlines=Deadlines(timeout), progress=progress, warn=warn
+            device=device, lock=lock, deadlines=deadlines, progress=progress, warn=warn
         )
 
 
 def report(record: Record, path: Path, as_json: bool) -> int:
     verdict = judge(record)
-    if as_json:
-        print_json({"record": str(path), **record_document(record, verdict)})
-    else:
-        terminal = Terminal()
-        show_record(terminal, record, verdict)
-        terminal.line(f"Record: {path}")
-        terminal.verdict(verdict.word, verdict.reason)
-    return verdict.exit_code
+    document = partial(record_document, record, verdict)
+    return conclude(verdict, as_json, document, lambda out: show_record(out, record, verdict), path)

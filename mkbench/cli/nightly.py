@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from mkbench.cli import common
-from mkbench.cli.common import exits, print_json, warn
+from mkbench.cli.common import exits, print_json
 
 
 @click.command("nightly")
@@ -54,31 +55,21 @@ def command(
     SWEEPS are targets as for `sweep`, and default to all the shipped sweeps. It writes the records,
     junit.xml, summary.md and report.html.
     """
+    from mkbench.cli.measure import setting_for
     from mkbench.nightly.night import Order, run_night
     from mkbench.nightly.one_sweep import Policy
     from mkbench.nightly.store import Store
     from mkbench.report.night import night_document, show_night
     from mkbench.report.page import verdict_line
-    from mkbench.report.progress import progress
     from mkbench.report.terminal import Terminal
     from mkbench.supervisor.client import Deadlines
-    from mkbench.supervisor.lock import GpuLock
-    from mkbench.supervisor.measure import Setting
 
     policy = Policy(
         threshold=threshold, accept=accept or accept_slower, accept_slower=accept_slower
     )
     order = Order(sweeps=sweeps, pins=pins, online=not offline, policy=policy, store=Store(root))
-    with GpuLock(wait, warn) as lock:
-        setting = Setting(
-            device=device,
-            lock=lock,
-            deadlines=Deadlines(timeout, budget),
-            progress=progress,
-            warn=warn,
-            alone=not share_gpu,
-        )
-        night, folder = run_night(order, setting)
+    with setting_for(device, wait, Deadlines(timeout, budget)) as setting:
+        night, folder = run_night(order, replace(setting, alone=not share_gpu))
     if as_json:
         print_json({"folder": folder and str(folder), **night_document(night)})
     else:

@@ -14,6 +14,7 @@ from mkbench.cli.common import (
     wait_option,
 )
 from mkbench.errors import BadInput
+from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Sweep
 
 MAX_SHAPES = 16
@@ -51,7 +52,6 @@ def command(
     from mkbench.engine.jobs.overlap import overlap_job
     from mkbench.files import shareable
     from mkbench.spec.narrow import Choice, main_cells
-    from mkbench.spec.outline import Outline
     from mkbench.supervisor.background import background_cell
 
     named = [("", beside and shareable(beside)), ("-shape", beside_shape), ("-lane", beside_lane)]

@@ -26,6 +26,7 @@ def command() -> None:
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
 def check(files: tuple[Path, ...], online: bool, timeout: float, as_json: bool) -> int:
     """Check that each pin names one commit, and with --online that it is on the default branch."""
+    from mkbench.cli.output import conclude
     from mkbench.judge.verdict import PASS, Verdict, count, worst_of
     from mkbench.pins.check import check_pin, pin_problems
     from mkbench.report.page import styled
@@ -35,14 +36,12 @@ def check(files: tuple[Path, ...], online: bool, timeout: float, as_json: bool) 
     good = f"{count(len(states), 'pin')} {'found upstream' if online else 'well formed'}"
     problems = pin_problems(states)
     verdict = Verdict(*worst_of(problems)) if problems else Verdict(PASS, good)
-    if as_json:
-        print_json({**verdict.to_json(), "pins": [*map(asdict, states)]})
-    else:
-        terminal = Terminal()
+
+    def show(terminal: Terminal) -> None:
         for state in states:
             terminal.line(styled(state.verdict), f"  {state.reason}")
-        terminal.verdict(verdict.word, verdict.reason)
-    return verdict.exit_code
+
+    return conclude(verdict, as_json, lambda: {"pins": [*map(asdict, states)]}, show)
 
 
 @command.command("range")

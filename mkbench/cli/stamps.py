@@ -7,6 +7,7 @@ import click
 
 from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options, warn
 from mkbench.errors import BadInput
+from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
 
 
@@ -33,7 +34,6 @@ def command(
     from mkbench.engine.jobs.stamps import STAMPS
     from mkbench.report.stamps import perfetto_trace
     from mkbench.spec.narrow import Choice, main_cells
-    from mkbench.spec.outline import Outline
 
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         sweep = main_cells(sweep, family, choice)

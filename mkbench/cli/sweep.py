@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
+from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
 
 
@@ -32,7 +33,6 @@ def command(target: str, as_json: bool, **options: Any) -> int:
     from mkbench.cli.measure import measure, report
     from mkbench.engine.jobs.sweep import SWEEP
     from mkbench.spec.narrow import Choice, narrowed, without_a_lost_race
-    from mkbench.spec.outline import Outline
 
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         return without_a_lost_race(narrowed(sweep, family, choice), choice)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,11 @@ from mkbench.cli.common import (
     fraction,
     measuring_options,
     output_option,
-    print_json,
     warn,
 )
 from mkbench.errors import BadInput
 from mkbench.record.writer import is_record
+from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
 
 if TYPE_CHECKING:
@@ -45,9 +46,9 @@ def command(
 
     SWEEP is a target as for `sweep`. A RECORD of one needs no GPU.
     """
+    from mkbench.cli.output import conclude
     from mkbench.judge.regret import Limits, judge_tuning, tune
     from mkbench.report.regret import show_tuning, tuning_document, winners_table
-    from mkbench.report.terminal import Terminal
 
     _check_outputs(table, header, [Path(target), *filter(None, [options["out"]])])
     if target.endswith(".jsonl") or is_record(Path(target)):
@@ -58,14 +59,10 @@ def command(
     verdict = judge_tuning(record, tuning, Limits(max_geomean, max_worst))
     if table or header:
         _write(winners_table(record.run, tuning), table, header)
-    if as_json:
-        print_json({"record": str(path), **tuning_document(record.run, tuning, verdict)})
-    else:
-        terminal = Terminal()
-        show_tuning(terminal, record, tuning, verdict)
-        terminal.line(f"Record: {path}")
-        terminal.verdict(verdict.word, verdict.reason)
-    return verdict.exit_code
+    document = partial(tuning_document, record.run, tuning, verdict)
+    return conclude(
+        verdict, as_json, document, lambda o: show_tuning(o, record, tuning, verdict), path
+    )
 
 
 def _read(path: Path, regime: str | None, options: dict[str, Any]) -> "Record":
@@ -91,7 +88,6 @@ def _measure(
     from mkbench.engine.jobs.sweep import SWEEP
     from mkbench.judge.regret import with_its_rule
     from mkbench.spec.narrow import Choice, narrowed
-    from mkbench.spec.outline import Outline
 
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         _table_of(table, sweep.family, sweep.served)

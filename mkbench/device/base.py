@@ -1,5 +1,6 @@
 """What the rest of the harness needs from a device."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -32,27 +33,36 @@ class Work:
 
 
 class Device(Launcher, Protocol):
+    """The methods that have a body do what is right for a device that is no GPU."""
+
     kind: str  # "cuda" or "cpu"
     gpu: Gpu
     memory: torch.device
 
-    def synchronize(self) -> None: ...
-
-    def batch(self, actions: Sequence[Action]) -> Action:
-        """The actions as one, with no host work between them where the device allows that."""
-
+    @abstractmethod
     def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
         """Runs both at once, and ends when both have. `side` builds the second stream's work."""
 
+    @abstractmethod
     def sample_us(self, work: Work) -> float:
-        """Microseconds for each launch."""
+        """Times the work once, and returns the microseconds for each launch."""
+
+    def batch(self, actions: Sequence[Action]) -> Action:
+        """Joins the actions, with no host work between them where the device allows that."""
+        return in_order(actions)
+
+    def synchronize(self) -> None:
+        return  # a call's work is done when it returns
 
     def fill_shared(self, poison: Poison) -> None:
-        """What the next launch finds in shared memory."""
+        """Sets what the next launch finds in shared memory."""
+        return
 
-    def health(self) -> Reading | None: ...
+    def health(self) -> Reading | None:
+        return None
 
-    def busy_neighbours(self) -> int | None: ...
+    def busy_neighbours(self) -> int | None:
+        return None
 
 
 def in_order(actions: Sequence[Action]) -> Action:

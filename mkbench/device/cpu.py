@@ -6,16 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from mkbench.device.base import Work, in_order
-from mkbench.device.buffers import Poison
-from mkbench.judge.health import Reading
-from mkbench.runtime.compiler import Cubin
+from mkbench.device.base import Device, Work
+from mkbench.runtime.cubin import Cubin
 from mkbench.runtime.program import Action
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.steps import Launch
 
 
-class CpuDevice:
+class CpuDevice(Device):
     kind = "cpu"
     gpu = NOMINAL[DEFAULT_ARCH]
     memory = torch.device("cpu")
@@ -25,12 +23,6 @@ class CpuDevice:
 
     def resident_blocks(self, launch: Launch, cubin: Cubin) -> int | None:
         return None
-
-    def synchronize(self) -> None:
-        """Its work is done when a call returns."""
-
-    def batch(self, actions: Sequence[Action]) -> Action:
-        return in_order(actions)
 
     def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
         """Whichever comes first is started in a thread."""
@@ -48,12 +40,3 @@ class CpuDevice:
         start = time.perf_counter_ns()
         work.run()
         return (time.perf_counter_ns() - start) / 1000 / work.launches
-
-    def fill_shared(self, poison: Poison) -> None:
-        """It has none."""
-
-    def health(self) -> Reading | None:
-        return None
-
-    def busy_neighbours(self) -> int | None:
-        return None

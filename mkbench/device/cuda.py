@@ -16,7 +16,8 @@ from mkbench.device.buffers import Poison
 from mkbench.device.health import Monitor
 from mkbench.device.machine import gpu_uuid
 from mkbench.judge.health import Reading
-from mkbench.runtime.compiler import CompileJob, Compiler
+from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.cubin import CompileJob
 from mkbench.runtime.driver import Modules, describe_gpu, profiled
 from mkbench.runtime.program import Action
 from mkbench.spec.steps import Launch

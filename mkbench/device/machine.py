@@ -13,7 +13,7 @@ import torch
 from cuda.bindings import driver
 
 import mkbench
-from mkbench.runtime.compiler import nvrtc_version
+from mkbench.runtime.nvrtc import nvrtc_version
 
 BUSY_PERCENT = 10
 _BUSY_READINGS = 5

@@ -15,7 +15,8 @@ from mkbench.engine.checks.vacuity import Vacuous
 from mkbench.engine.job import Tell, Working
 from mkbench.errors import MkbenchError
 from mkbench.record.types import Cell
-from mkbench.runtime.compiler import CompileError, Compiler
+from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.cubin import CompileError
 from mkbench.runtime.plan import BadLane, KnobIgnored, Plan
 from mkbench.runtime.signature import ArgumentError
 from mkbench.spec.family import Fixture, Lane
@@ -92,19 +93,15 @@ class Stage:
             lambda done, of: self.tell(Working(f"compiling {done}/{of}", patient=True)),
         )
 
+    def subject(self, trial: Trial) -> dict[str, Any]:
+        """Gives the fields that say what a line of the record is about."""
+        lane, knobs = trial.variant.lane, trial.variant.knobs
+        return dict(family=self.sweep.family, shape=self.shape, lane=lane, knobs=knobs)
+
     def cell(self, trial: Trial, regime: str | None, status: str, **more: Any) -> Cell:
-        fields = {"launches": trial.launches, "checks": trial.checks, **more}
-        return Cell(
-            family=self.sweep.family,
-            shape=self.shape,
-            lane=trial.variant.lane,
-            knobs=trial.variant.knobs,
-            regime=regime,
-            status=status,
-            warnings=trial.warnings,
-            output_hash=trial.output_hash,
-            **fields,
-        )
+        fields = self.subject(trial)
+        fields.update(launches=trial.launches, checks=trial.checks, warnings=trial.warnings)
+        return Cell(regime=regime, status=status, output_hash=trial.output_hash, **fields | more)
 
     def settle(self, trial: Trial, status: str, detail: str | None = None) -> None:
         """Ends a trial without a time, in every regime."""

@@ -13,19 +13,8 @@ from mkbench.runtime import cubin_cache, nvcc_build, nvrtc
 from mkbench.runtime.compiler_log import Problem, problems_in
 from mkbench.runtime.cubin import CompileError, CompileJob, Cubin, Rejected
 from mkbench.runtime.diagnostics import Diagnosis, is_about_name
-from mkbench.runtime.headers import Sources, scan, shared_headers, toolkit_headers
+from mkbench.runtime.headers import Sources, scan, shared_headers
 from mkbench.runtime.nvcc import Unusable
-from mkbench.runtime.nvrtc import nvrtc_version, supported_archs
-
-__all__ = [
-    "CompileError",
-    "CompileJob",
-    "Compiler",
-    "Cubin",
-    "nvrtc_version",
-    "supported_archs",
-    "toolkit_headers",
-]
 
 
 class Compiler:

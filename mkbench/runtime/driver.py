@@ -16,7 +16,7 @@ import cupy
 import torch
 from cuda.bindings import driver as cu
 
-from mkbench.runtime.compiler import Cubin
+from mkbench.runtime.cubin import Cubin
 from mkbench.runtime.program import Action
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.steps import Launch, dimensions

@@ -7,7 +7,8 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from mkbench.runtime.compiler import Compiler, Cubin
+from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.cubin import Cubin
 from mkbench.runtime.plan import Plan, map_args
 from mkbench.runtime.signature import cast_arguments
 from mkbench.spec.gpu import Gpu

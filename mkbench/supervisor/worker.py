@@ -52,7 +52,7 @@ def serve(parent: int) -> None:
     os.register_at_fork(after_in_child=pipe.close)  # or a family's fork would hide this one's end
     gc.disable()  # torch's import makes many lasting objects, and each collection walks them all
     try:
-        from mkbench.device import machine  # noqa: F401 (with the next, all heavy libraries)
+        from mkbench.device import machine  # noqa: F401 (these two bring the large libraries)
         from mkbench.engine.trial import ContextLost
     except ImportError as error:
         pipe.send(CannotJudge(f"a dependency is missing or broken: {error}"))

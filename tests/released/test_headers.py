@@ -2,7 +2,8 @@
 
 import pytest
 
-from mkbench.runtime.compiler import CompileJob, Compiler
+from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.cubin import CompileJob
 from tests.released import RELEASED
 
 INCLUDED = {

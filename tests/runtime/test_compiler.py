@@ -9,8 +9,10 @@ from mkbench import Fixture, Stamps
 from mkbench.engine.case import Case
 from mkbench.engine.timing.floor import FAMILY, floor_plans
 from mkbench.paths import PACKAGE
-from mkbench.runtime.compiler import CompileError, CompileJob, Compiler, nvrtc_version
+from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.cubin import CompileError, CompileJob
 from mkbench.runtime.nvcc import nvcc_version
+from mkbench.runtime.nvrtc import nvrtc_version
 from mkbench.runtime.signature import ArgumentError, cast_arguments
 from mkbench.spec.gpu import NOMINAL
 

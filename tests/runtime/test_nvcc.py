@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from mkbench.runtime import nvcc, nvcc_build, nvrtc
-from mkbench.runtime.compiler import CompileError, CompileJob, Compiler
+from mkbench.runtime.compiler import Compiler
+from mkbench.runtime.cubin import CompileError, CompileJob
 from mkbench.runtime.signature import Parameter
 from tests.support import FAMILIES
 

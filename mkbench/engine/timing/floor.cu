@@ -5,7 +5,6 @@
 // harness can check that every byte was read.
 
 constexpr int kThreads = 256;
-constexpr int kLoadsInFlight = LOADS;  // for each thread; fewer leave room for more launches
 
 __device__ __forceinline__ uint4 load_once(const uint4* from) {
   uint4 v;
@@ -25,7 +24,8 @@ __device__ __forceinline__ unsigned warp_sum(unsigned value) {
 #endif
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, kLoadsInFlight > 4 ? 4 : 6)
+template <int kLoadsInFlight>  // for each thread; fewer leave room for more launches
+__global__ void __launch_bounds__(kThreads, kLoadsInFlight > 4 ? 4 : 6)
     read_floor(const uint4* data,     // [count]
                const unsigned* zero,  // [1]
                unsigned* sums,        // [warps in the grid]

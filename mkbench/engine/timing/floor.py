@@ -43,12 +43,11 @@ def _read(gpu: Gpu, words: Tensor, *, blocks_per_sm: int = 1, loads: int = 8) ->
     args = (words, Scratch("zero", (1,), torch.int32), sums, len(words))
     launch = Launch(
         "floor.cu",
-        "read_floor",
+        f"read_floor<{loads}>",
         grid=blocks,
         block=_THREADS,
         args=args,
         pdl=gpu.capability >= 90,
-        defines=dict(LOADS=loads),
         knobs=dict(blocks_per_sm=blocks_per_sm, loads=loads),
     )
     return [launch]

@@ -92,18 +92,17 @@ def _entry(stage: Stage, trial: Trial) -> Entry | None:
 
 
 def _measure(entries: list[Entry], background: Entry, label: str) -> Overlap:
-    stage, variant = entries[0].stage, entries[0].trial.variant
+    stage = entries[0].stage
     stop = Stop[Arrangement](ROUNDS, least_rounds(1), SECONDS_PER_SHAPE[stage.device.kind])
     take = partial(_round, entries, background)
     samples, watch = sample_rounds(stage.device, ARRANGEMENTS, take, stop, stage.sweep.seed)
     for entry in entries:
         entry.trial.checks.append("the launches beside the background")
     lane, alone, after, before = samples.values()
+    subject = stage.subject(entries[0].trial)
+    subject["shape"] = {}  # it is of all the shapes
     return Overlap(
-        family=stage.sweep.family,
-        shape={},
-        lane=variant.lane,
-        knobs=variant.knobs,
+        **subject,
         background=label,
         background_launches=background.trial.launches,
         lane_us=lane,

@@ -79,10 +79,7 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[Sta
         phases = read_stamps(np.stack([replay[index].numpy() for replay in rows]), stamps.marks)
         readings.append(
             StampReading(
-                family=stage.sweep.family,
-                shape=stage.shape,
-                lane=trial.variant.lane,
-                knobs=trial.variant.knobs,
+                **stage.subject(trial),
                 regime=regime,
                 kernel=launch.kernel,
                 tick_ns=tick_ns,

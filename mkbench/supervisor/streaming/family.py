@@ -39,13 +39,12 @@ def read(gpu: Gpu, words: Tensor, *, shared: float = 0.75, waves: int = 1) -> li
     blocks = waves * gpu.sms
     launch = Launch(
         "stream.cu",
-        "stream",
+        f"stream<{min(shared_bytes // STAGE_BYTES, MAX_STAGES)}>",
         grid=blocks,
         block=THREADS,
         args=(words, Out("sums", (blocks * THREADS // 32,), torch.int32), len(words)),
         shared_bytes=shared_bytes,
         carveout=100,  # or what it leaves would be L1, and no use to another block
-        defines=dict(STAGES=min(shared_bytes // STAGE_BYTES, MAX_STAGES)),
     )
     return [launch]
 

@@ -1,38 +1,31 @@
 // A long read at the speed of DRAM, by blocks that hold much of an SM's shared memory.
 //
-// Each thread streams its share through slots of its own in a ring, so no barrier is needed. The
-// result is a checksum, so the harness can check that every byte was read.
+// Each thread streams its share through slots of its own in a cp.async pipeline. The result is a
+// checksum, so the harness can check that every byte was read.
+#include <mkbench/copy_pipeline.cuh>
+
+using namespace mkbench;
 
 constexpr int kThreads = 256;
-constexpr int kStages = STAGES;
+using Stage = uint4[kThreads];
 
-// Past the end it commits an empty group, which keeps the count of groups in flight steady.
-__device__ __forceinline__ void fetch(uint4* slot, const uint4* data, size_t at, size_t count) {
-  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(slot));
-  if (at < count)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(data + at) : "memory");
-  asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-__device__ __forceinline__ void wait_for_oldest_fetch() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kStages - 1) : "memory");
-}
-
-extern "C" __global__ void __launch_bounds__(kThreads)
-    stream(const uint4* data,  // [count]
-           unsigned* sums,     // [warps in the grid]
-           size_t count) {
-  extern __shared__ uint4 ring[][kThreads];  // [kStages]; the rest of the allocation is only held
+template <int kStages>
+__global__ void __launch_bounds__(kThreads) stream(const uint4* data,  // [count]
+                                                   u32* sums,          // [warps in the grid]
+                                                   size_t count) {
+  extern __shared__ Stage memory[];  // beyond kStages, the allocation is only held
+  const CopyPipeline<Stage, kStages> pipeline{*reinterpret_cast<Stage(*)[kStages]>(memory)};
   const size_t thread = blockIdx.x * kThreads + threadIdx.x, threads = gridDim.x * kThreads;
-  for (int stage = 0; stage < kStages; ++stage)
-    fetch(&ring[stage][threadIdx.x], data, thread + stage * threads, count);
-
-  unsigned sum = 0, stage = 0;
-  for (size_t at = thread; at < count; at += threads, stage = (stage + 1) % kStages) {
-    wait_for_oldest_fetch();
-    const uint4 part = ring[stage][threadIdx.x];
+  const auto copy = [&](Stage& stage, u32 tile) {
+    if (const size_t at = thread + tile * threads; at < count)
+      intrinsics::cp_async(shared_address(&stage[threadIdx.x]), data + at);
+  };
+  pipeline.template start<Prologue::kUnrolled>(copy);
+  u32 sum = 0;
+  for (u32 tile = 0; thread + tile * threads < count; ++tile) {
+    const uint4 part = pipeline.wait(tile)[threadIdx.x];
     sum += part.x + part.y + part.z + part.w;
-    fetch(&ring[stage][threadIdx.x], data, at + kStages * threads, count);
+    pipeline.refill(tile, copy);
   }
   sum = __reduce_add_sync(~0u, sum);
   if (thread % 32 == 0) sums[thread / 32] = sum;
