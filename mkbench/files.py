@@ -36,7 +36,7 @@ def replace_file(path: Path, data: bytes) -> None:
 def refuse_to_overwrite(
     output: Path | None, others: Iterable[Path], option: str, kind: str | None = None
 ) -> None:
-    """A slip on the command line must not cost a file. `kind` is the output's usual suffix."""
+    """Refuses an output that would replace an input, or a file whose suffix is not `kind`."""
     if output is None:
         return
     if any(os.path.realpath(output) == os.path.realpath(each) for each in others):
@@ -49,7 +49,7 @@ def refuse_to_overwrite(
 
 
 def starts_otherwise(path: Path, start: str) -> bool:
-    """Whether there is a file with something else in it."""
+    """Says whether there is a file here that begins with something else."""
     with suppress(OSError):  # writing it will say what is wrong
         if path.is_file():
             with path.open("rb") as file:
@@ -58,7 +58,7 @@ def starts_otherwise(path: Path, start: str) -> bool:
 
 
 def shareable(typed: str) -> str:
-    """A path from the command line as a record may hold it, which is never absolute."""
+    """Shortens a typed path to what a record may hold, which is never absolute."""
     if not (path := Path(typed)).is_absolute():
         return typed
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else path.name

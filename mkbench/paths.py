@@ -20,7 +20,7 @@ def builtin_sweeps() -> dict[str, Path]:
 
 
 def toolkit_folders() -> list[str]:
-    """Where the CUDA toolkit's programs may be, besides the PATH."""
+    """Lists where the CUDA toolkit's programs may be, besides the PATH."""
     homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
     return [f"{home}/bin" for home in homes if home]
 

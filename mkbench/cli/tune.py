@@ -108,7 +108,7 @@ def _check_outputs(table: Path | None, header: Path | None, others: list[Path]) 
 
 
 def _table_of(path: Path | None, family: str, lane: str) -> "Table":
-    """What is there already."""
+    """Reads the table that is there already, and refuses one of another lane."""
     from mkbench.spec.table import Table, read_table
 
     found = (path and read_table(path)) or Table(family, lane, ())

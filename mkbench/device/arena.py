@@ -16,7 +16,7 @@ class Arena:
         self._memory = torch.empty(0, dtype=torch.uint8, device=device)
 
     def scatter(self, sizes: Sequence[int]) -> list[Tensor]:
-        """A place for each size, in random order and with random gaps. Earlier places lapse."""
+        """Finds a place for each size, in random order with random gaps. Earlier places lapse."""
         needed = sum(map(_aligned, sizes))
         if needed + self._slack_bytes // 2 > len(self._memory):
             size = needed + self._slack_bytes

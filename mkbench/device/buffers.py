@@ -58,12 +58,12 @@ class Buffer:
         return elements.as_strided(self.shape, self.strides)
 
     def damage_flags(self) -> list[Tensor]:
-        """A few bools on the device, of which any means damage. Nothing waits for them."""
+        """Queues a few bools on the device, of which any means damage, and does not wait."""
         guards = (self._front, self._backs)
         return [guard.min() != _GUARD for guard in guards if guard.numel()]
 
     def broken_guard(self) -> str | None:
-        """Which end was written, if any. The guards are mended, for the next lane's sake."""
+        """Says which end was written, if any, and mends the guards for the next lane."""
         for end, guard in (("before", self._front), ("past", self._backs)):
             if (guard != _GUARD).any():
                 self.fill_guards(_GUARD)
@@ -86,7 +86,7 @@ class InputBuffer(Buffer):
         return [*super().damage_flags(), torch.ne(*self._widest()).any()]
 
     def was_changed(self) -> bool:
-        """The values are put back, for the next lane's sake."""
+        """Says whether the values were changed, and puts them back for the next lane."""
         data, values = self._widest()
         changed = bool((data != values).any())
         if changed:
@@ -94,14 +94,14 @@ class InputBuffer(Buffer):
         return changed
 
     def _widest(self) -> tuple[Tensor, Tensor]:
-        """Hundreds of megabytes are filled for every sample, and bytes move eight times slower."""
+        """Views the copies and the values as 64-bit words, which move eight times as fast."""
         if not self.nbytes or self.nbytes % 8 or self.values.storage_offset() % 8:
             return self.data, self.values
         return self.data.view(torch.int64), self.values.view(torch.int64)
 
 
 def span_bytes(tensor: Tensor) -> int:
-    """From its first element to its last, gaps included."""
+    """Counts the bytes from a tensor's first element to its last, gaps included."""
     if tensor.numel() == 0:
         return 0
     last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
@@ -113,7 +113,7 @@ def _span(tensor: Tensor) -> Tensor:
 
 
 def clone_with_gaps(tensor: Tensor) -> Tensor:
-    """Unlike Tensor.clone, it keeps any strides."""
+    """Copies a tensor and, unlike Tensor.clone, keeps any strides."""
     return _span(tensor).clone().as_strided(tensor.shape, tensor.stride())
 
 

@@ -25,7 +25,7 @@ class CpuDevice(Device):
         return None
 
     def forked(self, main: Action, side: Callable[[], Action], *, side_first: bool) -> Action:
-        """Whichever comes first is started in a thread."""
+        """Starts whichever comes first in a thread, and runs the other in this one."""
         first, second = (side(), main) if side_first else (main, side())
 
         def run() -> None:

@@ -55,7 +55,7 @@ class CudaDevice(Modules):
         torch.cuda.synchronize()
 
     def batch(self, actions: Sequence[Action]) -> Action:
-        """Graphs share one pool of temporaries, or each sample would leave its own behind."""
+        """Captures a graph. All share one pool, or each sample would leave temporaries behind."""
         graph, kept = torch.cuda.CUDAGraph(), next(iter(self._kept_graphs.values()), None)
         try:
             graph.capture_begin(pool=kept.pool() if kept else None)
@@ -88,14 +88,14 @@ class CudaDevice(Modules):
         return run
 
     def profile(self, action: Action) -> None:
-        """A profiler that was told to wait sees this, and nothing else."""
+        """Runs the action as the only work that a waiting profiler sees."""
         self.synchronize()
         with profiled():
             action()
             self.synchronize()
 
     def release_graphs(self) -> None:
-        """With them goes their pool, which nothing else can allocate from."""
+        """Frees the kept graphs and their pool, which nothing else can allocate from."""
         self._kept_graphs.clear()
 
     def sample_us(self, work: Work) -> float:
@@ -127,7 +127,7 @@ class CudaDevice(Modules):
         return self._behind_gate(in_order([producer, run]), gate_ns)
 
     def health(self) -> Reading:
-        """NVML lists other processes, but cannot say in time whether they are at work."""
+        """Reads NVML, and tests whether other processes are at work, which it cannot tell."""
         reading = self._monitor.read()
         if reading.other_processes == 0:
             return reading
@@ -149,7 +149,7 @@ class CudaDevice(Modules):
         return int(answer)
 
     def _behind_gate(self, run: Action, gate_ns: int) -> bool:
-        """Whether the gate held until event, work and event were all queued."""
+        """Runs between two events, and says whether the gate held until all was queued."""
         start, end = self._events
         self._own(_TIMER, "gate", 1, 1, gate_ns)()
         start.record()

@@ -41,7 +41,7 @@ class Monitor:
         )
 
     def busy_neighbours(self) -> int | None:
-        """Other GPUs of this machine, which share its power supply and its cooling."""
+        """Counts the machine's other busy GPUs, which share its power and its cooling."""
         own = None if self._card is None else _ask(pynvml.nvmlDeviceGetIndex, self._card)
         if own is None:
             return None

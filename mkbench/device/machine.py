@@ -40,7 +40,7 @@ def gpu_uuid() -> str:
 
 
 def why_busy(*, alone: bool) -> str | None:
-    """Ask before this process has any work on the card, so that all load is someone else's."""
+    """Says why the card is busy, if it is. Call it before this process has work there."""
     with _nvml():
         try:
             card = pynvml.nvmlDeviceGetHandleByUUID(gpu_uuid())
@@ -59,7 +59,7 @@ def _load(card: Any) -> str | None:
 
 
 def _other_processes(card: Any) -> str | None:
-    """They are counted, since in a container NVML's process ids are not the ones seen here."""
+    """Looks for other processes by count, since a container's ids are not those of NVML."""
     try:
         listed = pynvml.nvmlDeviceGetComputeRunningProcesses(card)
     except pynvml.NVMLError:

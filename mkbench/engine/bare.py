@@ -47,7 +47,7 @@ def launch_profiled(stage: Stage, variant: Variant) -> None:
 def _instance(
     stage: Stage, case: Case, variant: Variant, scratch: dict[Scratch, Buffer]
 ) -> Instance:
-    """Keep it until its launches have ended, since they hold only its buffers' addresses."""
+    """Binds a plan. Keep the result until its launches end, since they hold only addresses."""
     plan = stage.plan(case, variant)
     memory = Memory(stage.device, case, guard_bytes=0)
     return Instance(replace(plan, lineinfo=True), stage.compiler, memory, scratch)

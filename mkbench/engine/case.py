@@ -61,7 +61,7 @@ class Case:
         return {name: each for name, each in self.inputs.items() if isinstance(each, Tensor)}
 
     def is_hot(self, tensor: Tensor) -> bool:
-        """A view of a hot input is hot. A repacked copy is not."""
+        """Says whether a tensor is a hot input or a view of one. A repacked copy is not hot."""
         hot = (each for name, each in self.tensors.items() if name in self.family.hot)
         storage = tensor.untyped_storage().data_ptr()
         return any(each.untyped_storage().data_ptr() == storage for each in hot)
@@ -90,7 +90,7 @@ class Case:
         return lane.check or (not lane.reference and self._fixture.check) or self.family.check
 
     def fault(self, lane: Lane, got: Named) -> str | None:
-        """What the lane's check says. It gets copies, since outputs are compared again later."""
+        """Returns what the lane's check says of copies of the outputs, which it may change."""
         want = self.want(lane)
         try:
             fault = self.check(lane)({k: v.clone() for k, v in got.items()}, want, self.inputs)
@@ -101,7 +101,7 @@ class Case:
         return fault
 
     def fault_after(self, lane: Lane, got: Named, right: Named) -> str | None:
-        """`right` is empty, or outputs that have passed, which a deterministic lane must repeat."""
+        """Checks outputs, which a deterministic lane must repeat if `right` holds earlier ones."""
         changed = differing(right, got)
         if right and not changed:
             return None
@@ -138,7 +138,7 @@ class Case:
 
 
 def fixtures_of(family: Family, data: Sequence[DataFile] = ()) -> dict[str, Fixture]:
-    """At least two, so that scratch always meets fresh inputs. The last is the one to time."""
+    """Lists at least two fixtures, so that scratch meets fresh inputs. The last one is timed."""
     drawn = Fixture(family.inputs)
     timed = {"random data": drawn}
     if data:

@@ -27,7 +27,7 @@ class Dependencies:
         sys.addaudithook(self._notice)
 
     def note_imports(self) -> None:
-        """Call it right after loading, before libraries generate modules of their own."""
+        """Notes the loaded modules. Call it before libraries generate modules of their own."""
         modules = {k: vars(v) for k, v in [*sys.modules.items()] if isinstance(v, type(sys))}
         files = (each.get("__file__") for each in modules.values())
         self._files |= {Path(each) for each in files if isinstance(each, str) and each[:1] == "/"}
@@ -35,7 +35,7 @@ class Dependencies:
         self._versions = [f"{name} {each}" for name, each in versions if isinstance(each, str)]
 
     def hashes(self) -> dict[str, str]:
-        """By what to call each if it changes. No folder is named, so a tree may be moved."""
+        """Hashes each dependency under its name. No folder is named, so a tree may be moved."""
         opened = {Path(each).absolute() for each in [*self._opened]}
         files = self._files | {path for path in opened if path.is_relative_to(self._folder)}
         by_name = defaultdict(list)

@@ -40,7 +40,7 @@ class Memory:
         return self._inputs[key]
 
     def carried_to(self, case: Case, tensors: Iterable[Tensor]) -> "Memory":
-        """For another case, with the copies of these tensors, which it may use again."""
+        """Makes the memory of another case, and keeps the copies of these tensors for it."""
         wanted = set(map(id, tensors))
         kept = {key: buffer for key, buffer in self._inputs.items() if key[0] in wanted}
         return Memory(self.device, case, self.guard_bytes, kept)
@@ -164,7 +164,7 @@ def _place_of(
     arg: Any,
     step: Step,
 ) -> Buffer | None:
-    """It is no method, since a cycle would keep an instance's memory until the next collection."""
+    """Finds an argument's buffer. As a method it would make a cycle that holds GPU memory."""
     if isinstance(arg, Tensor):
         return inputs[id(arg)]
     if isinstance(arg, Stamps) and isinstance(step, Launch):

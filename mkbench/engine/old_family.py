@@ -26,7 +26,7 @@ from mkbench.spec.rival import rival_name
 
 
 def with_old_lanes(loaded: Loaded, folder: Path, commit: str) -> Loaded:
-    """The inputs, reference and check are today's, since a race needs the same for both."""
+    """Adds the old commit's lanes. The inputs, reference and check stay today's, for both."""
     imports, todays_path = _OldImports(loaded.folder, folder), sys.path[:]
     sys.path_hooks.insert(0, imports.finder)  # for good, since a lane may import as it runs
     with patch.object(torch.library.Library, "define", _refuse_operator):

@@ -30,7 +30,7 @@ def with_own_data(family: Family, files: Sequence[DataFile], /, **shape: Value) 
 
 
 def describe(file: DataFile) -> dict[str, Any]:
-    """For the record, where it tells whether two runs had the same data."""
+    """Names and hashes stored data, so that a record can tell whether two runs had the same."""
     stored = _stored(file)
     if isinstance(stored, Quantised):
         kind, tensor = f"{stored}{' transposed' if file.transpose else ''}", stored.blocks
@@ -43,7 +43,7 @@ def describe(file: DataFile) -> dict[str, Any]:
 
 @cache
 def _stored(file: DataFile) -> Tensor | Quantised:
-    """Blocks cannot be transposed, so they are as in the file."""
+    """Reads and transposes a stored tensor. Quantised blocks stay as they are in the file."""
     try:
         with torch.device("cpu"):
             stored = read_tensor(file.path, file.tensor, file.name)
@@ -98,7 +98,7 @@ def _as_blocks(file: DataFile, wanted: Quantised) -> Tensor:
 
 
 def _fitted(given: Any, drawn: Any, name: str, *, crop: bool) -> Any:
-    """It takes the type and the strides of the random input, which the lanes are written for."""
+    """Gives the data the type and strides of the random input, which the lanes are written for."""
     if not isinstance(given, Tensor):
         return given
     if not isinstance(drawn, Tensor):
@@ -125,7 +125,7 @@ def _covers(given: Tensor, drawn: Tensor) -> bool:
 
 
 def _is_mangled(given: Tensor, fitted: Tensor) -> bool:
-    """Floats may be rounded, but must stay finite. Whole numbers must stay as they are."""
+    """Says whether a cast made a float overflow, or changed a whole number."""
     before, after = given.double(), fitted.double().to(given.device)
     if given.is_floating_point():
         return bool((before.isfinite() & ~after.isfinite()).any())

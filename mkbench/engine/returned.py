@@ -31,7 +31,7 @@ class Returned:
             buffer.tensor().copy_(tensor)
 
     def poison(self) -> None:
-        """With what its buffer holds. A replay writes here again, and so may the next call."""
+        """Copies each buffer's poison to the returned tensor, where a replay will write again."""
         for buffer, tensor in self._tensors():
             with torch.inference_mode():  # which may write to a tensor that was made in it
                 tensor.copy_(buffer.tensor())

@@ -115,7 +115,7 @@ class Stage:
 
     @contextmanager
     def attempt(self, doing: str, *trials: Trial, patient: bool = False) -> Iterator[None]:
-        """An exception within settles these trials, and the shape goes on without them."""
+        """Announces a step. An exception in it settles these trials, and the rest go on."""
         self.tell(Working(doing, trials[0].variant if len(trials) == 1 else None, patient))
         try:
             yield
@@ -135,7 +135,7 @@ class Stage:
 
 
 def classify(error: BaseException, loaded: Loaded) -> tuple[str, str]:
-    """The status and the detail for an exception."""
+    """Turns an exception into a cell's status and detail."""
     if isinstance(error, Unsupported):
         return "unsupported", str(error)
     if isinstance(error, Wrong | KnobIgnored):

@@ -68,7 +68,7 @@ def run_night(order: Order, setting: Setting) -> tuple[Night, Path | None]:
 
 @contextmanager
 def _caught(night: Night, problems: list[Problem], *, writing: bool = False) -> Iterator[None]:
-    """The cause goes first, ahead of the gaps that it left."""
+    """Turns an error into a problem, which goes ahead of the gaps that it left."""
     try:
         yield
     except MkbenchError as error:
@@ -88,7 +88,7 @@ def _targets(names: Sequence[str]) -> list[Target]:
 def _tie_to_commit(
     night: Night, targets: Sequence[Target], states: Sequence[dict[str, Any]], policy: Policy
 ) -> None:
-    """Families from several commits are tied together by the checkout that holds their sweeps."""
+    """Sets the night's commit. If families have several, it is that of the sweeps' checkout."""
     own = states[0]
     if len({state["commit"] for state in states}) > 1:
         file = targets[0].file.path if targets[0].file else targets[0].pin
@@ -111,7 +111,7 @@ def _check_pins(night: Night, order: Order, targets: Sequence[Target], setting: 
 
 
 def _finish(night: Night, order: Order, folder: Path) -> None:
-    """Each step is tried even if the one before could not write."""
+    """Accepts and writes the night. Each step is tried even if the one before could not write."""
     steps: list[Callable[[], None]] = [
         lambda: _accept(night, order),
         lambda: _write_report(night, order.store, folder),

@@ -120,7 +120,7 @@ class SweepNight:
         return {(to, each.cell.key): each for to, each in found if each.of_time and each.cell}
 
     def _look_again(self, suspects: Suspects, repeat: int) -> Suspects:
-        """Whole shapes, since their cells must share their rounds."""
+        """Times the suspects' shapes again, whole, since their cells must share their rounds."""
         shapes = {shape_key(each.cell.shape) for each in suspects.values() if each.cell}
         again, stopped = self._measure(SWEEP, f"again-{repeat}", lambda s, _: _only(s, shapes))
         found = self._judge(again, self._baseline and _part_of(self._baseline, shapes))
@@ -138,7 +138,7 @@ class SweepNight:
 
 
 def _disturbed(record: Record) -> list[Problem]:
-    """Such times would leave every later night undecided."""
+    """Objects to disturbed cells, whose times would leave every later night undecided."""
     cells = [cell for cell in record.cells if cell.disturbed and is_headline(record.run, cell)]
     return [Problem(NOT_JUDGED, f"{label(c)}: {c.disturbed}", c, of_time=True) for c in cells]
 

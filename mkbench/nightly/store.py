@@ -57,7 +57,7 @@ class Store:
         write_whole(self.baseline_path(record.run, name), record_text(record))
 
     def history(self, run: Run, name: str, but: Path) -> list[Record]:
-        """The latest whole records of this sweep on this model of GPU."""
+        """Returns the latest whole records of this sweep on this model of GPU."""
         return list(itertools.islice(self._earlier(run, name, but), HISTORY_NIGHTS))
 
     def _earlier(self, run: Run, name: str, but: Path) -> Iterator[Record]:

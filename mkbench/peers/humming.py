@@ -31,7 +31,7 @@ def humming(
     pdl: bool = True,
     split_k: bool = True,
 ) -> list[Step]:
-    """With the tile and the stages that its own heuristics pick."""
+    """Runs humming with the tile and the stages that its own heuristics pick."""
     if not find_spec("humming"):
         raise Unsupported("humming is not installed; pip install 'mkbench[peers]'")
     if len(codes) % ALIGNMENT:
@@ -111,7 +111,7 @@ class _Builds:
 
 @cache
 def _builds() -> _Builds:
-    """Its compiler is another process, in which NVRTC must find the library beside itself."""
+    """Sets up humming's compiler, a process in which NVRTC must find the library beside itself."""
     os.environ.setdefault("HUMMING_DISABLE_PARALLEL_BUILD", "1")  # or importing it starts builds
     from humming.utils.nvrtc import get_nvrtc_library_path
 

@@ -8,7 +8,7 @@ CUBLAS_ROUNDINGS = 8  # torch lets cuBLAS round its split-k partial sums to bf16
 
 
 def rounded_product(x: Tensor, weights: Tensor, roundings: float) -> dict[str, Tensor]:
-    """For a peer that rounds to bf16 on the way as well as at the end, so many times.
+    """Gives the product, and a bound for a peer that rounds to bf16 so many times on the way.
 
     What it rounds is about as large as the terms' root sum of squares.
     """

@@ -78,7 +78,7 @@ class Compiler:
     def _by_nvcc(
         self, job: CompileJob, sources: Sources, refusals: list[Problem]
     ) -> tuple[Cubin, bytes, dict[str, str] | None]:
-        """After NVRTC's refusals. If this fails too, the error is that of the one that is right."""
+        """Tries nvcc on what NVRTC refused. If both fail, it reports the user's real mistake."""
         diagnosis, refusal = Diagnosis(job, sources), _cause(refusals)
         needs_nvcc = diagnosis.need_for_nvcc(refusal)
         if (job.source, refusal) not in self._mistakes and not diagnosis.lacks_kernel(refusal):
@@ -108,13 +108,13 @@ def _sources(job: CompileJob) -> Sources:
 
 
 def _cause(problems: list[Problem]) -> Problem:
-    """The first, unless that is only about the kernel's name, which an unclosed brace hides."""
+    """Picks the problem to report: the first, unless an unclosed brace hid the kernel's name."""
     unclosed = (each for each in problems if each.message == 'expected a "}"')
     return next(unclosed, problems[0]) if is_about_name(problems[0]) else problems[0]
 
 
 def _located(problem: Problem, job: CompileJob, build: Callable[[CompileJob], object]) -> Problem:
-    """ptxas names a line of PTX, which only a line table traces to the source."""
+    """Traces a problem that ptxas found to its source line, by compiling with a line table."""
     if problem.in_ptx and not job.lineinfo:
         try:
             build(replace(job, lineinfo=True))

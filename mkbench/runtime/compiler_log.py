@@ -41,7 +41,7 @@ class Marker:
 
 
 def problems_in(rejected: Rejected) -> list[Problem]:
-    """At least one."""
+    """Parses the errors in a compiler's log, and always returns at least one."""
     problems: list[Problem] = []
     includers: list[Place] = []
     for block in re.split(r"\n(?=\S)", rejected.log):
@@ -66,7 +66,7 @@ def line_markers(preprocessed: str) -> Iterator[Marker]:
 
 
 def includers_of(header: str, preprocessed: str) -> Iterator[Place]:
-    """The #include lines through which a header was first reached, the innermost first."""
+    """Yields the #include lines through which a header was first reached, the innermost first."""
     markers = line_markers(preprocessed)
     next((marker for marker in markers if marker.enters and marker.file == header), None)
     depth = 0
@@ -78,7 +78,7 @@ def includers_of(header: str, preprocessed: str) -> Iterator[Place]:
 
 
 def _origins(ptx: str, line: int) -> list[Place]:
-    """The source lines of a line of PTX. There are none unless it was compiled with -lineinfo."""
+    """Finds the source lines of a line of PTX, if it was compiled with -lineinfo."""
     files = dict(re.findall(rf"\.file\s+(\d+) {_STRING}", ptx))
     above = "\n".join(ptx.split("\n")[:line]).rpartition(".entry")[2]
     spots = re.findall(r"\.loc\s+(\d+) (\d+)(?:.*inlined_at (\d+) (\d+))?", above)

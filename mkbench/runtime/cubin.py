@@ -48,7 +48,7 @@ class CompileJob:
 
     @property
     def define_lines(self) -> str:
-        """The defines as source text. As on a command line, a value ends at its first newline."""
+        """Writes the defines as source. As on a command line, a value ends at a newline."""
         pairs = (each.removeprefix("-D").partition("\n")[0].partition("=") for each in self.defines)
         return "".join(f"#define {name} {value if has else 1}\n\n" for name, has, value in pairs)
 

@@ -22,7 +22,7 @@ def key_of(*identity: object) -> str:
 
 
 def load(key: str, toolchain: Callable[[], str]) -> Cubin | None:
-    """A damaged entry is a miss, as is one whose toolchain or whose files have changed.
+    """Looks a cubin up. An entry that is damaged, or whose toolchain or files changed, is a miss.
 
     The toolchain is asked for only once there is an entry, since finding nvcc takes a while.
     """
@@ -42,7 +42,7 @@ def save_code(cubin: Cubin, code: bytes) -> None:
 
 
 def save_entry(key: str, cubin: Cubin, toolchain: str, read: Mapping[str, str]) -> None:
-    """`read` has the digest of each file that the cubin depends on and the key may not cover."""
+    """Stores an entry. `read` has the digests of the files that the key may not cover."""
     entry = {"cubin": asdict(cubin), "toolchain": toolchain, "read": read}
     _write(cache_folder() / f"{key}.json", json.dumps(entry).encode())
 

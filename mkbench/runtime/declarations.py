@@ -50,7 +50,7 @@ def bare_name(kernel: str) -> str:
 
 
 def advice(kernel: str, complaint: str, texts: Iterable[str]) -> str:
-    """Why a name does not stand for one kernel, given the compiler's complaint about it."""
+    """Explains why a name does not stand for one kernel, given the compiler's complaint."""
     declared = list(dict.fromkeys(each for text in texts for each in declarations_in(text)))
     name, names = bare_name(kernel), [each.name for each in declared]
     matches = [each for each in declared if each.name == name]

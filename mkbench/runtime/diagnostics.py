@@ -30,13 +30,13 @@ class Diagnosis:
         self._own = {path: text for path, text in sources.texts.items() if not self._library(path)}
 
     def lacks_kernel(self, problem: Problem) -> bool:
-        """The name is nowhere in the user's files, so no other compiler will find it."""
+        """Says whether the kernel's name is nowhere in the user's files."""
         name = bare_name(self._job.kernel).rpartition("::")[2]
         word = re.compile(rb"\b%b\b" % re.escape(name.encode()))
         return is_about_name(problem) and not any(map(word.search, self._own.values()))
 
     def need_for_nvcc(self, problem: Problem) -> str | None:
-        """What NVRTC stumbled over, if that is no mistake."""
+        """Names what NVRTC stumbled over, if that is something that only nvcc supports."""
         lines = [self._text_at(each) for each in problem.places[:1]]
         if missing := _MISSING.search(problem.message):
             angled = any(os.fsencode(f"<{missing[1]}>") in line for line in lines)
@@ -81,7 +81,7 @@ class Diagnosis:
         return bool(mine) and mine == theirs
 
     def _is_past_end(self, problem: Problem) -> bool:
-        """It shows only in the probe that follows the source, or at the very end."""
+        """Says whether a problem shows only at the source's very end, or in the probe after it."""
         if not problem.places:
             return problem.message.startswith("expected")
         first = problem.places[0]
@@ -97,7 +97,7 @@ class Diagnosis:
         return [*filter(self._is_own, includers)][:1]
 
     def _reaching(self, header: str) -> Iterator[Place]:
-        """The user's #include lines that lead to a library's header. NVRTC does not say which."""
+        """Finds the user's #include lines that lead to a library's header. NVRTC names none."""
         for path, text in self._own.items():
             for number, line in enumerate(text.split(b"\n"), 1):
                 tops = [folder / name for name in names_in(line) for folder in self._libraries]

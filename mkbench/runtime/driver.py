@@ -61,7 +61,7 @@ def describe_gpu() -> Gpu:
 
 
 def _cluster_counts(shared_bytes: int) -> tuple[int, ...]:
-    """The driver tells them only for a kernel, so ask about one whose block fills an SM."""
+    """Asks the driver how many clusters of each size fit, for a block that fills an SM."""
     torch.cuda.synchronize()  # makes the context current
     status, module = cu.cuModuleLoadData(_EMPTY_PTX)
     if status != cu.CUresult.CUDA_SUCCESS:  # a container may lack the driver's PTX compiler

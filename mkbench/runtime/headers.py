@@ -25,13 +25,13 @@ class Sources:
 
 @cache
 def toolkit_headers() -> tuple[Path, ...]:
-    """Where cuda_bf16.h and its kin are, and libcu++ if that is installed."""
+    """Finds the folders of cuda_bf16.h and its kin, and of libcu++ if that is installed."""
     found = (pathfinder.find_nvidia_header_directory(name) for name in ("cudart", "cccl"))
     return tuple(dict.fromkeys(Path(folder) for folder in found if folder))
 
 
 def shared_headers(source: Path) -> Path:
-    """A copy of the shipped kernels, as at another commit, brings its own."""
+    """Finds <mkbench/...> for a source. A copy of the shipped kernels brings its own."""
     above = (folder / INCLUDE.name for folder in source.parents)
     return next((folder for folder in above if (folder / "mkbench").is_dir()), INCLUDE)
 
@@ -41,7 +41,7 @@ def names_in(text: bytes) -> list[str]:
 
 
 def scan(source: Path, folders: Sequence[Path], define_lines: str = "") -> Sources:
-    """The source and all that it may include from beside itself or from `folders`.
+    """Reads the source and all that it may include from beside itself or from `folders`.
 
     It errs towards too many: an #include counts even in a comment or a dead #if, and one whose
     name is a macro stands for each of that macro's definitions.
@@ -76,5 +76,5 @@ def scan(source: Path, folders: Sequence[Path], define_lines: str = "") -> Sourc
 
 
 def place(path: Path) -> Path:
-    """A link to a file is not followed, since compilers look for its headers beside the link."""
+    """Resolves a file's folder but not a link to the file, as compilers do to find headers."""
     return path.parent.resolve() / path.name

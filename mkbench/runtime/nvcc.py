@@ -33,7 +33,7 @@ class Nvcc:
 
 @cache
 def find_nvcc() -> Nvcc | None:
-    """The first that is of CUDA 13 or later, or else the first that runs."""
+    """Finds the first nvcc of CUDA 13 or later, or else the first that runs."""
     older = None
     for path in _candidates():
         if path and (version := _version_of(path)):
@@ -50,14 +50,14 @@ def nvcc_version() -> str | None:
 
 
 def installation() -> list[object]:
-    """All outside its command line that decides what nvcc does."""
+    """Lists everything outside nvcc's command line that decides what it does."""
     host = shutil.which("gcc")
     stamp = host and (os.path.realpath(host), Path(host).stat().st_mtime_ns)
     return [repr(find_nvcc()), stamp, *map(os.environ.get, _SETTINGS)]
 
 
 def run(nvcc: Nvcc, arguments: Sequence[str], folder: Path, limit_s: float) -> tuple[bool, str]:
-    """Whether it succeeded, and its log. Raises subprocess.TimeoutExpired."""
+    """Runs nvcc, and returns whether it succeeded and its log. It may raise TimeoutExpired."""
     # It stays in our process group, so that stopping a worker stops its compilers too.
     with subprocess.Popen(
         [nvcc.path, *arguments],
@@ -92,7 +92,7 @@ def _version_of(path: str) -> str | None:
 
 
 def _kill_tree(pid: int) -> None:
-    """nvcc's phases outlive it if it is killed alone."""
+    """Kills a process and all its children, since nvcc's phases would outlive it."""
     children = []
     for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):

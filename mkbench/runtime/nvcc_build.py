@@ -45,12 +45,12 @@ _NO_HOST_COMPILER = re.compile(
 
 
 def toolchain() -> str:
-    """What a cubin depends on besides its job and the files that were read."""
+    """Hashes what a cubin depends on besides its job and the files that were read."""
     return key_of(nvcc.installation(), _TO_PTX, _TO_CUBIN, PROBE_SOURCE)
 
 
 def build(job: CompileJob) -> tuple[Cubin, bytes, dict[str, str] | None]:
-    """With the digest of every file that was read, or None if one was saved meanwhile."""
+    """Compiles, and digests every file that was read, unless one was saved meanwhile."""
     if not (found := nvcc.find_nvcc()):
         raise nvcc.Unusable(f"there is none here; {nvcc.INSTALL}")
     deadline = time.monotonic() + LIMIT_S
@@ -128,14 +128,14 @@ def _digests(preprocessed: str, started_ns: int) -> dict[str, str] | None:
 
 
 def _with_stable_names(ptx: str) -> str:
-    """nvcc names what is private to a file after its temporary folder and its process."""
+    """Renames file-private symbols, which nvcc names after its temporary folder and process."""
     for length, kind, rest in set(re.findall(r"(\d\d)(_GLOBAL__N_|_INTERNAL)(_\w+)", ptx)):
         ptx = ptx.replace(length + (kind + rest)[: int(length)], f"{len(kind) + 1}{kind}1")
     return ptx
 
 
 def _for_assembly(ptx: str) -> str:
-    """Without our pointers and the probe, and with static kernels visible to the driver."""
+    """Removes our pointers and the probe, and makes static kernels visible to the driver."""
     ptx = _PROBE.sub("", _POINTER.sub("", ptx))
     ptx = re.sub(r"^\.entry\b", ".visible .entry", ptx, flags=re.M)
     # ptxas cannot read the escaped quote that nvcc writes in a file's name.

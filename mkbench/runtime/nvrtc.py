@@ -21,7 +21,7 @@ _OPTIONS = ("-std=c++17", "-Xptxas=-v", "--no-cache")
 
 @cache
 def nvrtc_version() -> str:
-    """With its build number, which only the PTX that it writes gives."""
+    """Finds NVRTC's version with its build number, which only the PTX that it writes gives."""
     try:
         program = _checked(nvrtc.nvrtcCreateProgram(b"", b"empty.cu", 0, [], []))
     except (RuntimeError, OSError) as error:
@@ -42,7 +42,7 @@ def supported_archs() -> list[int]:
 
 @cache
 def toolchain() -> str:
-    """What a cubin depends on besides its job and the user's files."""
+    """Hashes what a cubin depends on besides its job and the user's files."""
     stamps = [folder / "cuda_runtime_api.h" for folder in toolkit_headers()]
     headers = [digest(path.read_bytes()) for path in stamps if path.is_file()]
     return key_of(nvrtc_version(), headers, _OPTIONS, PROBE_SOURCE)

@@ -81,7 +81,7 @@ def parameters_from(mangled_probe: str) -> tuple[Parameter, ...]:
 def cast_arguments(
     kernel: str, parameters: Sequence[Parameter], args: Sequence[Any]
 ) -> list[bytes | None]:
-    """Each argument's bytes, or None for a buffer, whose address is not known yet."""
+    """Casts each argument to bytes, or to None for a buffer, whose address is not known yet."""
     if len(args) != len(parameters):
         raise ArgumentError(f"{kernel} takes {len(parameters)} arguments, and got {len(args)}")
     cast = []

@@ -15,13 +15,13 @@ _TILES_NAMED = 6
 def close(
     got: Tensor, want: Tensor, *, atol: float = 0.0, rtol: float = 0.0, tile: Tile = None
 ) -> str | None:
-    """Every element is within atol + rtol * |want|."""
+    """Checks that every element is within atol + rtol * |want|."""
     want = _as_tensor(want, got)
     return within(got, want, atol + rtol * _widened(want).abs(), tile=tile)
 
 
 def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = None) -> str | None:
-    """Every element is within its own bound. NaN and infinity pass only where they are wanted."""
+    """Checks each element against its bound. NaN and infinity pass only where they are wanted."""
     want = _as_tensor(want, got)
     if got.shape != want.shape:
         return _wrong_shape(got, want)
@@ -36,7 +36,7 @@ def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = Non
 
 
 def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
-    """`got` is `want` rounded to got's type, bit for bit."""
+    """Checks that `got` is `want` rounded to got's type, bit for bit."""
     want = _as_tensor(want, got)
     if got.shape != want.shape:
         return _wrong_shape(got, want)
@@ -45,17 +45,17 @@ def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
 
 
 def other_bits(a: Tensor, b: Tensor) -> Tensor:
-    """Which elements differ, of two tensors that have one shape and type."""
+    """Marks the elements whose bits differ in two tensors of one shape and type."""
     return (as_bytes(a) != as_bytes(b).to(a.device)).view(*a.shape, a.element_size()).any(-1)
 
 
 def differing(a: Mapping[str, Tensor], b: Mapping[str, Tensor]) -> list[str]:
-    """The names in `a` whose tensors have other bits in `b`."""
+    """Lists the names in `a` whose tensors have other bits in `b`."""
     return [name for name in a if not as_bytes(a[name]).equal(as_bytes(b[name]))]
 
 
 def as_bytes(tensor: Tensor) -> Tensor:
-    """A tensor's elements, in order, as one row of bytes."""
+    """Gives a tensor's elements, in order, as one row of bytes."""
     import torch
 
     flat = tensor.contiguous().as_strided((tensor.numel(),), (1,))
@@ -63,7 +63,7 @@ def as_bytes(tensor: Tensor) -> Tensor:
 
 
 def _as_tensor(want: object, beside: Tensor) -> Tensor:
-    """A reference may give a numpy array or a number."""
+    """Makes a tensor of what a reference gave, which may be a numpy array or a number."""
     import numpy as np
     import torch
 

@@ -41,7 +41,7 @@ class Node:
     line: int
 
     def error(self, cause: str) -> BadInput:
-        """With no line, `file` is an option of the command line."""
+        """Makes an error that names this place. With no line, `file` is a command-line option."""
         return BadInput(f"{self.file}{f':{self.line}' if self.line else ''}: {cause}")
 
 
@@ -57,7 +57,7 @@ class Scalar(Node):
         return not self.quoted and self.text in _NULLS
 
     def touches(self, before: Scalar) -> bool:
-        """Whether nothing but a comma lies between the two."""
+        """Says whether nothing but a comma lies between the two."""
         return self.line == before.line and self.start == before.end + 1 and not self.quoted
 
 
@@ -72,7 +72,7 @@ class Pairs(Node):
 
 
 def read_text(path: Path) -> str:
-    """A file that a person typed, however their editor saved it."""
+    """Reads a file that a person typed, in whichever encoding their editor saved it."""
     file = str(path)
     try:
         with path.open("rb") as stream:
@@ -231,7 +231,7 @@ def _merged(value: Node) -> list[tuple[Scalar, Node]]:
 
 
 def _continued(before: Node, key: Scalar) -> Scalar | None:
-    """YAML reads {ksr: 1,2,4} as a value and two empty keys. This puts the value together again."""
+    """Rejoins the list in {ksr: 1,2,4}, which YAML reads as a value and two empty keys."""
     if not isinstance(before, Scalar) or before.line != key.line or not before.text:
         return None
     if not _LIST_ITEM.fullmatch(key.text):

@@ -13,7 +13,7 @@ from mkbench.spec.steps import Launch
 
 
 def extend(name: str, /, **lanes: LaneFunction | Lane) -> Family:
-    """The shipped family with these lanes ahead of its own, so that the first of them is served."""
+    """Returns the shipped family with these lanes ahead of its own. The first is served."""
     folders = builtin_families()
     if name not in folders:
         raise ValueError(unknown("family", name, folders))
@@ -25,7 +25,7 @@ def extend(name: str, /, **lanes: LaneFunction | Lane) -> Family:
 
 
 def anchored(lane: Lane, folder: Path) -> Lane:
-    """Its sources are those in `folder`, whichever family it is put in."""
+    """Makes a lane find its sources in `folder`, whichever family it is put in."""
 
     def rooted(launch: Launch) -> Launch:
         includes = [folder / each for each in launch.includes]

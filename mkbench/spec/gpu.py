@@ -24,14 +24,14 @@ class Gpu:
 
     @property
     def capability(self) -> int:
-        """90 for sm_90a."""
+        """Gives the compute capability as one number, such as 90 for sm_90a."""
         return int(self.arch.removeprefix("sm_").rstrip("af"))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"cluster_counts": list(self.cluster_counts)}
 
     def clusters_at_once(self, size: int) -> int:
-        """With an SM for each block. A cluster cannot span two GPCs, so SMs may be left over."""
+        """Counts the clusters that fit at an SM for each block. None can span two GPCs."""
         if 0 <= size - 2 < len(self.cluster_counts):
             return self.cluster_counts[size - 2]
         return (self.sms if size <= 2 else self.sms * 7 // 8) // size

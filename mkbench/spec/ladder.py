@@ -22,7 +22,7 @@ def span_of(text: str) -> tuple[float, float]:
 
 
 def ladder(span: tuple[float, ...], least: float, most: float) -> list[float]:
-    """The span's ends and the decades within, as far as a type holds them: `least` to `most`."""
+    """Lists the span's ends and the decades within, as far as they lie in `least` to `most`."""
     low = span[0] if span[0] >= least else _value(_step_above(least))
     high = span[1] if span[1] <= most else _value(_step_below(most))
     if low > high:
@@ -32,13 +32,13 @@ def ladder(span: tuple[float, ...], least: float, most: float) -> list[float]:
 
 
 def between(low: float, high: float) -> float | None:
-    """The middle one of the numbers of two significant digits that lie strictly between."""
+    """Picks the middle one of the two-digit magnitudes that lie strictly between the two."""
     first, last = _step_below(low) + 1, _step_above(high) - 1
     return _value((first + last) // 2) if first <= last else None
 
 
 def magnitude_text(value: float, digits: int = 6) -> str:
-    """As in 6.5e4 and 1e-30."""
+    """Writes a magnitude briefly, as in 6.5e4 and 1e-30."""
     mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
     if -2 <= int(exponent) <= 2:
         return f"{float(f'{mantissa}e{exponent}'):g}"

@@ -23,7 +23,7 @@ class Loaded:
 
 
 def load_family(folder: Path) -> Loaded:
-    """Files beside family.py can be imported from it, as `.name` or as `name`, and a folder beside
+    """Imports family.py. It can import a file beside it as `.name` or `name`, and a folder beside
     its own as `..name`."""
     parent = _package(f"mkbench_family_{len(sys.modules)}", folder.parent)
     package = _package(f"{parent}.mkbench_folder", folder)  # its own name may hold a dot
@@ -53,7 +53,7 @@ def _package(name: str, folder: Path) -> str:
 
 
 def load_another(folder: Path, first: Loaded) -> Loaded:
-    """As it loads, an `import helper` finds its own helper, and not the first family's."""
+    """Loads a second family, in which `import helper` finds its own helper and not the first's."""
     if folder == first.folder:
         return first
     own = {each.name for each in pkgutil.iter_modules([str(first.folder)])} - {"mkbench"}
@@ -72,7 +72,7 @@ def load_another(folder: Path, first: Loaded) -> Loaded:
 
 
 def explain(error: BaseException, folder: Path) -> str:
-    """One line for an exception, with the last line of the family's own code that it crossed."""
+    """Words an exception as one line, with the last line of the family's code that it crossed."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).is_relative_to(folder)]
     place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""

@@ -55,7 +55,7 @@ def narrowed(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
 
 
 def without_a_lost_race(sweep: Sweep, choice: Choice) -> Sweep:
-    """Whoever leaves out the served cell or its baseline does not ask for their race."""
+    """Drops the baseline where the options have left out the served cell or the baseline."""
     whole = sweep.baseline in sweep.variants and any(map(sweep.is_served, sweep.variants))
     return (
         sweep if whole or not (choice.lanes or choice.settings) else replace(sweep, baseline=None)
@@ -63,13 +63,13 @@ def without_a_lost_race(sweep: Sweep, choice: Choice) -> Sweep:
 
 
 def main_cells(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-    """Each lane as it is served, and the baseline, unless --set asks for other knobs."""
+    """Keeps each lane as it is served, and the baseline, unless --set asks for other knobs."""
     sweep = narrowed(sweep, family, choice)
     return sweep if choice.settings else with_main_variants(sweep, family)
 
 
 def cells_to_scale(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-    """Each lane as it is served, but for what --set says. Only --shape reaches the edge shapes."""
+    """Keeps each lane as it is served, or as --set says. Only --shape reaches the edge shapes."""
     if not family.activations:
         raise BadInput(
             f"--magnitudes: {family.name} names no activations; add the float inputs to scale to "
@@ -82,7 +82,7 @@ def cells_to_scale(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
 
 
 def one_cell(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-    """What is not chosen is the sweep's first shape, and the served lane as it is served."""
+    """Narrows a sweep to one cell, by default the served one on the first shape."""
     choice = replace(choice, lanes=choice.lanes or ["served"])
     sweep = main_cells(replace(sweep, baseline=None), family, choice)
     shapes = sweep.shapes if choice.shapes else sweep.shapes[:1]
@@ -94,7 +94,7 @@ def one_cell(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
 
 
 def with_lanes(sweep: Sweep, choices: Sequence[str], family: Outline) -> Sweep:
-    """Each choice is served, both, all or a lane's name."""
+    """Keeps the chosen lanes. Each choice is served, both, all or a lane's name."""
     groups = {
         "served": [sweep.served],
         "both": [sweep.served, *([sweep.baseline.lane] if sweep.baseline else [])],
@@ -120,7 +120,7 @@ def _with_shapes(sweep: Sweep, family: Outline, texts: Sequence[str]) -> Sweep:
 
 
 def _shapes(sweep: Sweep, family: Outline, text: str) -> list[Shape]:
-    """Those of the sweep that have these values. A whole shape need not be among them."""
+    """Finds the sweep's shapes that have these values. A whole shape need not be among them."""
     if verbatim := [shape for shape in sweep.shapes if pairs_text(shape) == text]:
         return verbatim
     node: Node = Scalar("--shape", 0, text.strip())
@@ -152,7 +152,7 @@ def _pairs(option: str, text: str) -> tuple[tuple[Scalar, Scalar], ...]:
 
 
 def _settings(texts: Sequence[str], knobs: Collection[str]) -> dict[str, Scalar]:
-    """A knob that is set twice takes both values."""
+    """Reads the --set options. A knob that is set twice takes both values."""
     found: dict[str, Scalar] = {}
     for name, value in (pair for text in texts for pair in _pairs("--set", text)):
         knob = values.name_of(name, "knob", knobs)
@@ -162,7 +162,7 @@ def _settings(texts: Sequence[str], knobs: Collection[str]) -> dict[str, Scalar]
 
 
 def _with_knob(sweep: Sweep, family: Outline, knob: str, text: Scalar) -> Sweep:
-    """It is for the lanes that the sweep sets it on, or else the served one, or else any."""
+    """Sets a knob on the lanes that the sweep sets it on, or else the served one, or else any."""
     having = [lane for lane in _lanes_of(sweep) if knob in family.lanes[lane].knobs]
     swept = {variant.lane for variant in sweep.variants if knob in variant.knobs}
     lanes = swept or ({sweep.served} if sweep.served in having else set(having))
@@ -176,7 +176,7 @@ def _with_knob(sweep: Sweep, family: Outline, knob: str, text: Scalar) -> Sweep:
 
 
 def _set(own: list[Variant], family: Outline, knob: str, text: Scalar) -> list[Variant]:
-    """One lane's variants that have each value, or all of them given it if none has."""
+    """Keeps one lane's variants that have each value, or gives it to all of them if none has."""
     lane = own[0].lane
     fields, default = family.lanes[lane].knobs, knob_defaults(family, lane).get(knob)
     if verbatim := [v for v in own if knob in v.knobs and value_text(v.knobs[knob]) == text.text]:

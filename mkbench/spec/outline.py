@@ -70,7 +70,7 @@ def outline(name: str, summary: str, family: Family) -> Outline:
 
 
 def _shape_parameters(family: Family) -> list[inspect.Parameter]:
-    """Those of `inputs`. If it takes **shape, the family's own shapes name the rest."""
+    """Lists the parameters of `inputs`. If it takes **shape, the family's shapes name the rest."""
     parameters = _parameters(family.inputs)
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     if any(each.kind is each.VAR_KEYWORD for each in parameters):

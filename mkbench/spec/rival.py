@@ -14,7 +14,7 @@ def rival_name(lane: str, commit: str) -> str:
 
 
 def racing(sweep: Sweep, target: Target, family: Outline, commit: str) -> Sweep:
-    """`family` has the lanes of both commits. Losses accepted against another baseline lapse."""
+    """Makes the old commit's served lane the baseline. `family` has the lanes of both commits."""
     lane = _served_then(sweep, target, family, rival_name("", commit))
     if lane not in family.lanes:
         raise BadInput(f"--against: at {commit[:12]} the family has no lane {sweep.served}")
@@ -27,7 +27,7 @@ def racing(sweep: Sweep, target: Target, family: Outline, commit: str) -> Sweep:
 
 
 def _served_then(sweep: Sweep, target: Target, family: Outline, suffix: str) -> str:
-    """Unless it is named, it is the first lane, and that may have been another."""
+    """Names the lane that the old commit served: by default its first, which may be another."""
     sections = target.file.sections if target.file else {}
     if "served" in sections or os.environ.get("MKBENCH_LANE"):
         return sweep.served + suffix

@@ -14,7 +14,7 @@ NONE = -1  # fills the places that a short row has no index for
 def same_top_k(
     got: Tensor, want: Tensor, scores: Tensor, *, lengths: Tensor | None = None
 ) -> str | None:
-    """`got` selects the same values from each row of `scores` as `want` does, in any order.
+    """Checks that `got` selects the same values from each row of `scores` as `want`, in any order.
 
     got, want: indices [..., k] into the last axis of scores [..., width]; `got` has -1 exactly
     where `want` has. lengths [...]: how many of a row's columns are valid, by default all.
@@ -39,7 +39,7 @@ def same_top_k(
 
 
 def _faults(got: Tensor, want: Tensor, scores: Tensor, valid: Tensor) -> Iterator[str]:
-    """Only the first counts, since each step relies on those before it."""
+    """Yields what is wrong. Only the first counts, since each step relies on those before it."""
     padding = want == NONE
     if found := _first(padding & (got != NONE)):
         rows, at = found
@@ -63,7 +63,7 @@ def _faults(got: Tensor, want: Tensor, scores: Tensor, valid: Tensor) -> Iterato
 
 
 def _first(wrong: Tensor) -> tuple[str, tuple[int, int]] | None:
-    """How many rows have a wrong place, and the first such place."""
+    """Counts the rows that have a wrong place, and finds the first such place."""
     if not (rows := int(wrong.any(dim=1).sum())):
         return None
     row, place = wrong.nonzero()[0].tolist()
@@ -71,7 +71,7 @@ def _first(wrong: Tensor) -> tuple[str, tuple[int, int]] | None:
 
 
 def _ranked(scores: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
-    """The selected values, largest first, and their columns. Padding comes last."""
+    """Sorts the selected values and their columns, with the largest first and padding last."""
     import torch
 
     rows = torch.arange(len(scores), device=scores.device)[:, None]

@@ -115,21 +115,21 @@ class Sweep:
 
     @property
     def own_shapes(self) -> tuple[Shape, ...]:
-        """Those that this run measures. They are dealt out in turn, which mixes large and small."""
+        """Gives this shard's shapes. They are dealt out in turn, which mixes large and small."""
         return self.shapes[self.shard.index - 1 :: self.shard.of] if self.shard else self.shapes
 
     def data_for(self, shape: Shape) -> tuple[DataFile, ...]:
-        """Edge shapes keep their random inputs."""
+        """Gives the stored inputs for a shape. Edge shapes keep their random ones."""
         return () if shape in self.exact_shapes else self.data
 
     def is_served(self, variant: Variant) -> bool:
-        """Whether production runs it: the served lane, with every knob at its default or auto."""
+        """Says whether it is the served lane, with every knob at its default or at auto."""
         return variant.lane == self.served and all(
             value in (AUTO, self.defaults.get(knob)) for knob, value in variant.knobs.items()
         )
 
     def to_json(self) -> dict[str, Any]:
-        """The sweep as its record holds it."""
+        """Gives the sweep as its record holds it."""
         return {
             "name": self.name,
             "family": self.family,

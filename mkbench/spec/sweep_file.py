@@ -47,7 +47,7 @@ class SweepFile:
 
 
 def read_sweep_file(path: Path) -> SweepFile:
-    """Everything that can be refused without waiting for the family to load is refused here."""
+    """Reads a sweep file, and refuses all that can be refused before the family has loaded."""
     root = read_document(path)
     sections = values.entries(root, "a sweep file", "key", KEYS)
     if "family" not in sections:
@@ -103,7 +103,7 @@ def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
 
 
 def with_default_fields(sweep: Sweep, family: Outline) -> Sweep:
-    """An optional field that the sweep names anywhere is spelt out in every shape."""
+    """Spells out in every shape each optional field that the sweep names anywhere."""
     everywhere = (*sweep.shapes, *sweep.exact_shapes, *(each.shape for each in sweep.known_slower))
     named = {name for shape in everywhere for name in shape}
     defaults = {name: value for name, value in family.defaults.items() if name in named}
@@ -119,7 +119,7 @@ def with_default_fields(sweep: Sweep, family: Outline) -> Sweep:
 
 
 def _given(sections: Mapping[str, Node], key: str) -> Node | None:
-    """A written null leaves a key out. A blank is more likely a slip."""
+    """Returns a key's value, or None for a written null. A blank is refused as a likely slip."""
     node = sections.get(key)
     if isinstance(node, Scalar) and not node.text:
         raise node.error(f"{key} has no value")
@@ -192,7 +192,7 @@ def _shapes(node: Node, family: Outline, validate: Validate) -> tuple[Shape, ...
 
 
 def _lanes(node: Node) -> list[tuple[Scalar, Node]]:
-    """Each lane's name and knobs, from a mapping, a list of names or a list of mappings."""
+    """Reads each lane's name and knobs from a mapping, a list of names or a list of mappings."""
     if values.is_null(node) or (isinstance(node, Pairs) and not node.pairs):
         raise node.error("there are no lanes, so there is nothing to measure")
     if isinstance(node, Pairs):

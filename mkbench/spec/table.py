@@ -31,19 +31,19 @@ class Table:
     rows: tuple[Row, ...]
 
     def updated(self, newer: "Table") -> "Table":
-        """Other GPUs and other shapes keep their rows."""
+        """Takes in the newer table's rows. Other GPUs and other shapes keep theirs."""
         rows = {(r.gpu, r.sms, shape_key(r.shape)): r for r in (*self.rows, *newer.rows)}
         return replace(self, rows=tuple(rows.values()))
 
     def text(self) -> str:
-        """A row to a line, so that a diff shows which winners changed."""
+        """Writes JSON with a row to a line, so that a diff shows which winners changed."""
         head = json.dumps({"schema": SCHEMA, "family": self.family, "lane": self.lane})
         rows = ",\n".join(f"  {json.dumps(asdict(row))}" for row in self.rows)
         return f'{head[:-1]}, "rows": [\n{rows}\n]}}\n'
 
 
 def tuned(path: str | Path, gpu: Gpu, /, **shape: Value) -> dict[str, Value]:
-    """The knobs that won on this model of GPU, on the first shape that has these values.
+    """Returns the knobs that won on this model of GPU, on the first shape with these values.
 
     With no such row, or no file yet, there are none, and the lane's own rule must decide.
     """
@@ -56,7 +56,7 @@ def tuned(path: str | Path, gpu: Gpu, /, **shape: Value) -> dict[str, Value]:
 
 
 def read_table(path: Path) -> Table | None:
-    """None if there is no file, or an empty one."""
+    """Reads a table of winners, or returns None if the file is missing or empty."""
     try:
         if not path.exists():
             return None

@@ -34,7 +34,7 @@ class Target:
 
 
 def find_target(name: str) -> Target:
-    """A path that exists wins over a built-in name."""
+    """Finds what a command-line name stands for. A path that exists wins over a shipped name."""
     return replace(_find(name), typed=name)
 
 
@@ -61,7 +61,7 @@ def _find(name: str) -> Target:
 
 
 def _from_folder(path: Path) -> Target:
-    """With the sweep file that is named after it, if there is one."""
+    """Takes a family's folder, with the sweep file that is named after it if there is one."""
     own = path / f"{path.resolve().name}.yaml"
     return _from_file(own) if os.path.isfile(own) else Target(path.resolve(), None)  # noqa: PTH113
 
@@ -140,7 +140,7 @@ def _with_judged_variants(sweep: Sweep, family: Outline) -> Sweep:
 
 
 def with_exact_cells(sweep: Sweep) -> Sweep:
-    """The sweep with its `exact:` section taken in."""
+    """Adds the shapes and variants of the `exact:` section to the sweep's own."""
     variants = dict.fromkeys((*sweep.variants, *sweep.exact_variants))
     lanes = list(dict.fromkeys(variant.lane for variant in variants))
     return replace(

@@ -35,7 +35,7 @@ def scalar(node: Node, what: str) -> Scalar:
 
 
 def name_of(node: Scalar, kind: str, valid: Collection[str]) -> str:
-    """The valid name that was meant. Case matters only where two names differ by nothing else."""
+    """Finds the valid name that was meant. Case matters only where nothing else differs."""
     if node.text in valid:
         return node.text
     matches = [each for each in valid if each.lower() == node.text.lower()]
@@ -55,7 +55,7 @@ def pairs_of(node: Node, what: str) -> tuple[tuple[Scalar, Node], ...]:
 
 
 def entries(node: Node, what: str, kind: str, valid: Collection[str]) -> dict[str, Node]:
-    """A mapping's values under their valid names."""
+    """Reads a mapping's values under their valid names."""
     keys: dict[str, Scalar] = {}
     found = {}
     for key, value in pairs_of(node, what):
@@ -67,7 +67,7 @@ def entries(node: Node, what: str, kind: str, valid: Collection[str]) -> dict[st
 
 
 def listed(node: Node, what: str) -> list[Scalar]:
-    """The items of `[1, 2]`, of `1,2` or of a lone value."""
+    """Reads the items of `[1, 2]`, of `1,2` or of a lone value."""
     if isinstance(node, Scalar):
         if re.fullmatch(r"\d{1,3}(,\d{3})+", node.text):
             raise node.error(_thousands(what, node.text))
@@ -88,7 +88,7 @@ def listed(node: Node, what: str) -> list[Scalar]:
 
 
 def _refuse_separators(items: list[Scalar], touching: list[bool], what: str) -> None:
-    """[1,024] and [14,336] may each be one number. [64,128] and [100,200,300] are lists."""
+    """Refuses [1,024] and [14,336], which may be one number, but not [64,128] or [100,200,300]."""
     sizes = [number(item.text) or 0 for item in items] if any(touching) else []
     rising = len(items) > 2 and all(touching) and sizes == sorted(sizes)
     for (before, item), touches in zip(pairwise(items), touching, strict=True):
@@ -107,7 +107,7 @@ def _thousands(what: str, text: str) -> str:
 
 
 def number(text: str) -> Decimal | None:
-    """Decimal whatever its leading zeros; K and M are 1024 and 1024 * 1024."""
+    """Parses a number. Leading zeros do not make it octal, and K and M are powers of 1024."""
     if re.fullmatch(r"0x[0-9a-fA-F]{1,16}", text):
         return Decimal(int(text, 16))
     if not (match := _NUMBER.fullmatch(text)):
@@ -116,7 +116,7 @@ def number(text: str) -> Decimal | None:
 
 
 def fraction(node: Node, what: str) -> float:
-    """A lone number, which may have a percent sign or a decimal comma."""
+    """Parses a lone number, which may have a percent sign or a decimal comma."""
     text = scalar(node, what).text
     value = number(text.removesuffix("%").strip().replace(",", "."))
     if value is None or not math.isfinite(value):
@@ -125,7 +125,7 @@ def fraction(node: Node, what: str) -> float:
 
 
 def values_of(node: Node, field: Field) -> list[Value | None]:
-    """A field's distinct values. None stands for a default that is not a plain value."""
+    """Reads a field's distinct values. None stands for a default that is not a plain value."""
     items = listed(node, field.name)
     if float in field.kinds and (comma := _decimal_comma(node, items)):
         raise node.error(
@@ -135,7 +135,7 @@ def values_of(node: Node, field: Field) -> list[Value | None]:
 
 
 def _decimal_comma(node: Node, items: list[Scalar]) -> str | None:
-    """0,5 on its own, or in a list whose other commas have spaces."""
+    """Finds a number such as 0,5, on its own or in a list whose other commas have spaces."""
     if isinstance(node, Scalar):
         groups = node.text.split(", ")
     else:

@@ -18,7 +18,7 @@ STREAMING = Path(__file__).with_name("streaming")
 
 @contextmanager
 def background_cell(target: str | None, choice: Choice, *, on_gpu: bool) -> Iterator[Background]:
-    """A pinned family's files last as long as the `with` block."""
+    """Finds the background cell. A pinned family's files last as long as the `with` block."""
     with ExitStack() as stack:
         try:
             found = find_target(target) if target else Target(STREAMING, None)

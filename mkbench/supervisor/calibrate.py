@@ -27,7 +27,7 @@ PILOTS = (3, 12, 12)  # races at each approach to the slowdown that is wanted
 
 
 def calibrate(setting: Setting, threshold: float, pairs: int, out: Path | None) -> Measured:
-    """`pairs` are identical. A third as many more have a slowdown of twice the threshold."""
+    """Races identical `pairs`, and a third as many with a slowdown of twice the threshold."""
     if out:
         check_replaceable(out)
     with fetched(Target(FOLDER, None)) as source, Host(source, setting.deadlines) as host:
@@ -45,7 +45,7 @@ def calibrate(setting: Setting, threshold: float, pairs: int, out: Path | None) 
 
 
 def _shapes(plain: Shape, extra: int, pairs: int) -> tuple[Shape, ...]:
-    """Planted pairs are spread among the others, so that both kinds meet the same machine."""
+    """Spreads the planted pairs among the others, so that both kinds meet the same machine."""
     cycle = IDENTICAL_PER_PLANTED + 1
     total = pairs + pairs // IDENTICAL_PER_PLANTED
     return tuple(
@@ -62,7 +62,7 @@ def _race_all(host: Host, writer: RecordWriter, progress: Progress) -> None:
 
 
 def _race(host: Host, run: Run, shape: Shape) -> list[Cell]:
-    """Its time runs from making the inputs to the last round, checks included."""
+    """Races one pair, and notes how long that took from making the inputs to the last round."""
     sweep = replace(run.sweep, shapes=(shape,), seed=abs(int(shape["pair"])))
     told: list[Cell | Reading] = []
     start = time.monotonic()
@@ -75,7 +75,7 @@ def _race(host: Host, run: Run, shape: Shape) -> list[Cell]:
 
 
 def _steps_for(wanted: float, race: Callable[[Shape], list[Cell]]) -> int:
-    """How many extra steps make that ratio here. The pilots' own samples are dropped."""
+    """Finds how many extra steps make that ratio here. The pilots' own samples are dropped."""
     steps, pairs = PILOT_STEPS, itertools.count(-1, -1)
     for races in PILOTS:
         ratios: list[float] = []

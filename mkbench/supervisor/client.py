@@ -113,7 +113,7 @@ class Worker:
             self.stop()
 
     def stop(self) -> None:
-        """Killing the process is the only way to end a kernel that spins."""
+        """Kills the process, which is the only way to end a kernel that spins."""
         if not self._pipe.closed:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)

@@ -115,7 +115,7 @@ def take_card(host: Host, setting: Setting) -> Card:
 
 
 def _refuse_if_broken(writer: RecordWriter, broken: list[Cell]) -> None:
-    """Where only the served lane can fail the run, only it can stop it."""
+    """Ends the run if a cell cannot be built. With --magnitudes, only a served cell counts."""
     sweep = writer.run.sweep
     if any(cell.lane == sweep.served or not sweep.magnitudes for cell in broken):
         written = {item.key for item in writer.items}

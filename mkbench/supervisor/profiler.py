@@ -41,7 +41,7 @@ def find_profiler() -> str:
 def profile_cell(
     export: Path | None, host: Host, job: Job, writer: RecordWriter, progress: Progress
 ) -> None:
-    """The run has one shape and one variant. Only a cell that is right is profiled."""
+    """Checks the run's one cell and, if it is right, profiles it."""
     run, checked = writer.run, list[Cell | Reading]()
     ((label, part),) = parts_of(run)
     show = listener(progress, 0, 1, label)
@@ -104,7 +104,7 @@ def _wrapper(report: Path, log: Path, *, full: bool) -> list[str]:
 
 
 def _raise_its_errors(log: Path) -> None:
-    """That the worker has died is no news, and is not the tool's fault."""
+    """Raises the first error in the tool's log, other than that the worker has died."""
     with suppress(OSError):
         errors = re.findall(r"^==ERROR== (.+)", log.read_text(errors="replace"), re.MULTILINE)
         if errors := [each for each in errors if "application returned an error" not in each]:
@@ -132,7 +132,7 @@ def _as_csv(report: Path) -> str:
 
 
 def read_profiles(raw_page: str, cell: Cell) -> list[KernelProfile]:
-    """From a row of names, a row of units, and then a row for each kernel."""
+    """Parses the raw page: a row of names, a row of units, and then a row for each kernel."""
     table = (line for line in io.StringIO(raw_page) if line.startswith('"'))
     rows = [row for row in csv.DictReader(table) if row.get("ID") and row.get("Kernel Name")]
     if not rows:

@@ -49,7 +49,7 @@ def open_run(host: Host, job: Job, sweep: Sweep, card: Card, alone: bool = False
 def build_all(
     host: Host, sweep: Sweep, archs: Sequence[str], progress: Progress, *, lenient: bool = False
 ) -> Iterator[Built]:
-    """If `lenient`, it passes over a shape that fails as a whole, for the run itself to blame."""
+    """Builds each shape. If `lenient`, one that fails as a whole is left for the run to blame."""
     for done, shape in enumerate(sweep.own_shapes):
         show = listener(progress, done, len(sweep.own_shapes), f"building {shape_text(shape)}")
         with suppress(*(WorkerLost, NoInputs) if lenient else ()):
@@ -80,7 +80,7 @@ def parts_of(run: Run) -> list[tuple[str, Part]]:
 
 
 def measure_part(host: Host, job: Job, run: Run, part: Part, keep: Keep, show: Tell) -> None:
-    """If the worker is lost, the cells that remain are checked and timed again from the start."""
+    """Measures a part. If the worker is lost, the remaining cells start over in a new one."""
     waiting = {cell.key for cell in _cells(run, part.shapes, part.variants, "not_run", None)}
 
     def listen(message: Message) -> None:

@@ -57,7 +57,7 @@ class Sanitizer:
         self._folder.cleanup()
 
     def examine(self, cell: Cell, show: Tell) -> Cell:
-        """A cell that has failed already is run too, since a finding says where."""
+        """Runs a cell under the tool, even one that has failed, since a finding says where."""
         if cell.status not in ("ok", "wrong", "fault"):
             return cell
         self._open()
@@ -80,7 +80,7 @@ class Sanitizer:
         return replace(cell, detail=f"{cell.detail}; {self._tool}: {failure}")
 
     def finish(self) -> None:
-        """A report that came late belongs to no cell, and must not be lost."""
+        """Closes the tool, and raises a report that came too late to belong to any cell."""
         self._host.close()
         if finding := self._finding():
             raise CannotJudge(f"{self._tool} reports, of some cell: {finding}; try one at a time")
@@ -121,7 +121,7 @@ def sanitized(sanitizers: Sequence[Sanitizer], keep: Keep, show: Tell) -> Iterat
 
 
 def summarise(log: str) -> str | None:
-    """The first report as one line, and how many more places there are."""
+    """Words the log's first report as one line, and names the other places."""
     lines = "\n".join(line.removeprefix(_FRAME).strip() for line in log.splitlines())
     blocks = ([x for x in b.splitlines() if not _BANNER.match(x)] for b in lines.split("\n\n"))
     reports = [block for block in blocks if any(block)]
@@ -137,5 +137,5 @@ def summarise(log: str) -> str | None:
 
 
 def _place(at: re.Match[str]) -> str:
-    """The file and line, or the function if it has no line table."""
+    """Names the file and line, or the function if it has no line table."""
     return f"at {Path(at[2]).name if at[2] else at[1].partition('(')[0][:100]}"

@@ -26,7 +26,7 @@ class Source:
 
 
 def git_state(target: Target) -> dict[str, Any]:
-    """A sweep file or a pin that is not as committed makes it dirty too."""
+    """Gives the target's commit. An uncommitted sweep file or pin makes it dirty too."""
     typed = [path for path in (target.file and target.file.path, target.pin) if path]
     edited = any(map(_is_uncommitted, typed))
     if target.pin:
@@ -36,7 +36,7 @@ def git_state(target: Target) -> dict[str, Any]:
 
 
 def checkout_state(folder: Path) -> dict[str, Any]:
-    """Of the checkout that tracks the folder, and not of one that an installed copy lies within."""
+    """Describes the checkout that tracks the folder, not one that merely holds an install."""
     with suppress(GitFailed):
         if git(folder, "ls-files", "--", "."):
             dirty = bool(_changed(folder, "HEAD") or _new(folder))
@@ -45,7 +45,7 @@ def checkout_state(folder: Path) -> dict[str, Any]:
 
 
 def require_unchanged(source: Source) -> None:
-    """Kernels are compiled as a run goes, so an edit or a pull would falsify its commit."""
+    """Refuses a run during which a kernel was edited or pulled, since its commit would be false."""
     if source.git["dirty"] is False and not source.target.pin:
         changed = _changed(source.target.folder, source.git["commit"])
         if names := [name for name in changed if name.endswith(KERNEL_SUFFIXES)]:
@@ -53,13 +53,13 @@ def require_unchanged(source: Source) -> None:
 
 
 def _changed(folder: Path, commit: str) -> list[str]:
-    """Records do not change what is measured."""
+    """Lists the files that differ from a commit, except records, which change nothing measured."""
     names = git(folder, "diff", "--no-relative", "--name-only", "-z", commit, "--").split("\0")
     return [name for name in names if name and not name.endswith(".jsonl")]
 
 
 def _new(folder: Path) -> list[str]:
-    """Source code that is not committed, anywhere in the checkout."""
+    """Lists the source files that are not committed, anywhere in the checkout."""
     top = Path(git(folder, "rev-parse", "--show-toplevel"))
     names = git(top, "ls-files", "--others", "--exclude-standard", "-z").split("\0")
     code = (name for name in names if name.endswith(KERNEL_SUFFIXES))
@@ -111,7 +111,7 @@ def _other_pin(pin: Pin | None, against: str) -> Pin | None:
 def _pinned_family(
     pin: Pin, within: Path, scratch: Path, timeout_s: float, likely: str = ""
 ) -> Path:
-    """With no folder named, the pin must hold one family, or one that has the `likely` name."""
+    """Exports a pin and finds its family: the one named, the only one, or the `likely` one."""
     # A family at the top of its repository is named after that, whatever the pin is called.
     name = pin.repo.rstrip("/").removesuffix(".git").replace(":", "/").rstrip("/").split("/")[-1]
     tree = scratch / (name if name.strip(".") else "family")

@@ -21,7 +21,7 @@ class Activations:
 
     @property
     def magnitude(self) -> float:
-        """The peak, as a record holds it."""
+        """Rounds the peak as a record holds it."""
         return float(f"{self.peak:.6g}")
 
     def ladder(self, span: tuple[float, ...]) -> list[float]:
@@ -29,7 +29,7 @@ class Activations:
         return ladder(span, max(each.tiny for each in types), min(each.max for each in types))
 
     def at(self, magnitude: float) -> Case:
-        """The other inputs are the very same tensors, so what was repacked from them is kept."""
+        """Scales the activations. Other inputs stay the same objects, so repackings are kept."""
         case = self.case
         if magnitude != self.magnitude:
             for name, tensor in self.tensors.items():
@@ -54,7 +54,7 @@ def finite_peak(tensor: Tensor) -> float:
 
 
 def _scaled(tensor: Tensor, peak: float, magnitude: float) -> Tensor:
-    """No value is rounded to beyond `magnitude`, as 65504 would be in bf16."""
+    """Scales a tensor so that no value rounds to beyond `magnitude`, as 65504 would in bf16."""
     step = math.ldexp(torch.finfo(tensor.dtype).eps, math.frexp(magnitude)[1] - 1)
     most = magnitude // step * step
     scaled = clone_with_gaps(tensor)

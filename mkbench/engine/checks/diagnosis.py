@@ -25,7 +25,7 @@ _SAMPLE = 16  # with fewer elements, cancellation alone can look like lost bits
 
 
 def diagnose(instance: Instance, lane: Lane, run: Action, got: Outputs, used: Poison) -> str | None:
-    """`got` is what `run` gave on the poison `used`."""
+    """Names the likely cause of `got`, the wrong outputs that `run` gave on the poison `used`."""
     suspect = _Suspect(instance, lane, run, got, used)
     experiments = (
         *(suspect.stale_scratch, suspect.race, suspect.shared_memory, suspect.old_outputs),
@@ -35,7 +35,7 @@ def diagnose(instance: Instance, lane: Lane, run: Action, got: Outputs, used: Po
 
 
 def precision_warning(got: Outputs, want: Named) -> str | None:
-    """For outputs that passed: a loose tolerance hides 16-bit sums, which may also be intended."""
+    """Warns of 16-bit sums in outputs that passed, which a loose tolerance would hide."""
     for name, bits in _short_outputs(got, want):
         if got[name].element_size() > 2 and got[name].numel() >= _SAMPLE:
             return f"its check passes {name!r} with only {bits} bits right, as after 16-bit sums"
@@ -147,7 +147,7 @@ class _Suspect:
 
 
 def _short_outputs(got: Outputs, want: Named) -> Iterator[tuple[str, int]]:
-    """Those in which most elements are off a little, with the bits that are right."""
+    """Yields each output in which most elements are a little off, and its right bits."""
     for name, tensor in got.items():
         wanted = _wanted(want, name, tensor)
         if wanted is None or not tensor.is_floating_point() or not (peak := finite_peak(wanted)):

@@ -115,7 +115,7 @@ def require_right(
     poison: Poison,
     which: str = "",
 ) -> None:
-    """`got` is what `run` has just given on `poison`. `right` is empty, or what it gave before."""
+    """Raises Wrong unless `got`, which `run` gave on `poison`, is right and repeats `right`."""
     instance.require_no_damage()
     if fault := instance.case.fault_after(lane, got, right):
         cause = diagnose(instance, lane, run, got, poison)

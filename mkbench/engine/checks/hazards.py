@@ -39,7 +39,7 @@ def check_all(cuda: "CudaDevice", trial: Trial, instance: Instance, right: Outpu
 
 
 def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) -> None:
-    """Work that escapes the capture runs there and then, so it is given blank inputs."""
+    """Checks a graph's replay. It captures on blank inputs, since escaping work runs at once."""
     for buffer in instance.inputs.values():
         buffer.data.zero_()
     cuda.synchronize()
@@ -56,7 +56,7 @@ def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) 
 def _behind_late_producer(
     cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs, index: int
 ) -> bool:
-    """What step `index` may take from the launch before it arrives only after a long delay.
+    """Checks step `index` behind a launch that delivers its results only after a long delay.
 
     Returns whether that was a test: there is such a thing, and the host was quick enough.
     """
@@ -86,7 +86,7 @@ def _behind_late_producer(
 
 
 def _blanked(instance: Instance) -> list[tuple[Tensor, Tensor]]:
-    """Zeros are the blank least likely to fault, where an input holds indices or lengths."""
+    """Zeroes the hot inputs, which is least likely to fault where they are indices or lengths."""
     for buffer in instance.hot:
         buffer.data.zero_()
     return [(buffer.values, buffer.data[0]) for buffer in instance.hot]

@@ -74,12 +74,12 @@ class _Climb:
         self._silent: dict[Callable[..., Any] | None, Named] = {}  # by reference, at magnitude 0
 
     def outwards(self, magnitudes: Iterable[float]) -> list[float]:
-        """From the inputs' own, so that a failure is met where it is nearest to real data."""
+        """Sorts outwards from the inputs' own, so that a failure is met nearest to real data."""
         own = math.log(self._activations.magnitude)
         return sorted(magnitudes, key=lambda each: abs(math.log(each) - own))
 
     def points_of(self, trial: Trial) -> list[Point]:
-        """The inputs' own magnitude counts only if it lies in the span."""
+        """Lists a trial's points within the span, which the inputs' own may lie outside."""
         low, high = self._stage.sweep.magnitudes
         return sorted(p for p in self._found[trial].points.values() if low <= p.magnitude <= high)
 
@@ -119,7 +119,7 @@ class _Climb:
         self._stage.tell(self._stage.cell(trial, None, status, **more))
 
     def _try(self, trial: Trial, at: str) -> tuple[str, float | None, str | None]:
-        """The outcome, the nmse, and a sentence on what went wrong."""
+        """Launches once, and returns the outcome, the NMSE and a sentence on what went wrong."""
         stage, case, lane = self._stage, self._memory.case, trial.lane
         trial.plan = stage.plan(case, trial.variant)
         self._found[trial].tensors = trial.plan.tensors
@@ -161,7 +161,7 @@ class _Climb:
         return self._silent[lane.reference]
 
     def _reference_overflows(self, case: Case, lane: Lane) -> bool:
-        """An answer may rightly hold NaN or infinity, such as a mask's, but no more than at 1."""
+        """Says whether the reference has more NaN or infinity than it has at magnitude 1."""
         if not (count := count_not_finite(case.want(lane))):
             return False
         if lane.reference not in self._not_finite:
@@ -173,7 +173,7 @@ class _Climb:
 
 
 def _status(nearest: list[Point], sentences: dict[float, str]) -> tuple[str, str | None]:
-    """Of the whole cell, with its detail. `nearest` begins at the inputs' own magnitude."""
+    """Gives the whole cell's status and detail. `nearest` begins at the inputs' own magnitude."""
     if failed := next((point for point in nearest if point.failed), None):
         where = magnitude_text(failed.magnitude)
         return failed.kind, f"at magnitude {where}: {sentences.get(failed.magnitude)}"

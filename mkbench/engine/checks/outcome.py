@@ -15,7 +15,7 @@ from mkbench.spec.family import Lane, Named
 
 
 def outcome_of(case: Case, lane: Lane, got: Outputs) -> tuple[str, str | None]:
-    """The outcome, and the check's sentence if it is a wrong one."""
+    """Returns the outcome, and the check's sentence if the outputs are wrong."""
     wanted = _wanted(case.want(lane), got)
     if unjudged := _why_not_judged(case, lane, got, wanted):
         return unjudged, None
@@ -25,7 +25,7 @@ def outcome_of(case: Case, lane: Lane, got: Outputs) -> tuple[str, str | None]:
 
 
 def is_drowned(case: Case, lane: Lane, got: Outputs, silent: Named) -> bool:
-    """Whether the check also passes `silent`, the answer with no activations, such as a bias."""
+    """Says whether the check also passes `silent`, the answer with no activations."""
     without = _floats(case, got, _wanted(silent, got))
     if not any(map(finite_peak, without.values())):  # zeros have been tried
         return False
@@ -33,7 +33,7 @@ def is_drowned(case: Case, lane: Lane, got: Outputs, silent: Named) -> bool:
 
 
 def nmse(case: Case, lane: Lane, got: Outputs) -> float | None:
-    """Of the worst float output. Its peak is divided out first, so that no square underflows."""
+    """Returns the worst float output's NMSE, scaled by its peak so that no square underflows."""
     errors = []
     for name, want in _floats(case, got, _wanted(case.want(lane), got)).items():
         if peak := finite_peak(want):
@@ -44,13 +44,13 @@ def nmse(case: Case, lane: Lane, got: Outputs) -> float | None:
 
 
 def count_not_finite(want: Named) -> int:
-    """In all that a reference gives, its bounds included."""
+    """Counts NaN and infinity in all that a reference gives, its bounds included."""
     tensors = (tensor for each in want.values() if (tensor := _as_tensor(each)) is not None)
     return sum(int((~t.double().isfinite()).sum()) for t in tensors if t.is_floating_point())
 
 
 def _why_not_judged(case: Case, lane: Lane, got: Outputs, wanted: Outputs) -> str | None:
-    """It goes by the best outputs that a lane could give, so not by what this one gave."""
+    """Says why even the best outputs that a lane could give cannot be judged, if that is so."""
     best = got | {name: want.to(got[name].dtype) for name, want in wanted.items()}
     for name, want in _floats(case, got, wanted).items():
         holds, peak = torch.finfo(got[name].dtype), finite_peak(want)
@@ -82,7 +82,7 @@ def _symptom(got: Outputs, wanted: Outputs) -> str:
 
 
 def _wanted(want: Named, got: Outputs) -> Outputs:
-    """The outputs that the reference names, and gives in the same shape."""
+    """Picks the outputs that the reference names and gives in the same shape."""
     given = ((name, _as_tensor(want.get(name))) for name in got)
     return {
         name: tensor.to(got[name].device)
@@ -92,7 +92,7 @@ def _wanted(want: Named, got: Outputs) -> Outputs:
 
 
 def _floats(case: Case, got: Outputs, wanted: Outputs) -> Outputs:
-    """In float64, and without those that are meant to be near zero."""
+    """Picks the wanted float outputs in float64, but not those that are meant to be near zero."""
     names = (name for name in wanted if name not in case.family.near_zero)
     return {name: wanted[name].double() for name in names if got[name].is_floating_point()}
 

@@ -22,7 +22,7 @@ MAX_PROBES = 16
 
 
 def dropped_tail(instance: Instance, lane: Lane, got: Outputs) -> str | None:
-    """`got` is the lane's output on the instance's own inputs."""
+    """Names an end of an input that the lane ignores. `got` is its output on the real inputs."""
     for name, axis in [*_axes(instance.case)][:MAX_PROBES]:
         try:
             if (index := _unheard_end(instance, lane, got, name, axis)) is not None:
@@ -36,7 +36,7 @@ def dropped_tail(instance: Instance, lane: Lane, got: Outputs) -> str | None:
 
 
 def _axes(case: Case) -> Iterator[tuple[str, int]]:
-    """Integers may be indices, and a one-byte float has no room to be loud in."""
+    """Yields the axes to probe. Integers may be indices, and one-byte floats cannot be loud."""
     for name, tensor in case.tensors.items():
         wide = tensor.is_floating_point() and tensor.element_size() > 1 and tensor.numel()
         if wide and name not in case.family.constrained:
@@ -70,13 +70,13 @@ def _unheard_end(instance: Instance, lane: Lane, got: Outputs, name: str, axis: 
 
 
 def _same_answer(want: Named, loud: Named, got: Outputs) -> bool:
-    """Then the slice does not count, and what the check refuses has another cause."""
+    """Says whether the loud slice leaves the reference unchanged, and so does not count."""
     known = all(isinstance(want.get(name), Tensor) for name in got)
     return known and not differing({name: want[name] for name in got}, loud)
 
 
 def _accounts_for(want: Named, without: Named, got: Outputs, moved: Outputs) -> bool:
-    """Whether, on the real data, the unmoved elements are nearer to the answer with the slice than
+    """Says whether the unmoved elements, on real data, are nearer the answer with the slice than
     its share in them. Then the slice is all zeros or repeats another, as in a triangular or a
     symmetric matrix, and only making it loud broke that.
     """
@@ -92,7 +92,7 @@ def _accounts_for(want: Named, without: Named, got: Outputs, moved: Outputs) -> 
 
 
 def _moved(case: Case, lane: Lane, got: Outputs, heard: Outputs) -> Outputs:
-    """Masks. A lane that need not repeat has moved, as a whole, if its old check now fails."""
+    """Marks what moved. A lane that need not repeat has moved as a whole if its check now fails."""
     if lane.deterministic:
         return {name: other_bits(got[name], heard[name]) for name in got}
     refused = case.fault(lane, heard) is not None

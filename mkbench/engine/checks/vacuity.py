@@ -19,7 +19,7 @@ class Vacuous(Exception):
 
 
 def require_a_real_check(case: Case, lane: Lane, got: Outputs) -> None:
-    """`got` has passed the check."""
+    """Raises Vacuous if the check, which `got` has passed, would also pass zeros or NaN."""
     tested = case.check(lane), lane.reference, tuple((k, v.dtype) for k, v in got.items())
     if tested in case.tested_checks:
         return
@@ -31,19 +31,19 @@ def require_a_real_check(case: Case, lane: Lane, got: Outputs) -> None:
 
 
 def tried_together(case: Case, lane: Lane, got: Outputs) -> list[list[str]]:
-    """An output that the reference does not name may be working memory, unless it names none."""
+    """Groups the outputs to spoil. One that the reference does not name may be working memory."""
     return [[name] for name in got if name in case.want(lane)] or [list(got)]
 
 
 def accepts_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> bool:
-    """On this draw of the inputs, and where they are not the right answer."""
+    """Says whether the check passes zeros on these inputs, though they are not the answer."""
     zeros = {n: torch.zeros_like(got[n]) for n in names if n not in case.family.near_zero}
     wrong = any(_peak(case.want(lane).get(name), got[name]) for name in zeros)
     return wrong and _accepts(case, lane, got | zeros)
 
 
 def _wants_only_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
-    """A fixture may mean that."""
+    """Objects to a reference that is all NaN, unless a fixture may mean that."""
     want = case.want(lane)
     wanted = [_magnitudes(_rounded(want[name], got[name])) for name in names if name in want]
     blank = any(each.numel() and each.isnan().all() for each in wanted)
@@ -66,7 +66,7 @@ def _passes_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str
 
 
 def passes_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | None:
-    """In one element. Several places are tried, since a check may rightly pass over padding."""
+    """Objects to a check that passes one NaN at each of several places, which may be padding."""
     floats = [name for name in names if got[name].is_floating_point() or got[name].is_complex()]
     want = case.want(lane)
     spoilt = [got | {n: each} for n in floats for each in _with_one_nan(got[n], want.get(n))]
@@ -77,7 +77,7 @@ def passes_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | 
 
 
 def _with_one_nan(tensor: Tensor, wanted: object) -> Iterator[Tensor]:
-    """The lane's own NaN may be what the check has just passed, so the reference says where."""
+    """Yields copies with one NaN, at places where the reference is finite."""
     right = _rounded(wanted, tensor)
     finite = _magnitudes(right if right.numel() == tensor.numel() else tensor).flatten().isfinite()
     places = (finite if finite.any() or right is not tensor else ~finite).nonzero()[:, 0]
@@ -100,7 +100,7 @@ def _as_wanted(case: Case, lane: Lane, like: Outputs) -> Outputs:
 
 
 def _rounded(wanted: object, got: Tensor) -> Tensor:
-    """The right output, as far as the reference gives it."""
+    """Gives the right output in got's type, or `got` where the reference has none."""
     if isinstance(wanted, Tensor | np.ndarray | np.number | float):
         return torch.as_tensor(wanted, device=got.device).detach().to(got.dtype, copy=True)
     return got

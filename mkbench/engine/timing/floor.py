@@ -64,7 +64,7 @@ FAMILY = Family(
 
 
 def floor_case(case: Case, on: torch.device) -> Case:
-    """As many bytes as the case's cold inputs have, before any lane repacks them."""
+    """Makes as many bytes as the case's cold inputs have, before any lane repacks them."""
     tensors = case.tensors.values()
     cold = [tensor for tensor in tensors if not case.is_hot(tensor)] or tensors
     shape = dict(nbytes=max(16, sum(map(span_bytes, cold))))
@@ -72,12 +72,12 @@ def floor_case(case: Case, on: torch.device) -> Case:
 
 
 def copies_wanted(gpu: Gpu, nbytes: int) -> int:
-    """One for each launch that may be resident, as far as memory allows."""
+    """Asks for a copy for each launch that may be resident, as far as memory allows."""
     return min(gpu.threads_per_sm // _THREADS, _MOST_COPY_BYTES // nbytes)
 
 
 def launches_at_once(launch: Mapping[str, Any]) -> int:
-    """From the record's description of one."""
+    """Counts how many launches of this description can be resident together."""
     return math.ceil(int(launch["slots"]) / int(launch["units"]))
 
 

@@ -117,7 +117,7 @@ def _measure(entries: list[Entry], background: Entry, label: str) -> Overlap:
 def _round(
     entries: list[Entry], background: Entry, order: Sequence[Arrangement]
 ) -> dict[Arrangement, float]:
-    """Buffers move from round to round. Within one they stay, so their places cancel out."""
+    """Times each arrangement once. Buffers stay put within a round, so their places cancel out."""
     with ExitStack() as stack:
         for entry in (*entries, background):
             with _attempt(entry, "placing its buffers"):
@@ -129,7 +129,7 @@ def _round(
 
 
 def _sample(side: list[Entry], main: list[Entry], arrangement: Arrangement) -> float:
-    """Every output is checked. Any other error is put down to the first entry."""
+    """Times one arrangement and checks every output. Other errors go to the first entry."""
     entries = [*side, *main]
     device = entries[0].stage.device
 

@@ -47,7 +47,7 @@ def race_shape(stage: Stage, variants: Sequence[Variant]) -> None:
 
 
 def _fastest_floors(stage: Stage, trial: Trial, case: Case, arena: Arena) -> list[Sampler]:
-    """The race's own samples are dropped: the least of several medians is biased low."""
+    """Picks each regime's fastest floor. Its samples here are dropped, being biased low."""
     device, regimes = stage.device, stage.sweep.regimes
     memory = Memory(device, floor.floor_case(case, device.memory))
     plans = floor.floor_plans(memory.case, device.gpu)

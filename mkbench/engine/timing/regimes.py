@@ -52,7 +52,7 @@ def make_work(
 
 
 def work_of(instance: Instance, regime: str, launches: int) -> Work:
-    """Turns that fall on the same copy share one action, unless each has stamps of its own."""
+    """Makes one sample's launches. Those on one copy share an action, unless they have stamps."""
     cycle = launches if instance.stamps else 1 if regime == "warm" else instance.copies
     actions = [instance.action(turn) for turn in range(min(cycle, launches))]
     turns = [actions[turn % cycle] for turn in range(launches)]

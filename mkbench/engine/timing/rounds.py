@@ -37,7 +37,7 @@ def sample_rounds(
     stop: Stop[T],
     seed: int,
 ) -> tuple[Samples[T], Watch]:
-    """`take_round` times the entrants in the order given. A disturbed round is taken again."""
+    """Takes rounds, and repeats disturbed ones. `take_round` times in the order given."""
     samples: Samples[T] = {each: [] for each in entrants}
     watch = Watch(device, time.monotonic() + stop.seconds)
     for rounds, order in enumerate(balanced_orders(entrants, seed), 1):
@@ -52,7 +52,7 @@ def sample_rounds(
 
 
 def balanced_orders(items: Sequence[T], seed: int) -> Iterator[list[T]]:
-    """Each shuffled order is followed by its reverse, so steady drift favours no entrant."""
+    """Yields shuffled orders, each followed by its reverse, so that drift favours no entrant."""
     shuffler = random.Random(seed)
     while True:
         order = shuffler.sample(items, len(items))

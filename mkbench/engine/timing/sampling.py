@@ -31,7 +31,7 @@ class Sampler:
     _right: Outputs = field(default_factory=dict)  # on the device, where comparing is quick
 
     def sample_us(self, *, thorough: bool = False) -> float:
-        """All is checked every time, but a non-deterministic output only when `thorough`."""
+        """Times once and checks. A non-deterministic output is checked only when `thorough`."""
         instance, lane = self.instance, self.trial.lane
         with instance.scattered(self.arena):
             work = work_of(instance, self.regime, self.launches)
