@@ -17,10 +17,6 @@
 //   finish(warp)          is what a consumer warp does after its units
 #pragma once
 
-// NVRTC lacks this header, so nvcc compiles the products. They were tuned on its code, and NVRTC
-// gives the main loop other address arithmetic and another schedule.
-#include <cstdint>
-
 #include "consumer.cuh"
 
 namespace gguf {

@@ -120,6 +120,7 @@ def test_both_families_compile_without_spills(arch, name, m, epilogue):
     ):
         cubins = [compiled(family, launch, arch) for launch in steps]
         assert all((cubin.spill_bytes, cubin.stack_bytes) == (0, 0) for cubin in cubins)
+        assert all(cubin.compiler.startswith("nvrtc") for cubin in cubins)  # it needs no toolkit
         assert (steps[-1].threads, steps[-1].shared_bytes) == (plan.threads, plan.shared_bytes)
         if plan.producer_registers:  # setmaxnreg.inc would wait for ever for any that are not there
             wanted = plan.consumer_warps * plan.consumer_registers
