@@ -6,6 +6,7 @@ import site
 import sys
 import sysconfig
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class Dependencies:
         opened = {Path(each).absolute() for each in [*self._opened]}
         files = self._files | {path for path in opened if path.is_relative_to(self._folder)}
         by_name = defaultdict(list)
-        for path in filter(_is_the_users, files):
+        for path in _the_users(files):
             by_name[path.name].append(_digest(path))
         own = (path for path in PACKAGE.rglob("*") if path.suffix in _OWN_SUFFIXES)
         parts = {**by_name, "mkbench": map(_digest, own), "a library's version": self._versions}
@@ -50,11 +51,14 @@ class Dependencies:
             self._opened.add(str(args[0]))
 
 
-def _is_the_users(path: Path) -> bool:
-    installed = map(Path, (sysconfig.get_paths()["stdlib"], *site.getsitepackages()))
-    others = [*installed, PACKAGE, cache_folder()]
-    generated = {"site-packages", "__pycache__", ".cache", ".triton"} & {*path.parts}
-    return not generated and not any(map(path.is_relative_to, others)) and path.is_file()
+def _the_users(files: set[Path]) -> Iterator[Path]:
+    """Leaves out what is installed, generated or mkbench's own."""
+    folders = (sysconfig.get_paths()["stdlib"], *site.getsitepackages(), PACKAGE, cache_folder())
+    others = tuple(f"{Path(folder)}/" for folder in folders)
+    generated = {"site-packages", "__pycache__", ".cache", ".triton"}
+    for path in files:
+        if not str(path).startswith(others) and generated.isdisjoint(path.parts) and path.is_file():
+            yield path
 
 
 def _digest(path: Path) -> str:

@@ -51,7 +51,7 @@ def build_all(
 ) -> Iterator[Built]:
     """Builds each shape. If `lenient`, one that fails as a whole is left for the run to blame."""
     for done, shape in enumerate(sweep.own_shapes):
-        show = listener(progress, done, len(sweep.own_shapes), f"building {shape_text(shape)}")
+        show = listener(progress, done, len(sweep.own_shapes), shape_text(shape))
         with suppress(*(WorkerLost, NoInputs) if lenient else ()):
             yield from host.call(build, sweep, shape, archs, listen=show)
 
@@ -61,8 +61,12 @@ def build_first(host: Host, run: Run, progress: Progress) -> tuple[Run, list[Cel
 
     Returns the run with the hashes of its code, and the cells that cannot be built.
     """
+
+    def show(done: int, of: int, shape: str, doing: str) -> None:
+        progress(done, of, "", f"building: {doing}")
+
     cubins, broken = [], []
-    for built in build_all(host, run.sweep, (), progress, lenient=True):
+    for built in build_all(host, run.sweep, (), show, lenient=True):
         cubins += [launch.get("cubin") for launch in built.launches]
         if built.unbuildable:
             variant = Variant(built.lane, built.knobs)

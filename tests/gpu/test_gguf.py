@@ -111,7 +111,7 @@ def test_rows_of_any_size_go_together_and_a_nan_stays_in_its_row(rigs, family):
 
 
 @pytest.mark.parametrize(
-    ("family", "tile_m", "tile_n", "ring"),
+    ("family", "tile_m", "tile_n", "stages"),
     [
         ("gguf_gemm", 256, 64, 2),
         ("gguf_gemm", 128, 128, 3),
@@ -121,14 +121,14 @@ def test_rows_of_any_size_go_together_and_a_nan_stays_in_its_row(rigs, family):
         ("gguf_moe", 128, 64, 2),
     ],
 )
-def test_the_short_rings_of_a_small_gpu_are_right(rigs, family, tile_m, tile_n, ring):
+def test_the_short_pipelines_of_a_small_gpu_are_right(rigs, family, tile_m, tile_n, stages):
     rig, small = rigs[family], NOMINAL["sm_121a"]
     shared = dict(shared_per_sm=small.shared_per_sm, shared_per_block=small.shared_per_block)
     case = rig.case(**SHAPES[family] | dict(m=300))
     variant = Variant("rowscale", dict(tile_m=tile_m, tile_n=tile_n, ksr=1, wgmma=False))
     gpu = replace(rig.device.gpu, sms=2, cluster_counts=(0,), **shared)
     plan = case.plan(variant, rig.folder, gpu)
-    assert plan.steps[-1].defines["RING"] == ring
+    assert int(plan.steps[-1].kernel.split(", ")[9]) == stages  # kStages of gguf::Config
     instance = rig.bind(case, plan)
     assert case.fault(rig.family.lane("rowscale"), instance.launch(instance.action())) is None
 
