@@ -1,1 +1,1 @@
-"""Statistics and verdicts, as pure functions of records."""
+"""Computes statistics and verdicts, as pure functions of records."""

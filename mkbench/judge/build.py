@@ -1,4 +1,4 @@
-"""The verdict on a build: everything compiles, with no spill and no stack frame."""
+"""Judges a build, which passes if everything compiles with no spill and no stack frame."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""How often the verdicts were right, over races whose true answer is known."""
+"""Measures how often the verdicts were right, over comparisons whose true answer is known."""
 
 import math
 import statistics
@@ -22,7 +22,7 @@ class Calibration:
     planted: int
     detected: int
     slowdown: float  # that was planted: the median over all planted pairs' rounds
-    resolution: float | None  # the least slowdown whose interval would exclude 1 in 95% of races
+    resolution: float | None  # the least slowdown whose interval would exclude 1 in 95% of pairs
     kernel_us: float
     rounds: float  # the mean
     seconds_per_cell: float  # the mean
@@ -39,7 +39,7 @@ class Calibration:
 
     @property
     def flaw(self) -> str | None:
-        """Why these rates would prove too little, however good they are."""
+        """Say why these rates would prove too little however good they are, if they would."""
         if self.identical * MOST_FALSE_ALARMS < 1:
             return f"{self.identical} pairs are too few to show a rate of {MOST_FALSE_ALARMS:.0%}"
         if not 1.5 * self.threshold <= self.slowdown <= 2.5 * self.threshold:
@@ -48,7 +48,7 @@ class Calibration:
 
 
 def calibration_of(record: Record) -> Calibration | None:
-    """None until there is a pair of each kind. Each pair is judged as a sweep of its own."""
+    """Judge each pair as a sweep of its own. Return None until there is a pair of each kind."""
     threshold = record.run.sweep.threshold
     identical: list[Comparison] = []
     planted: list[Comparison] = []
@@ -82,7 +82,7 @@ def calibration_of(record: Record) -> Calibration | None:
 
 
 def _resolution(identical: list[Comparison]) -> float | None:
-    """A slowdown multiplies an interval, so each race shows which would have lifted it past 1."""
+    """Find the least slowdown that would lift nearly all identical pairs' intervals above 1."""
     needed = sorted(1 / each.low - 1 if each.low else math.inf for each in identical)
     least = needed[math.ceil(LEAST_DETECTED * len(needed)) - 1]
     return max(least, 0.0) if math.isfinite(least) else None

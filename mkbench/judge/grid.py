@@ -1,4 +1,4 @@
-"""A sweep's served cells, laid out over two of its shape fields."""
+"""Lays out a sweep's served cells over two of its shape fields."""
 
 import math
 from collections import defaultdict
@@ -45,9 +45,9 @@ class Grid:
 
 
 def grids_of(record: Record, rows: Sequence[Served]) -> list[Grid]:
-    """One for each served variant, and for each combination of any further fields that vary."""
+    """Make a grid for each served variant, and each combination of further fields that vary."""
     sweep = record.run.sweep
-    if record.run.command != "sweep" or not (axes := _axes(sweep.shapes)):
+    if not record.run.kind.timed or not (axes := _axes(sweep.shapes)):
         return []
     down, across, *others = axes
     groups = defaultdict(list)
@@ -68,7 +68,7 @@ def grids_of(record: Record, rows: Sequence[Served]) -> list[Grid]:
 
 
 def _axes(shapes: Sequence[Shape]) -> list[Axis]:
-    """The fields that vary, longest first. More than two make grids only if they multiply out."""
+    """List the fields that vary, longest first. Over two, every combination must be present."""
     fields = dict.fromkeys(name for shape in shapes for name in shape)
     axes = [axis for name in fields if len((axis := _axis(name, shapes)).values) > 1]
     gaps = math.prod(len(axis.values) for axis in axes) - len(shapes)
@@ -83,11 +83,11 @@ def _axis(field: str, shapes: Sequence[Shape]) -> Axis:
     return Axis(field, (*numbers, *(each for each in values if not isinstance(each, int | float))))
 
 
-def _square(row: Served, raced: bool) -> Square:
+def _square(row: Served, has_baseline: bool) -> Square:
     if row.cell.status in FAILURES:
         return Square(None, None, row.cell.status)
     if row.baseline and row.baseline.status in FAILURES:
         return Square(None, None, row.baseline.status, of_baseline=True)
     if row.comparison:
         return Square(row.comparison.ratio, row.comparison.word, None)
-    return Square(None if raced else row.over_floor, None, None)
+    return Square(None if has_baseline else row.over_floor, None, None)

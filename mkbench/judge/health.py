@@ -1,4 +1,4 @@
-"""Whether the card let a round be timed fairly, from a reading before it and one after."""
+"""Decides from NVML readings before and after a round whether that round was timed fairly."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ def health_of(readings: Sequence[Reading], busy_neighbours: int | None) -> Healt
 
 
 def health_text(seen: Iterable[Health | None]) -> str:
-    """One line for a whole run. Give each shape's only once, since repeats are added up."""
+    """Sum up a run in one line. Pass each shape's health once, since repeats are added up."""
     known = [each for each in seen if each]
 
     def clock(name: str, spans: list[list[int]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What one unattended run found, and its single verdict."""
+"""Holds what one nightly run found, and gives its single verdict."""
 
 from dataclasses import dataclass, field
 
@@ -55,10 +55,8 @@ class Night:
             word, reason = worst_of(problems)
         else:
             right = sum(c.status == "ok" and c.lane != FLOOR for r in records for c in r.cells)
-            word, reason = (
-                PASS,
-                f"{count(right, 'cell')} right in {count(len(self.sweeps), 'sweep')}",
-            )
+            word = PASS
+            reason = f"{count(right, 'cell')} right in {count(len(self.sweeps), 'sweep')}"
             if self.accepted:
                 reason += "; accepted as the baseline"
             elif all(sweep.comparison for sweep in self.sweeps):

@@ -1,4 +1,4 @@
-"""How much of a lane's time still shows when it runs beside a background cell."""
+"""Measures how much of a lane's time is exposed when it runs beside a background cell."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The ranges of magnitude in which a lane is right, and what it does outside them."""
+"""Finds the ranges of magnitude in which a lane is right. All lists of points here ascend."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Range:
 
 
 def edges_to_narrow(points: Sequence[Point]) -> list[float]:
-    """One magnitude within each gap at which being right gives way to failing or refusing."""
+    """Pick a magnitude to try between each right point and a neighbour that fails or refuses."""
     pairs = (
         (a, b)
         for a, b in pairwise(points)
@@ -32,7 +32,7 @@ def edges_to_narrow(points: Sequence[Point]) -> list[float]:
 
 
 def ranges_of(points: Sequence[Point]) -> list[Range]:
-    """Here and below, `points` ascend."""
+    """Find each run of points at which the lane is right, and the outcomes on either side."""
     runs = [[], *_runs(points, lambda point: point.kind == RIGHT), []]
     return [
         Range(run[0].magnitude, run[-1].magnitude, _outwards(before[::-1]), _outwards(after))
@@ -42,7 +42,7 @@ def ranges_of(points: Sequence[Point]) -> list[Range]:
 
 
 def where_it_fails(points: Sequence[Point]) -> str:
-    """Names the magnitude at which each failure begins, as seen from where the lane is right."""
+    """Name the magnitude at which each failure begins, going out from where the lane is right."""
     right = [point.magnitude for point in points if point.kind == RIGHT]
     found = []
     for run in _runs(points, lambda point: point.failed):
@@ -58,13 +58,13 @@ def where_it_fails(points: Sequence[Point]) -> str:
 
 
 def in_full(points: Sequence[Point]) -> str:
-    """For a lane that has no range to see them from."""
+    """Describe every run of outcomes, for a lane that is right nowhere."""
     runs = _runs(points, lambda point: point.outcome)
     return "; ".join(f"{_how(run[0])} {_extent(run)}" for run in runs)
 
 
 def check_is_too_tight(points: Sequence[Point]) -> bool:
-    """Whether, well above its range, the lane fails with no more error than it has within."""
+    """Say whether the lane fails well above its range with no more error than it has within."""
     right = [point for point in points if point.kind == RIGHT]
     usual = max((point.nmse or 0 for point in right), default=0)
     return any(
@@ -81,7 +81,7 @@ def _runs(points: Sequence[Point], key: Callable[[Point], object]) -> list[list[
 
 
 def _outwards(points: Sequence[Point]) -> list[str]:
-    """Each outcome, with the magnitude at which it first shows."""
+    """List each outcome with the magnitude at which it first shows."""
     firsts: dict[str, Point] = {}
     for point in points:
         firsts.setdefault(point.outcome, point)

@@ -1,4 +1,4 @@
-"""Which of a lane's knob settings wins on one shape, which tie with it, and what its rule picks."""
+"""Ranks a lane's knob settings on one shape: the winner, its ties, and what `auto` picks."""
 
 import statistics
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Ranking:
 
 
 def rank(sweep: Sweep, cells: Sequence[Cell]) -> Ranking:
-    """`cells` are those of one shape and regime. Only the served lane's take part."""
+    """Rank the served lane's settings among the cells of one shape and regime."""
     own = [cell for cell in cells if cell.lane == sweep.served]
     fixed = [cell for cell in own if AUTO not in cell.knobs.values()]
     picks, repeats = set(), set()
@@ -35,12 +35,10 @@ def rank(sweep: Sweep, cells: Sequence[Cell]) -> Ranking:
     if len(timed) < 2:
         return Ranking(timed[0].variant if timed and len(own) > 1 else None, picks=frozenset(picks))
     best = min(timed, key=lambda cell: statistics.median(cell.samples_us))
+    others = [cell for cell in timed if cell is not best]
     words = {
-        cell.variant: compare(
-            cell.samples_us, best.samples_us, sweep.threshold, len(timed) - 1
-        ).word
-        for cell in timed
-        if cell is not best
+        cell.variant: compare(cell.samples_us, best.samples_us, sweep.threshold, len(others)).word
+        for cell in others
     }
     ties = frozenset(variant for variant, word in words.items() if word != SLOWER)
     return Ranking(best.variant, ties, frozenset(picks), UNDECIDED not in words.values())

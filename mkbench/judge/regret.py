@@ -1,10 +1,10 @@
-"""What a lane loses by leaving its knobs to `auto`, against the best cell of each shape."""
+"""Measures regret: the time that a lane loses with `auto`, against each shape's best cell."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mkbench.errors import BadInput
-from mkbench.judge.served import by_shape
+from mkbench.judge.served import by_shape, served_variants
 from mkbench.judge.stats import SAME, SLOWER, compare
 from mkbench.judge.verdict import (
     CPU_ONLY,
@@ -52,8 +52,8 @@ class Tuning:
     ruled: tuple[str, ...]  # the knobs that `auto` picks
     knobs: tuple[str, ...]  # those, and the others that are swept and have a value in every cell
     rules: tuple[Rule, ...]  # the served one is first
-    winners: tuple[Cell, ...]  # one for each shape that had a fair race
-    left_out: tuple[Problem, ...]  # why the other shapes had none
+    winners: tuple[Cell, ...]  # one for each shape that was timed fairly
+    left_out: tuple[Problem, ...]  # why the other shapes were not
 
 
 @dataclass(frozen=True)
@@ -65,34 +65,34 @@ class Limits:
 
 
 def ruled_knobs(sweep: Sweep) -> list[str]:
-    settings = (sweep.defaults, *(each.knobs for each in _own_variants(sweep)))
+    settings = (sweep.defaults, *(each.knobs for each in served_variants(sweep)))
     knobs = [*dict.fromkeys(k for each in settings for k, value in each.items() if value == AUTO)]
     if not knobs:
         raise BadInput(
             f"{sweep.served} has no `auto` knob, so it has no rule to tune; `served:` names "
-            "another lane, and docs/tuning.md shows how to write one"
+            "another lane, and docs/guide/tuning.md shows how to write one"
         )
     return knobs
 
 
 def rules_of(sweep: Sweep) -> list[Variant]:
-    """The served lane's variants that fix none of its `auto` knobs."""
+    """List the served lane's variants that fix none of its `auto` knobs."""
     knobs = ruled_knobs(sweep)
     rules = (
         variant
-        for variant in _own_variants(sweep)
+        for variant in served_variants(sweep)
         if all((sweep.defaults | variant.knobs).get(knob) == AUTO for knob in knobs)
     )
     return sorted(rules, key=lambda variant: not sweep.is_served(variant))
 
 
 def with_its_rule(sweep: Sweep) -> Sweep:
-    """A sweep to tune on: the rule as it is served, and something to hold it against."""
+    """Add the served rule to a sweep that lacks it, and require something to compare it with."""
     knobs = ruled_knobs(sweep)
     if not any(map(sweep.is_served, rules_of(sweep))):
         rule = Variant(sweep.served, dict.fromkeys(knobs, AUTO))
         sweep = replace(sweep, variants=(rule, *sweep.variants))
-    if len(_own_variants(sweep)) < 2:
+    if len(served_variants(sweep)) < 2:
         raise BadInput(
             f"there is nothing to hold the rule of {sweep.served} against; list some values of "
             f"{knobs[0]} in the sweep, or give them as in --set {knobs[0]}=1,2,4"
@@ -101,17 +101,17 @@ def with_its_rule(sweep: Sweep) -> Sweep:
 
 
 def chosen_knobs(sweep: Sweep, cell: Cell) -> dict[str, Value]:
-    """All of them, with what `auto` picked where the lane says so."""
+    """Return all of a cell's knobs, with what `auto` picked where the lane reports it."""
     return sweep.defaults | cell.resolved_knobs
 
 
 def tune(record: Record, regime: str) -> Tuning:
-    sweep, variants = record.run.sweep, _own_variants(record.run.sweep)
+    sweep, variants = record.run.sweep, served_variants(record.run.sweep)
     picks: dict[Variant, list[Pick]] = {variant: [] for variant in rules_of(sweep)}
     winners, left_out = [], []
     for cells in by_shape(record.cells, regime).values():
         own = [cell for cell in cells if cell.variant in variants]
-        if cause := _why_no_race(own, len(variants)):
+        if cause := _why_not_comparable(own, len(variants)):
             left_out.append(Problem(NOT_JUDGED, f"{shape_text(cells[0].shape)}: {cause}"))
             continue
         timed = [cell for cell in own if cell.samples_us]
@@ -127,10 +127,10 @@ def tune(record: Record, regime: str) -> Tuning:
 
 
 def judge_tuning(record: Record, tuning: Tuning, limits: Limits) -> Verdict:
-    """The record's cells must be right and whole. Its race against a baseline does not count."""
+    """Judge the regret. The cells must be right and complete, but the baseline is ignored."""
     sweep, on_cpu = record.run.sweep, record.run.device == "cpu"
-    unraced = replace(record.run, sweep=replace(sweep, baseline=None))
-    problems = [*judge(replace(record, run=unraced)).problems, *tuning.left_out]
+    no_baseline = replace(record.run, sweep=replace(sweep, baseline=None))
+    problems = [*judge(replace(record, run=no_baseline)).problems, *tuning.left_out]
     rule = next((each for each in tuning.rules if sweep.is_served(each.variant)), None)
     if not (rule and (ratios := rule.ratios)):
         problems.append(Problem(NOT_JUDGED, f"no cell timed {sweep.served} with its own rule"))
@@ -149,11 +149,7 @@ def regret_text(ratios: Summary) -> str:
     return f"{ratios.geomean - 1:.1%} (geomean), and {ratios.worst - 1:.1%} at worst{where}"
 
 
-def _own_variants(sweep: Sweep) -> list[Variant]:
-    return [variant for variant in sweep.variants if variant.lane == sweep.served]
-
-
-def _why_no_race(cells: Sequence[Cell], variants: int) -> str | None:
+def _why_not_comparable(cells: Sequence[Cell], variants: int) -> str | None:
     if len(cells) < variants:
         return "some of its cells are missing"
     if sum(bool(cell.samples_us) for cell in cells) < 2:

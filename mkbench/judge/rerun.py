@@ -1,4 +1,4 @@
-"""The command that runs one failed cell again, and no other."""
+"""Builds the command line that runs one failed cell again."""
 
 import shlex
 
@@ -9,13 +9,13 @@ from mkbench.spec.sweep import FLOOR, pairs_text, value_text
 
 
 def rerun_command(run: Run, problem: Problem) -> str | None:
-    """A cell that lost a race comes with its baseline, and one of a sequence with the rest."""
+    """Build the command. It includes a slow cell's baseline, and all the shapes of a sequence."""
     cell, sweep = problem.cell, run.sweep
     if cell is None or run.calibration:
         return None
     target = run.target or sweep.name
     words = ["mkbench", *run.command_words, f"./{target}" if target.startswith("-") else target]
-    for shape in sweep.shapes if run.command == "overlap" else [cell.shape]:
+    for shape in sweep.shapes if run.kind.in_turn else [cell.shape]:
         words += ["--shape", pairs_text(shape)] if shape else []
     if cell.lane != FLOOR:
         words += ["--lane", "both" if problem.of_time else cell.lane]
@@ -23,7 +23,7 @@ def rerun_command(run: Run, problem: Problem) -> str | None:
         for knob in dict.fromkeys(name for knobs in siblings for name in knobs):
             value = value_text(cell.knobs[knob]) if knob in cell.knobs else "null"
             words += ["--set", f"{knob}={value}"]
-    if run.command == "stamps" or (problem.of_time and len(sweep.regimes) > 1):
+    if run.kind.one_regime or (problem.of_time and len(sweep.regimes) > 1):
         words += ["--regime", cell.regime or sweep.regimes[0]]
     if against := run.git.get("against_pin") or run.git.get("against"):
         words += ["--against", str(against)]

@@ -1,4 +1,4 @@
-"""One run against another, cell by cell."""
+"""Compares one run with another, cell by cell."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -47,11 +47,9 @@ class Change:
 
     @property
     def resources(self) -> dict[str, tuple[int, int]]:
-        """Those that differ, for the most demanding launch of each side."""
+        """List the resources that differ, taking the most demanding launch of each side."""
         old, new = _resources(self.old), _resources(self.new)
-        return {
-            name: (old[name], new[name]) for name in old if new.get(name, old[name]) != old[name]
-        }
+        return {name: (was, new[name]) for name, was in old.items() if new.get(name, was) != was}
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class RunComparison:
 
 
 def same_code(a: Cell, b: Cell) -> bool | None:
-    """None where a side has no cubin, or also calls code that the record cannot see."""
+    """Say whether two cells ran the same cubins, or None if a step of either has no cubin."""
     cubins = [[launch.get("cubin") for launch in cell.launches] for cell in (a, b)]
     return cubins[0] == cubins[1] if all(each and all(each) for each in cubins) else None
 
@@ -87,7 +85,7 @@ def compare_runs(old: Record, new: Record, threshold: float | None = None) -> Ru
     unlike = _why_unlike(old.run, new.run)
     olds, news = ({(c.family, c.key): c for c in each.cells} for each in (old, new))
     pairs = [(news.get(key) or olds[key], olds.get(key), news.get(key)) for key in news | olds]
-    pairs += _served_otherwise(old, new)
+    pairs += _newly_served(old, new)
     timed = sum(bool(was and now and was.samples_us and now.samples_us) for _, was, now in pairs)
 
     def compared(was: Cell | None, now: Cell | None) -> Comparison | None:
@@ -112,8 +110,8 @@ def compare_runs(old: Record, new: Record, threshold: float | None = None) -> Ru
     return RunComparison(old.run, new.run, threshold, changes, verdict, served, floor)
 
 
-def _served_otherwise(old: Record, new: Record) -> list[tuple[Cell, Cell, Cell]]:
-    """Where another lane or default is served now, production slows although no cell does."""
+def _newly_served(old: Record, new: Record) -> list[tuple[Cell, Cell, Cell]]:
+    """Pair each newly served variant with the one served before, which may have been faster."""
     before: dict[object, list[Cell]] = {}
     for cell in old.cells:
         if is_headline(old.run, cell) and cell.samples_us:
@@ -178,9 +176,7 @@ def _missing(old: Record, new: Record, changes: Sequence[Change]) -> Iterator[Pr
 
 
 def _in_doubt(run: Run, changes: Sequence[Change], threshold: float) -> Iterator[Problem]:
-    """As in a sweep, a served cell on a GPU must be shown not to be slower. So must any cell that
-    looks slower, and has too few rounds to tell.
-    """
+    """Report undecided cells that are served on a GPU, or look slower in too few rounds."""
     for change in changes:
         found, cell = change.comparison, change.cell
         gated = is_headline(run, cell) and run.device != "cpu"

@@ -1,4 +1,4 @@
-"""Each served cell of a sweep against its baseline and its floor."""
+"""Compares each served cell of a sweep with its baseline and its floor."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -41,6 +41,11 @@ class Served:
         return found.high is None or found.high > self.limit
 
 
+def compare_cells(cell: Cell, other: Cell, threshold: float, comparisons: int) -> Comparison:
+    found = compare(cell.samples_us, other.samples_us, threshold, comparisons)
+    return found.spoilt_by(cell.disturbed, other.disturbed)
+
+
 def by_shape(cells: Iterable[Cell], regime: str | None) -> dict[ShapeKey, list[Cell]]:
     grouped = defaultdict(list)
     for cell in cells:
@@ -50,7 +55,7 @@ def by_shape(cells: Iterable[Cell], regime: str | None) -> dict[ShapeKey, list[C
 
 
 def too_fast(cells: Sequence[Cell]) -> list[Cell]:
-    """That is no failure, since a kernel may rightly skip bytes, as of an expert with no tokens."""
+    """Find cells that far outrun the floor. This only warns, as a kernel may skip bytes."""
     floors = {(shape_key(c.shape), c.regime): c for c in cells if c.lane == FLOOR}
 
     def beats(cell: Cell, floor: Cell | None) -> bool:
@@ -63,6 +68,10 @@ def too_fast(cells: Sequence[Cell]) -> list[Cell]:
     return [cell for cell in cold if beats(cell, floors.get((shape_key(cell.shape), cell.regime)))]
 
 
+def served_variants(sweep: Sweep) -> list[Variant]:
+    return [variant for variant in sweep.variants if variant.lane == sweep.served]
+
+
 def judged_variants(sweep: Sweep) -> list[Variant]:
     return [each for each in sweep.variants if sweep.is_served(each) and each != sweep.baseline]
 
@@ -72,7 +81,7 @@ def comparisons_in(sweep: Sweep) -> int:
 
 
 def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
-    """`cells` are those of one shape and regime."""
+    """Judge the served cells among those of one shape and regime."""
     found = {cell.variant: cell for cell in cells}
     judged = judged_variants(sweep)
     baseline = found.get(sweep.baseline) if sweep.baseline and judged else None
@@ -82,9 +91,7 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
             continue
         comparison = None
         if baseline and baseline.samples_us and cell.samples_us:
-            asked = comparisons_in(sweep)
-            comparison = compare(cell.samples_us, baseline.samples_us, sweep.threshold, asked)
-            comparison = comparison.spoilt_by(cell.disturbed, baseline.disturbed)
+            comparison = compare_cells(cell, baseline, sweep.threshold, comparisons_in(sweep))
         covering = [each for each in sweep.known_slower if each.shape.items() <= cell.shape.items()]
         known = max(covering, key=lambda each: each.up_to, default=None)
         limit = max(1 + sweep.threshold, known.up_to if known else 0)
@@ -93,7 +100,7 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
 
 
 def is_clear(sweep: Sweep, cells: Sequence[Cell]) -> bool:
-    """Whether more rounds of this shape would change neither the verdict nor the winner."""
+    """Say whether more rounds of this shape would change neither the verdict nor the winner."""
     judged = [cell for cell in cells if cell.regime == sweep.regimes[0]]
     for row in judge_shape(sweep, judged):
         if row.may_be_too_slow or (row.comparison and row.comparison.word == UNDECIDED):

@@ -1,4 +1,4 @@
-"""The one reader of stamps: from raw rows to medians over launches."""
+"""Turns raw in-kernel time stamps into medians over launches."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,9 +22,9 @@ class Phases:
 
 
 def read_stamps(rows: NDArray[np.int64], marks: Sequence[str]) -> Phases:
-    """`rows` is [replays, launches, units, columns], in ns, with 0 for a mark that was not made.
+    """Reduce `rows`, [replays, launches, units, columns] in ns, where 0 is a mark not made.
 
-    A chain's first two launches and its last lack a neighbour in step, so they are left out.
+    A chain's first two launches and its last are not in steady state, so they are left out.
     """
     made = rows[..., : len(marks)]
     if not made[..., 0].any(axis=2).all():
@@ -71,7 +71,7 @@ def _median_us(nanoseconds: Times) -> float | None:
 
 
 def _skew(entries: Times, blocks: NDArray[np.int64]) -> Times:
-    """From the first block's entry to the last block's. A block's later units do not count."""
+    """Measure from the first block's entry to the last block's, ignoring their later units."""
     skews = np.empty(entries.shape[:2])
     for launch in np.ndindex(skews.shape):
         firsts = np.full(blocks[launch].max() + 1, np.nan)

@@ -28,7 +28,7 @@ class Comparison:
     disturbed: str | None = None
 
     def spoilt_by(self, *disturbances: str | None) -> "Comparison":
-        """Samples from a disturbed card give an estimate, and no interval."""
+        """Drop the interval and the decision if the card was disturbed, and keep the estimate."""
         if cause := next(filter(None, disturbances), None):
             return Comparison(UNDECIDED, self.ratio, None, None, self.rounds, cause)
         return self
@@ -46,7 +46,7 @@ class Comparison:
 def compare(
     samples: Sequence[float], baseline: Sequence[float], threshold: float, comparisons: int
 ) -> Comparison:
-    """The median of every two rounds' mean ratio, with Wilcoxon's signed-rank interval.
+    """Estimate the ratio of paired samples, with Wilcoxon's signed-rank interval.
 
     `comparisons` is how many such questions the sweep asks; they share the false alarms.
     """
@@ -58,7 +58,7 @@ def compare(
 def compare_unpaired(
     samples: Sequence[float], baseline: Sequence[float], threshold: float, comparisons: int
 ) -> Comparison:
-    """The median ratio of every sample to every other's, with its Mann-Whitney interval."""
+    """Estimate the median ratio over all pairs of samples, with its Mann-Whitney interval."""
     new, old = (_thinned([*map(math.log, each)]) for each in (samples, baseline))
     logs = sorted(a - b for a in new for b in old)
     variance = len(logs) * (len(new) + len(old) + 1) / 12
@@ -87,7 +87,7 @@ def _decide(logs: Sequence[float], rank: int, threshold: float, rounds: int) -> 
 
 
 def least_rounds(comparisons: int) -> int:
-    """With fewer there is no interval, however clear the difference."""
+    """Return the fewest rounds that give an interval, however clear the difference is."""
     return next(rounds for rounds in itertools.count(1) if _signed_rank(rounds, comparisons))
 
 
@@ -98,7 +98,7 @@ def _signed_rank(rounds: int, comparisons: int) -> int:
 
 
 def _interval_rank(count: int, variance: float, outcomes: int, miss: float) -> int:
-    """An r for which the r-th smallest and r-th largest of `count` values rarely miss the truth.
+    """Find r such that the r-th smallest and largest of `count` values rarely miss the truth.
 
     `variance` is that of how many lie below the truth, over `outcomes` that are equally likely.
     """
@@ -110,7 +110,7 @@ def _interval_rank(count: int, variance: float, outcomes: int, miss: float) -> i
 
 
 def spread(samples: Sequence[float]) -> float:
-    """The interquartile range over the median."""
+    """Return the interquartile range over the median."""
     if len(samples) < 2:
         return 0.0
     low, middle, high = statistics.quantiles(samples, method="inclusive")

@@ -1,4 +1,4 @@
-"""The verdict on a whole record. It is derived from the samples every time, and never stored."""
+"""Judges a whole record. The verdict is derived from the samples every time, and never stored."""
 
 import statistics
 from collections import Counter
@@ -16,11 +16,12 @@ from mkbench.spec.sweep import FLOOR, shape_key, shape_text
 
 PASS, FAIL, NOT_JUDGED, CPU_ONLY = "PASS", "FAIL", "NOT JUDGED", "CPU ONLY"
 EXIT_CODES = {PASS: 0, CPU_ONLY: 0, FAIL: 1, NOT_JUDGED: 3}
+IDLE = ("unsupported", "not_run")  # the statuses of a cell that neither ran nor failed
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Of a ratio over shapes, where lower is better."""
+    """Sums up a ratio over shapes, where lower is better."""
 
     geomean: float
     best: float
@@ -58,7 +59,7 @@ class Verdict:
         return EXIT_CODES[self.word]
 
     def to_json(self) -> dict[str, object]:
-        """How every judging command's --json document begins."""
+        """Return the keys with which every judging command's --json document begins."""
         return {"verdict": self.word, "reason": self.reason, "exit_code": self.exit_code}
 
 
@@ -67,7 +68,7 @@ def label(cell: Cell) -> str:
 
 
 def once_each(cells: Sequence[Cell]) -> list[Cell]:
-    """One cell for each shape, variant and status, whatever the regime."""
+    """Keep one cell for each shape, variant and status, whatever the regime."""
     return list({(shape_key(c.shape), c.variant, c.status): c for c in cells}.values())
 
 
@@ -99,7 +100,7 @@ def judge(record: Record) -> Verdict:
 
 
 def _judge_calibration(record: Record) -> Verdict:
-    """A machine whose verdicts err too often cannot judge at that threshold."""
+    """Judge whether this machine's verdicts are reliable at the record's threshold."""
     found, problems = calibration_of(record), [*_failures(record, ())]
     if lacking := what_is_missing(record) or (not found and "nothing was measured"):
         problems.append(Problem(NOT_JUDGED, lacking))
@@ -116,7 +117,7 @@ def _judge_calibration(record: Record) -> Verdict:
 
 
 def worst_of(problems: Sequence[Problem]) -> tuple[str, str]:
-    """The word and the reason. A failure outranks what could not be judged."""
+    """Return the verdict's word and reason. A failure outranks what could not be judged."""
     word = FAIL if any(each.word == FAIL for each in problems) else NOT_JUDGED
     return word, first_of([each.text for each in problems if each.word == word])
 
@@ -146,21 +147,21 @@ def _failures(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
 
 
 def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
-    """Everything that stands between a record with no failures and a pass."""
+    """Yield whatever keeps a record with no failures from being judged."""
     run, sweep = record.run, record.run.sweep
     if lacking := what_is_missing(record) or _why_nothing_ran(record):
         yield Problem(NOT_JUDGED, lacking)
         return
     if run.device == "cpu":
         return
-    if run.command == "stamps":
-        unstamped = (cell for cell in record.cells if cell.status != "ok")
-        yield from (Problem(NOT_JUDGED, f"{label(c)}: {c.detail}", c) for c in unstamped)
+    if run.kind.needs_every_cell:
+        idle = (cell for cell in record.cells if cell.status != "ok")
+        yield from (Problem(NOT_JUDGED, f"{label(c)}: {c.detail}", c) for c in idle)
         return
     for overlap in (each for each in record.overlaps if each.disturbed):
         yield Problem(NOT_JUDGED, f"{overlap.variant} was disturbed: {overlap.disturbed}")
     yield from (Problem(NOT_JUDGED, text) for text in _lanes_that_never_ran(record))
-    timed = run.command == "sweep"
+    timed = run.kind.timed
     if timed and sweep.baseline and not rows:
         advice = "add `auto` or the default to its knobs"
         yield Problem(NOT_JUDGED, f"no cell runs {sweep.served} as it is served; {advice}")
@@ -178,13 +179,13 @@ def _gaps(record: Record, rows: Sequence[Served]) -> Iterator[Problem]:
 
 
 def _magnitude_problems(record: Record) -> Iterator[Problem]:
-    """Only the served lane can fail. On the CPU it need not run, as long as another lane does."""
+    """Yield the served lane's problems. On the CPU it need not run, if another lane does."""
     lane = record.run.sweep.served
     served = [cell for cell in record.cells if cell.lane == lane]
     for cell in (each for each in served if each.status in FAILURES):
         text = f"{label(cell)}: {cell.status} {where_it_fails(cell.points)}"
         yield Problem(FAIL, text.rstrip(), cell)
-    idle = [cell for cell in served if cell.status in ("unsupported", "not_run")]
+    idle = [cell for cell in served if cell.status in IDLE]
     on_gpu = record.run.device != "cpu"
     if lacking := what_is_missing(record):
         yield Problem(NOT_JUDGED, lacking)
@@ -265,14 +266,8 @@ def _magnitude_reason(record: Record) -> str:
 def _pass_reason(record: Record, rows: Sequence[Served], over_baseline: Summary | None) -> str:
     sweep = record.run.sweep
     reason = f"{count(len(_right(record)), 'cell')} right"
-    if record.run.command == "stamps":
-        return f"{reason} and stamped; stamped times are not judged"
-    if record.run.command == "profile":
-        return f"{reason} and profiled; profiled times are not judged"
-    if record.run.command == "overlap":
-        return f"{reason}, alone and beside the background; exposed times are not judged"
-    if record.run.command != "sweep":
-        return f"{reason} on {count(len(sweep.own_shapes), 'shape')}"
+    if not record.run.kind.timed:
+        return reason + (record.run.kind.passed or f" on {count(len(sweep.own_shapes), 'shape')}")
     if not over_baseline:
         why = f"{sweep.served} is its own baseline" if sweep.baseline else "there is no baseline"
         return f"{reason}; {why}, so exactness alone decides"

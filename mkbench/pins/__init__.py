@@ -1,1 +1,1 @@
-"""Kernel sources at a fixed commit: pin files, and all that mkbench asks of git."""
+"""Reads pin files, and fetches kernel sources at a fixed commit. All calls to git are here."""

@@ -1,24 +1,12 @@
-"""What moving a pin to another commit would bring in."""
+"""Describes what moving a pin to another commit would bring in."""
 
 from dataclasses import dataclass
 
 from mkbench.pins.clone import Clone, scratch_clone
 from mkbench.pins.pin import Pin
 
-KERNEL_SUFFIXES = (
-    ".cu",
-    ".cuh",
-    ".h",
-    ".hpp",
-    ".inc",
-    ".inl",
-    ".ptx",
-    ".hip",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".py",
-)
+_GPU_SUFFIXES = (".cu", ".cuh", ".ptx", ".hip")
+KERNEL_SUFFIXES = (*_GPU_SUFFIXES, ".h", ".hpp", ".inc", ".inl", ".c", ".cc", ".cpp", ".py")
 
 
 @dataclass(frozen=True)
@@ -51,11 +39,10 @@ def describe_bump(pin: Pin, new: str, timeout_s: float) -> Bump:
         options = ("-r", "-z", "--no-renames", "--name-status")
         fields = clone.git("diff-tree", *options, pin.sha, new, "--", *pin.paths).split("\0")
     files = dict(zip(fields[1::2], fields[::2], strict=False))
+    sources = [name for name in files if name.endswith(KERNEL_SUFFIXES)]
 
     def kernel_files(statuses: str) -> list[str]:
-        return [
-            name for name in files if name.endswith(KERNEL_SUFFIXES) and files[name] in statuses
-        ]
+        return [name for name in sources if files[name] in statuses]
 
     return Bump(
         old=pin.sha,

@@ -1,4 +1,4 @@
-"""Whether a pin is well formed, and whether its repository bears it out."""
+"""Checks that a pin is well formed, and that its commit is on the remote's default branch."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A bare clone of a pin's repository. It fetches a file's content only when that is needed."""
+"""Keeps a bare clone of a pin's repository, which fetches a file only when it is needed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,10 +26,9 @@ class Clone:
         self.git("remote", "add", "--", "origin", self.pin.repo)
 
     def default_branch(self) -> str:
-        """The one that the remote's HEAD names."""
-        listed = [
-            line.split() for line in self.git("ls-remote", "--symref", "origin", "HEAD").split("\n")
-        ]
+        """Return the branch that the remote's HEAD names."""
+        answer = self.git("ls-remote", "--symref", "origin", "HEAD")
+        listed = [line.split() for line in answer.split("\n")]
         if not any(len(line) == 2 and line[1] == "HEAD" for line in listed):
             raise GitFailed("its HEAD names no commit")
         named = (line[1] for line in listed if line[0] == "ref:" and line[-1] == "HEAD")
@@ -40,7 +39,7 @@ class Clone:
         self.git("fetch", *options, "origin", *what)
 
     def fetch_commit(self, sha: str, *, shallow: bool = False) -> None:
-        """git names what it receives by hashing it, so what arrives is that commit or nothing."""
+        """Fetch one commit. git hashes what it receives, so no other can arrive under that name."""
         absent = Failed(f"{without_secrets(self.pin.repo)} has no commit {sha}")
         try:
             self.fetch(*["--depth=1"] * shallow, f"{sha}:refs/wanted/{sha}")
@@ -64,8 +63,8 @@ class Clone:
 
 
 @contextmanager
-def asking(pin: Pin) -> Iterator[None]:
-    """Says which pin a failure is about."""
+def naming_the_pin(pin: Pin) -> Iterator[None]:
+    """Put the pin's file name into the message of any failure."""
     try:
         yield
     except GitFailed as error:
@@ -79,7 +78,7 @@ def asking(pin: Pin) -> Iterator[None]:
 
 @contextmanager
 def scratch_clone(pin: Pin, timeout_s: float) -> Iterator[Clone]:
-    with asking(pin), TemporaryDirectory(prefix="mkbench-") as folder:
+    with naming_the_pin(pin), TemporaryDirectory(prefix="mkbench-") as folder:
         clone = Clone(pin, Path(folder), timeout_s)
         clone.create()
         yield clone

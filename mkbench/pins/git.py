@@ -54,11 +54,11 @@ def git(folder: Path, *args: str, timeout_s: float = TIMEOUT_S, **variables: str
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
-        raise GitFailed(_complaint(err.decode(errors="replace")))
+        raise GitFailed(_error_text(err.decode(errors="replace")))
     return out.decode(errors="replace").removesuffix("\n")
 
 
-def _complaint(stderr: str) -> str:
+def _error_text(stderr: str) -> str:
     lines = [line.strip() for line in stderr.splitlines()]
     telling = [line for line in lines if line and not line.lower().startswith(("warning", "hint"))]
     text = "; ".join(line.removeprefix("fatal: ").removeprefix("error: ") for line in telling[:2])

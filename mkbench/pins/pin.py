@@ -1,4 +1,4 @@
-"""A pin: a *.config file that names a repository, one commit, and optionally some paths."""
+"""Reads a pin: a *.config file that names a repository, one commit, and optionally paths."""
 
 import re
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ def sha_flaw(text: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """A URL may carry a token, which must not reach a log."""
+    """Remove the credentials from URLs, so that a token never reaches a log."""
     return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
@@ -81,7 +81,7 @@ def _entry(at: Node, line: str) -> tuple[str, str]:
 
 
 def _repo(at: Node, value: str, folder: Path) -> str:
-    """Whatever is not plainly an address is made an absolute path, which is never an option."""
+    """Check a repository's address. Anything but a URL becomes an absolute path, never a flag."""
     url = _URL.fullmatch(value)
     if not value or len(value) > MAX_VALUE:
         raise at.error(f"repo needs a URL or a path, of at most {MAX_VALUE:,} characters")
@@ -96,7 +96,7 @@ def _repo(at: Node, value: str, folder: Path) -> str:
 
 
 def _paths(at: Node, value: str) -> list[str]:
-    """Commas part them, or else spaces."""
+    """Split a list of paths at commas, or at spaces if it has no comma, and check each."""
     parts = value.split(",") if "," in value else value.split()
     paths = [part.strip().strip("\"'").replace("\\", "/").lstrip("/") for part in parts]
     for path in paths:

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from mkbench.errors import BadInput
 from mkbench.paths import cache_folder
-from mkbench.pins.clone import Clone, asking
+from mkbench.pins.clone import Clone, naming_the_pin
 from mkbench.pins.git import TIMEOUT_S, GitFailed, git
 from mkbench.pins.pin import Pin
 
@@ -25,7 +25,7 @@ MAX_TREE_BYTES = 4 << 30
 def export_pin(pin: Pin, to: Path, timeout_s: float = TIMEOUT_S) -> None:
     key = hashlib.sha256(json.dumps([pin.repo, pin.sha, pin.paths]).encode()).hexdigest()
     clone = Clone(pin, cache_folder() / "pins" / f"{key[:32]}.git", timeout_s)
-    with asking(pin):
+    with naming_the_pin(pin):
         clone.folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(clone.folder.with_suffix(".lock")):
             with suppress(GitFailed):  # absent, damaged, or left half made
@@ -55,7 +55,7 @@ def _check_out(clone: Clone, to: Path) -> None:
 
 
 def export_revision(family: Path, revision: str, to: Path) -> tuple[Path, str]:
-    """The family's folder as it was, and the commit. The checkout and its index are not touched."""
+    """Export a commit without touching the checkout. Return the family's folder and the sha."""
     try:
         top = Path(git(family, "rev-parse", "--show-toplevel"))
     except GitFailed as error:

@@ -39,13 +39,20 @@ class Kind:
     timed: bool = False  # each cell has samples in each regime, and a GPU's run has the floor
     one_regime: bool = False  # its readings were taken in the sweep's first regime
     in_turn: bool = False  # a variant runs all the shapes in turn, as one piece of work
+    needs_every_cell: bool = False  # a cell that did not run leaves the record not judged
+    passed: str = ""  # what a PASS says after "N cells right", where readings are not judged
     words: tuple[str, ...] = ()  # how the command is typed, if not by its name
 
 
 KINDS = {
     "sweep": Kind(timed=True),
-    "stamps": Kind(one_regime=True),
-    "overlap": Kind(in_turn=True),
+    "stamps": Kind(
+        one_regime=True, needs_every_cell=True, passed=" and stamped; stamped times are not judged"
+    ),
+    "profile": Kind(passed=" and profiled; profiled times are not judged"),
+    "overlap": Kind(
+        in_turn=True, passed=", alone and beside the background; exposed times are not judged"
+    ),
     "magnitudes": Kind(words=("exact", "--magnitudes")),
 }
 

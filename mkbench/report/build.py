@@ -1,4 +1,4 @@
-"""What `mkbench build` found: each launch's plan and what the compiler gave it."""
+"""Shows what `mkbench build` found: each launch's plan, and its registers and spills."""
 
 import math
 from collections.abc import Sequence
@@ -10,14 +10,19 @@ from mkbench.report.terminal import Terminal
 from mkbench.spec.sweep import Variant, shape_text, value_text
 
 _HEADER = ("shape", "lane", "auto", "grid", "block", "cluster", "shared", "regs", "spills", "stack")
+_CAPTION = (
+    "auto: the knobs that the lane picked. grid, cluster: blocks. block: threads. shared: bytes of "
+    "shared memory for a block. regs, spills, stack: a thread's registers, and its bytes of each."
+)
 
 
 def show_builds(out: Terminal, built: Sequence[Built]) -> None:
     for arch in dict.fromkeys(each.arch for each in built):
         own = [each for each in built if each.arch == arch]
-        out.heading(f"{arch} (compiled, not run; shared, spills and stack are in bytes)")
+        out.heading(f"{arch} (compiled, not run)")
         rows = [_row(b, launch) for b in own for launch in b.launches if "kernel" in launch]
         out.table(_HEADER, rows, left=3)
+        out.note(_CAPTION)
         for each in own:
             if each.status != "ok":
                 out.line(styled(each.status), f": {each.label}: {each.detail}")

@@ -1,4 +1,4 @@
-"""A table of winners as a header for C99 and C++, in which users' text stays text."""
+"""Writes a table of winners as a header for C99 and C++, with all names escaped."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class _Column:
 
 
 def c_header(table: Table) -> str:
-    """A winner that leaves some knob to the lane's rule gets no row."""
+    """Write the header. A winner that leaves some knob to the lane's rule gets no row."""
     knobs = [*dict.fromkeys(knob for row in table.rows for knob in row.knobs)]
     rows = [row for row in table.rows if knobs and len(row.knobs) == len(knobs)]
     if not rows:
@@ -97,7 +97,7 @@ def _identifier(text: str) -> str:
 
 
 def _string(text: str) -> str:
-    """An octal escape ends after three digits, and so cannot swallow the next character."""
+    """Quote a C string. It uses octal escapes, since a hex one would take in following digits."""
     data = text.encode(errors="replace")
     plain = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data)
     return f'"{"".join(plain)}"'

@@ -1,4 +1,4 @@
-"""What `mkbench doctor --calibrate` found."""
+"""Shows what `mkbench doctor --calibrate` found."""
 
 from mkbench.judge.calibration import LEAST_DETECTED, LEAST_SAME, MOST_FALSE_ALARMS, Calibration
 from mkbench.report.page import Page
@@ -10,12 +10,11 @@ def show_calibration(out: Page, found: Calibration) -> None:
 
     out.heading(f"A kernel of {found.kernel_us:.2f} us in chain, threshold {found.threshold:.1%}")
     false_alarms = "false alarms: identical pairs called faster or slower"
+    same = "identical pairs called SAME"
     detection = f"detection: a planted {found.slowdown:.2%} called slower"
     rows = [
         row(false_alarms, found.false_alarms, found.identical, f"at most {MOST_FALSE_ALARMS:.0%}"),
-        row(
-            "identical pairs called SAME", found.same, found.identical, f"{LEAST_SAME:.0%} or more"
-        ),
+        row(same, found.same, found.identical, f"{LEAST_SAME:.0%} or more"),
         row(detection, found.detected, found.planted, f"{LEAST_DETECTED:.0%} or more"),
     ]
     out.table(("", "pairs", "rate", "wanted"), rows)

@@ -1,4 +1,4 @@
-"""The report's charts, each an SVG image. A chart with nothing to show is None."""
+"""Draws the report's charts as SVG. Each function returns None if it has nothing to show."""
 
 import base64
 import io
@@ -16,9 +16,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from mkbench.judge.ranking import rank
-from mkbench.judge.rivals import races_of
+from mkbench.judge.rivals import rival_pairs
 from mkbench.judge.runs import is_headline
-from mkbench.judge.served import Served, by_shape
+from mkbench.judge.served import Served, by_shape, served_variants
 from mkbench.record.types import Cell, Record, StampReading
 from mkbench.report.page import plain
 from mkbench.report.stamps import marks_in_order
@@ -60,21 +60,18 @@ def against_knob(record: Record) -> Chart | None:
         return None
     timed = [c for c in shapes if any(e.samples_us and e.lane == sweep.served for e in c)]
     caption = f"Median µs in {sweep.regimes[0]}, with the baseline and the floor as level lines."
-    return _panels(
-        f"Time against {knob}", caption, timed, lambda a, c: _draw_knob(a, c, sweep, knob)
-    )
+    title = f"Time against {knob}"
+    return _panels(title, caption, timed, lambda axes, cells: _draw_knob(axes, cells, sweep, knob))
 
 
 def _swept_knob(sweep: Sweep) -> str | None:
-    own = [variant.knobs for variant in sweep.variants if variant.lane == sweep.served]
+    own = [variant.knobs for variant in served_variants(sweep)]
     names = sorted({name for knobs in own for name in knobs}, key=lambda n: (n != "ksr", n))
     return next((n for n in names if len({k.get(n, AUTO) for k in own} - {AUTO}) > 1), None)
 
 
 def _draw_knob(axes: Axes, cells: Sequence[Cell], sweep: Sweep, knob: str) -> None:
-    fixed = [
-        v for v in sweep.variants if v.lane == sweep.served and v.knobs.get(knob, AUTO) != AUTO
-    ]
+    fixed = [each for each in served_variants(sweep) if each.knobs.get(knob, AUTO) != AUTO]
     values = list(dict.fromkeys(variant.knobs[knob] for variant in fixed))
     if not any(isinstance(value, str) for value in values):
         values.sort()
@@ -94,16 +91,13 @@ def _draw_knob(axes: Axes, cells: Sequence[Cell], sweep: Sweep, knob: str) -> No
         for variant in (each for each in fixed if each in chosen and each in times):
             place = values.index(variant.knobs[knob])
             axes.plot(place, times[variant], linestyle="", label=name, **style)  # type: ignore[arg-type]
-    for level, colour, dashes in (
-        (sweep.baseline, _OTHERS[0], "--"),
-        (Variant(FLOOR), _FLOOR, ":"),
-    ):
+    levels = (sweep.baseline, _OTHERS[0], "--"), (Variant(FLOOR), _FLOOR, ":")
+    for level, colour, dashes in levels:
         if level in times:
             axes.axhline(times[level], color=colour, linestyle=dashes, label=_short(str(level)))
     every = math.ceil(len(values) / 10)
-    axes.set_xticks(
-        range(0, len(values), every), [_short(value_text(v), 8) for v in values[::every]]
-    )
+    labels = [_short(value_text(value), 8) for value in values[::every]]
+    axes.set_xticks(range(0, len(values), every), labels)
     axes.set(title=_short(shape_text(cells[0].shape)), xlabel=_short(knob), ylabel="µs")
     axes.set_xlim(-0.4, len(values) - 0.6)
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
@@ -131,14 +125,14 @@ def distance_to_floor(record: Record, rows: Sequence[Served]) -> Chart | None:
             f"The served lane's time in {regime}, over that of only reading its bytes. "
             "Each other lane is marked at its best knobs."
         )
-        return Chart("Distance to the floor", caption + _cut(len(rows)), _svg(figure))
+        return Chart("Distance to the floor", caption + _cut_note(len(rows)), _svg(figure))
 
 
 def _mark_other_lanes(axes: Axes, record: Record, shown: Sequence[tuple[Cell, float]]) -> None:
-    """`shown` has a served cell and its multiple of the floor for each row of the chart."""
+    """Mark the other lanes on each bar. `shown` has each bar's cell and multiple of the floor."""
     regime = record.run.sweep.regimes[0]
-    races = [(lane, pairs) for (lane, of), pairs in races_of(record).items() if of == regime]
-    for (lane, pairs), colour, marker in zip(races, _OTHERS, "osD^vPX", strict=False):
+    rivals = [(lane, pairs) for (lane, of), pairs in rival_pairs(record).items() if of == regime]
+    for (lane, pairs), colour, marker in zip(rivals, _OTHERS, "osD^vPX", strict=False):
         ratios = {own.key: (other.median_us or 0) / (own.median_us or 1) for own, other in pairs}
         multiples = [ratios.get(cell.key, math.nan) * multiple for cell, multiple in shown]
         axes.plot(multiples, range(len(shown)), marker, color=colour, label=_short(lane))
@@ -168,7 +162,7 @@ def timelines(readings: Sequence[StampReading]) -> Chart | None:
 
 
 def history(records: Sequence[Record]) -> Chart | None:
-    """`records` are oldest first."""
+    """Chart each shape's times over a series of records, which are given oldest first."""
     run = records[-1].run
     by_key = [{cell.key: cell.median_us for cell in record.cells} for record in records]
     shapes = by_shape(records[-1].cells, run.sweep.regimes[0]).values()
@@ -211,10 +205,10 @@ def _panels(
             legend |= {each.get_label(): each for each in (*axes.lines, *axes.collections)}
         style: Any = dict(loc="outside upper left", ncols=2 + columns, frameon=False)
         figure.legend(list(legend.values()), list(map(str, legend)), **style)
-        return Chart(title, caption + _cut(len(items)), _svg(figure))
+        return Chart(title, caption + _cut_note(len(items)), _svg(figure))
 
 
-def _cut(count: int) -> str:
+def _cut_note(count: int) -> str:
     return f" These are the first {MAX_PANELS} of {count}." if count > MAX_PANELS else ""
 
 
@@ -224,7 +218,7 @@ def _short(text: str, most: int = 36) -> str:
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    """The browser sets the text, so it does not matter that matplotlib's font lacks a glyph."""
+    """Apply the charts' style. Missing glyphs do no harm, since the browser sets the text."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         yield

@@ -1,4 +1,4 @@
-"""CSV in which a name stays text, even to a spreadsheet."""
+"""Writes CSV, escaping text that a spreadsheet would take for a formula."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""A record and its verdict as the one document that --json prints."""
+"""Builds the document that --json prints for a record and its verdict."""
 
 from dataclasses import asdict
 from typing import Any
@@ -10,12 +10,11 @@ from mkbench.judge.ranking import rank
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.rivals import rivals_of
 from mkbench.judge.served import Served, by_shape
-from mkbench.judge.stats import spread
 from mkbench.judge.verdict import Problem, Verdict
-from mkbench.record.types import Cell, Record, Run
+from mkbench.record.types import Record, Run
 from mkbench.record.writer import line_of, run_line
 from mkbench.report.magnitudes import magnitudes_document
-from mkbench.report.verdict import gigabytes_per_second, units_and_waves
+from mkbench.report.verdict import figures
 
 
 def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
@@ -29,7 +28,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
                     "tied": cell.variant in ranking.ties,
                     "auto_pick": cell.variant in ranking.picks,
                 }
-                cells.append(line_of(cell) | _figures(cell) | marks)
+                cells.append(line_of(cell) | figures(cell) | marks)
     calibration = calibration_of(record) if record.run.calibration else None
     return {
         **verdict.to_json(),
@@ -55,17 +54,6 @@ def problem_document(run: Run | None, problem: Problem) -> dict[str, str | None]
     return {"verdict": problem.word, "reason": problem.in_full, "rerun": rerun}
 
 
-def _figures(cell: Cell) -> dict[str, Any]:
-    units, waves = units_and_waves(cell)
-    return {
-        "median_us": cell.median_us,
-        "spread": spread(cell.samples_us) if cell.samples_us else None,
-        "gb_per_s": gigabytes_per_second(cell),
-        "units": units,
-        "waves": waves,
-    }
-
-
 def _grid(grid: Grid) -> dict[str, Any]:
     squares = ([grid.squares.get((d, a)) for a in grid.across.values] for d in grid.down.values)
     return {
@@ -84,7 +72,7 @@ def _served(row: Served) -> dict[str, Any]:
         "lane": cell.lane,
         "knobs": cell.resolved_knobs,
         "status": cell.status,
-        **_figures(cell),
+        **figures(cell),
         "comparison": row.comparison and asdict(row.comparison),
         "over_floor": row.over_floor,
         "known_slower": row.known and asdict(row.known),

@@ -1,4 +1,4 @@
-"""One ratio for each shape, over two shape fields, coloured by its verdict."""
+"""Shows a ratio for each shape, over two shape fields, coloured by its verdict."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Records as one HTML page, which has no script and loads nothing."""
+"""Writes records as one HTML page, which has no script and loads nothing."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from mkbench.judge.grid import grids_of
 from mkbench.judge.night import Night
 from mkbench.judge.served import by_shape
 from mkbench.judge.verdict import Verdict, judge
-from mkbench.record.types import Cell, Record
+from mkbench.record.types import FAILURES, Cell, Record
 from mkbench.report import charts
 from mkbench.report.grid import show_grids
 from mkbench.report.medians import shape_heading
@@ -70,14 +70,11 @@ def _section(runs: Sequence[Record]) -> Section:
     served, tables = Blocks(), Blocks()
     show_record(tables, record, verdict)
     drawn, grids = [charts.timelines(record.stamps)], []
-    if run.command == "sweep":
+    if run.kind.timed:
         show_grids(served, grids_of(record, verdict.rows), run.sweep.regimes[0])
         show_served(served, record, verdict)
-        drawn += [charts.against_knob(record)]
-        drawn += [
-            charts.distance_to_floor(record, verdict.rows),
-            charts.history(runs),
-        ]
+        drawn += [charts.against_knob(record), charts.distance_to_floor(record, verdict.rows)]
+        drawn += [charts.history(runs)]
         grids = [grid for regime in run.sweep.regimes if (grid := _ratio_grid(record, regime))]
     title, shown = f"{run.command} {run.sweep.name}", [chart for chart in drawn if chart]
     return Section(title, describe_run(run), verdict, served.blocks, shown, grids, tables.blocks)
@@ -100,11 +97,7 @@ def _ratio_grid(record: Record, regime: str) -> RatioGrid | None:
 
 def _ratio(cell: Cell | None, unit_us: float | None) -> tuple[str, str]:
     if not (cell and cell.median_us and unit_us):
-        return "-" if not cell or cell.status in (
-            "ok",
-            "unsupported",
-            "not_run",
-        ) else cell.status, ""
+        return cell.status if cell and cell.status in FAILURES else "-", ""
     ratio = cell.median_us / unit_us
     strength = min(1.0, abs(math.log(ratio, _FULL_TINT)))
     return f"{ratio:.2f}", f"rgb({'11 98 176' if ratio < 1 else '213 94 0'} / {strength / 2:.2f})"

@@ -1,11 +1,11 @@
-"""A night as JUnit XML. What could not be judged is an error, and never a pass."""
+"""Writes a nightly run as JUnit XML. What could not be judged is an error, and never a pass."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mkbench.judge.night import Night, SweepOutcome
-from mkbench.judge.verdict import FAIL, PASS, Problem, label, worst_of
+from mkbench.judge.verdict import FAIL, IDLE, PASS, Problem, label, worst_of
 from mkbench.record.types import Cell
 from mkbench.report.page import plain
 from mkbench.spec.sweep import FLOOR, shape_key
@@ -30,7 +30,7 @@ def junit(night: Night) -> bytes:
 
 
 def _add_sweep(suite: Element, sweep: SweepOutcome) -> None:
-    """A test case is a lane and its knobs on one shape, in all its regimes."""
+    """Add a test case for each lane and its knobs on each shape, covering all its regimes."""
 
     def case_of(cell: Cell) -> tuple[object, ...]:
         return "sweep" if cell.regime else "exact", shape_key(cell.shape), cell.variant
@@ -46,7 +46,7 @@ def _add_sweep(suite: Element, sweep: SweepOutcome) -> None:
     _add_case(suite, sweep.name, "the run as a whole", problems[None])
     for key, cell in cells.items():
         case = _add_case(suite, f"{sweep.name}.{key[0]}", label(cell), problems[key])
-        if cell.status in ("unsupported", "not_run") and not problems[key]:
+        if cell.status in IDLE and not problems[key]:
             SubElement(case, "skipped", message=plain(cell.detail or cell.status))
         elif cell.median_us:
             SubElement(case, "system-out").text = plain(f"{cell.median_us:g} us in {cell.regime}")

@@ -1,4 +1,4 @@
-"""Kernel names cut down to fit a table."""
+"""Shortens kernel names to fit a table."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ _LOOKED_AT = 1000  # the function's own name comes before its arguments
 
 
 class ShortNames:
-    """Different names that would look alike get a number, the same in every table."""
+    """Shortens names, and numbers those that would look alike, the same way in every table."""
 
     def __init__(self) -> None:
         self._given: dict[str, str] = {}
@@ -25,16 +25,13 @@ class ShortNames:
 
 
 def _shortened(name: str) -> str:
-    """Drops the return type, the arguments and the namespaces, and then the middle."""
+    """Drop the return type, the arguments and the namespaces, and then the middle."""
     if len(name) <= WIDTH:
         return name
     text = name[:_LOOKED_AT].removeprefix("void ").replace("(anonymous namespace)::", "")
     found = re.match(r"(?:\w+::)*([\w:]+)(<(?:\w+::)*(\w*))?", text)
     if found and text[found.end(1) :][:1] in ("", "<", "("):
         # Some libraries call every kernel the same, and tell them apart by a template argument.
-        text = (
-            found[3]
-            if found[3] and re.fullmatch(r"Kernel\d*|device_kernel", found[1])
-            else found[1]
-        )
+        generic = re.fullmatch(r"Kernel\d*|device_kernel", found[1])
+        text = found[3] if generic and found[3] else found[1]
     return text if len(text) <= WIDTH else f"{text[: WIDTH - 10]}..{text[-8:]}"

@@ -1,4 +1,4 @@
-"""What `mkbench list` prints."""
+"""Shows the sweeps and families that `mkbench list` finds."""
 
 from collections.abc import Sequence
 from typing import Any

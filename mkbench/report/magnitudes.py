@@ -1,4 +1,4 @@
-"""For each shape and lane, the magnitudes at which it is right, and how it fails outside them."""
+"""Shows the magnitudes at which each lane is right, and how it fails outside them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ from mkbench.spec.sweep import shape_text
 _HEADER = ["lane", "right", "nmse", "below", "above"]
 _LEGEND = (
     "A magnitude is the activations' largest absolute value. * is served. nmse is "
-    "sum((got - want)^2) / sum(want^2); in its column, at the inputs' own magnitude."
+    "sum((got - want)^2) / sum(want^2); in its column, at the inputs' own magnitude. "
+    "right: the magnitudes that pass. below, above: where each other outcome begins."
 )
 _TOO_TIGHT = (
     "above its range it fails with no larger an nmse than within, so the check may not scale "
@@ -70,7 +71,7 @@ def _extent(cells: list[Cell]) -> str:
 
 
 def _rows(cell: Cell, *, served: bool) -> Iterator[list[Entry]]:
-    """Each range begins a row, so that a hole shows."""
+    """Yield a cell's rows. Each range begins a new one, so that a gap between two shows."""
     name, error = f"{cell.variant}{' *' * served}", _own_error(cell)
     if not (ranges := ranges_of(cell.points)):
         yield [name, _instead_of_a_range(cell), error, "-", "-"]
@@ -95,7 +96,7 @@ def _own_error(cell: Cell) -> str:
 
 
 def _show_notes(out: Page, record: Record) -> None:
-    """Once for each lane and outcome, whatever the shape."""
+    """Show each lane's note on an outcome once, whatever the shape."""
     sentences: dict[tuple[str, str], str] = {}
     for cell in (each for each in record.cells if each.status != "unsupported"):
         tight = {"warning": _TOO_TIGHT} if check_is_too_tight(cell.points) else {}

@@ -1,4 +1,4 @@
-"""Blocks as GitHub's Markdown, in which users' text stays text."""
+"""Writes a report's blocks as GitHub's Markdown, escaping any markup in users' text."""
 
 import html
 import re

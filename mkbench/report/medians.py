@@ -1,18 +1,19 @@
-"""Shapes down and variants across: the medians of a sweep, or the statuses of a check."""
+"""Shows a sweep's medians or a check's statuses, with shapes down and variants across."""
 
 from collections.abc import Sequence
 
 from mkbench.judge.ranking import Ranking, rank
 from mkbench.judge.served import by_shape
+from mkbench.judge.verdict import IDLE
 from mkbench.record.types import Cell, Record
-from mkbench.report.page import Entry, Page, columns_that_fit, styled
+from mkbench.report.page import Entry, Page, columns_that_fit, microseconds, styled
 from mkbench.spec.sweep import FLOOR, Variant, shape_text, value_text
 
-LEGEND = "* fastest   = tied with it   [ ] what auto picks   - not run (see below)"
+_LEGEND = "* fastest   = tied with it   [ ] what auto picks   - not run (see below)"
 
 
-def microseconds(value: float) -> str:
-    return f"{value:.2f}" if value < 1000 else f"{value:.0f}"
+def median_unit(record: Record) -> str:
+    return "median us by the wall clock" if record.run.device == "cpu" else "median us"
 
 
 def shape_heading(record: Record) -> str:
@@ -20,27 +21,32 @@ def shape_heading(record: Record) -> str:
     return ":".join(fields) or "shape"
 
 
-def show_medians(out: Page, record: Record, regime: str) -> None:
-    rows = []
-    for cells in by_shape(record.cells, regime).values():
-        ranking = rank(record.run.sweep, cells)
-        rows.append((cells, {cell.variant: _median(cell, ranking) for cell in cells}))
-    clock = " by the wall clock" if record.run.device == "cpu" else ""
-    _show(out, record, f"{regime}: median us{clock}", rows, "  ")
+def show_medians(out: Page, record: Record) -> None:
+    for regime in record.run.sweep.regimes:
+        rows = []
+        for cells in by_shape(record.cells, regime).values():
+            ranking = rank(record.run.sweep, cells)
+            rows.append((cells, {cell.variant: _median(cell, ranking) for cell in cells}))
+        _show(out, record, f"{regime}: {median_unit(record)}", rows, "  ")
+    out.line(_LEGEND)
+    if any(cell.lane == FLOOR for cell in record.cells):
+        out.note("floor: a kernel that only reads the same bytes")
 
 
 def show_statuses(out: Page, record: Record) -> None:
     shapes = by_shape(record.cells, None).values()
     rows = [(cells, {cell.variant: _status(cell) for cell in cells}) for cells in shapes]
     _show(out, record, "exactness", rows, "")
+    if checks := dict.fromkeys(name for cell in record.cells for name in cell.checks):
+        out.note(f"Checked: {', '.join(checks)}.")
 
 
 def _status(cell: Cell) -> Entry:
-    return "-" if cell.status in ("unsupported", "not_run") else styled(cell.status)
+    return "-" if cell.status in IDLE else styled(cell.status)
 
 
 def _median(cell: Cell, ranking: Ranking) -> Entry:
-    """Two places follow the figure, for its marks, so that the digits stay in line."""
+    """Format a median, followed by two places for its marks so that the digits stay in line."""
     if not cell.median_us:
         status = _status(cell)
         return f"{status}  " if isinstance(status, str) else (f"{status[0]}  ", status[1])
@@ -58,7 +64,7 @@ def _show(
     rows: Sequence[tuple[list[Cell], dict[Variant, Entry]]],
     pad: str,
 ) -> None:
-    """Columns that do not fit beside the others go to a further table below."""
+    """Show the table. Columns that do not fit beside the others go to a further table below."""
     seen = [variant for _, entries in rows for variant in entries]
     ordered = [*record.run.sweep.variants, *(each for each in seen if each.lane != FLOOR), *seen]
     variants = [each for each in dict.fromkeys(ordered) if each in set(seen)]
@@ -72,7 +78,7 @@ def _show(
 
 
 def _column_names(variants: Sequence[Variant]) -> tuple[dict[Variant, str], str]:
-    """Where one lane varies one knob, its columns are just the values, and the title says so."""
+    """Name the columns. If one lane varies one knob, use its values, and explain in the title."""
     names = {variant: str(variant) for variant in variants}
     tuned = [variant for variant in variants if variant.knobs]
     axes = {(variant.lane, *variant.knobs) for variant in tuned}

@@ -1,4 +1,4 @@
-"""A night's summary. The terminal, the Markdown file and the HTML page all show this."""
+"""Shows a nightly run's summary, for the terminal, the Markdown file and the HTML page."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ MAX_PROBLEMS = 100
 
 
 def show_night(out: Page, night: Night) -> None:
-    """Everything but the VERDICT line."""
+    """Show everything but the VERDICT line."""
     out.line(("nightly", "bold"), f" of {night.started}")
     _show_remarks(out, SweepOutcome("", problems=night.problems, notes=night.notes))
     for sweep in night.sweeps:
@@ -29,7 +29,7 @@ def show_night(out: Page, night: Night) -> None:
 
 
 def night_blocks(night: Night) -> Blocks:
-    """On a page the verdict comes first."""
+    """Lay out the summary as a page, which begins with the verdict."""
     page = Blocks()
     verdict_line(page, night.verdict.word, night.verdict.reason, night.commit)
     show_night(page, night)

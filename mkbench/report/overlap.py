@@ -1,22 +1,26 @@
-"""Each variant alone, and beside the background in both orders."""
+"""Shows each variant's time alone, and beside the background in both orders."""
 
 from mkbench.judge.overlap import Together, exposure_of
 from mkbench.record.types import Overlap, Record
-from mkbench.report.medians import microseconds
-from mkbench.report.page import Page
+from mkbench.report.medians import median_unit
+from mkbench.report.page import Page, microseconds
 from mkbench.spec.sweep import shape_text
+
+_CAPTION = (
+    "alone, background: each by itself. background first, lane first: both together on two "
+    "streams, issued in that order. exposed: that time less the background alone."
+)
 
 
 def show_overlaps(out: Page, record: Record) -> None:
     if not record.overlaps:
         return
     sequence = " then ".join(map(shape_text, record.run.sweep.shapes))
-    clock = " by the wall clock" if record.run.device == "cpu" else ""
-    out.heading(f"{sequence}: median us{clock}")
+    out.heading(f"{sequence}: {median_unit(record)}")
     out.note(f"The background is {record.overlaps[0].background}.")
     header = ["lane", "alone", "background", "background first", "exposed", "lane first", "exposed"]
     out.table(header, map(_row, record.overlaps))
-    out.note("exposed: both together, issued in that order, less the background alone")
+    out.note(_CAPTION)
     for overlap in (each for each in record.overlaps if each.disturbed):
         out.note(f"disturbed: {overlap.variant}: {overlap.disturbed}")
 
@@ -24,12 +28,8 @@ def show_overlaps(out: Page, record: Record) -> None:
 def _row(overlap: Overlap) -> list[str]:
     found = exposure_of(overlap)
     alone = map(microseconds, (found.lane_alone_us, found.background_alone_us))
-    return [
-        str(overlap.variant),
-        *alone,
-        *_order(found.background_first),
-        *_order(found.lane_first),
-    ]
+    together = *_order(found.background_first), *_order(found.lane_first)
+    return [str(overlap.variant), *alone, *together]
 
 
 def _order(together: Together) -> tuple[str, str]:

@@ -1,11 +1,13 @@
-"""What a report is written to: a terminal, or blocks that become Markdown or HTML."""
+"""Defines the pages that reports write to: a terminal, or blocks for Markdown and HTML."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 Entry = str | tuple[str, str]  # text, or text and its style
+T = TypeVar("T")
+RowOf = Callable[[T], Sequence[Entry]]
 
 STYLES = {
     **dict.fromkeys(("PASS", "FASTER", "ok"), "green"),
@@ -15,7 +17,7 @@ STYLES = {
 
 
 def plain(text: str) -> str:
-    """One line, with no escape sequence in it, and nothing that XML forbids."""
+    """Replace line breaks, control characters and whatever XML forbids by spaces."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]+", " ", text)
 
 
@@ -25,6 +27,10 @@ def styled(word: str) -> Entry:
 
 def figure(value: float | None, form: str = ".2f") -> str:
     return "-" if value is None else format(value, form)
+
+
+def microseconds(value: float | None) -> str:
+    return figure(value, ".0f" if value and value >= 1000 else ".2f")
 
 
 class Page(Protocol):
@@ -39,7 +45,7 @@ class Page(Protocol):
     def table(
         self, header: Sequence[str], rows: Iterable[Sequence[Entry]], left: int = 1, gap: int = 2
     ) -> None:
-        """The first `left` columns are flush left, and the others, of figures, flush right."""
+        """Write a table whose first `left` columns are flush left, and the others flush right."""
 
 
 def text_and_style(entry: Entry) -> tuple[str, str]:
@@ -47,10 +53,19 @@ def text_and_style(entry: Entry) -> tuple[str, str]:
     return plain(text), style
 
 
+def capped_table(
+    out: Page, header: list[str], row: RowOf[T], items: Sequence[T], most: int, left: int = 1
+) -> None:
+    """Write a row for each of the first `most` items, and say how many more there are."""
+    out.table(header, map(row, items[:most]), left)
+    if len(items) > most:
+        out.note(f"And {len(items) - most} more, which --json lists.")
+
+
 def columns_that_fit(
     first: Sequence[str], columns: Iterable[Sequence[Entry]], width: int, gap: int
 ) -> Iterator[tuple[list[str], list[Sequence[Entry]]]]:
-    """The header and rows of as many tables as the width takes, each of which repeats `first`.
+    """Split columns into tables that fit the width, each of which repeats the column `first`.
 
     Every column begins with its name.
     """

@@ -1,4 +1,4 @@
-"""What a pin's bump brings in, for the terminal."""
+"""Shows the commits and files that moving a pin would bring in."""
 
 from mkbench.judge.verdict import count
 from mkbench.pins.bump import Bump

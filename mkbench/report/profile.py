@@ -1,4 +1,4 @@
-"""What Nsight Compute counted, kernel by kernel."""
+"""Shows what Nsight Compute counted, kernel by kernel."""
 
 from collections.abc import Iterator
 
@@ -45,42 +45,28 @@ def show_profiles(out: Page, record: Record) -> None:
             out.table(header, rows, left=2)
     if record.profiles:
         out.line()
-        out.note("Cycles are a warp's, for each instruction that it issues.")
+        out.note("cycles: a warp's, for each instruction that it issues. share: of all its stalls.")
         out.note("Each kernel ran by itself, on empty caches.")
 
 
 def _counters(profile: KernelProfile) -> Iterator[tuple[str, str]]:
-    def said(*parts: tuple[float | None, str]) -> str:
-        return (
-            ", ".join(form.format(value) for value, form in parts if value is not None) or _ABSENT
-        )
+    def row(name: str, **forms: str) -> tuple[str, str]:
+        values = ((getattr(profile, field), form) for field, form in forms.items())
+        return name, ", ".join(form.format(v) for v, form in values if v is not None) or _ABSENT
 
-    yield "duration", said((profile.duration_us, "{:.2f} us"))
-    yield (
-        "DRAM",
-        said((profile.dram_gb_per_s, "{:.0f} GB/s"), (profile.dram_percent, "{:.1f}% of its peak")),
-    )
-    yield (
-        "occupancy",
-        said(
-            (profile.occupancy_percent, "{:.1f}% achieved"),
-            (profile.possible_occupancy_percent, "{:.1f}% possible"),
-        ),
-    )
+    yield row("duration", duration_us="{:.2f} us")
+    yield row("DRAM", dram_gb_per_s="{:.0f} GB/s", dram_percent="{:.1f}% of its peak")
+    achieved, possible = "{:.1f}% achieved", "{:.1f}% possible"
+    yield row("occupancy", occupancy_percent=achieved, possible_occupancy_percent=possible)
     if limits := profile.block_limits:
         most = min(limits.values())
         causes = " and ".join(name for name, blocks in limits.items() if blocks == most)
         yield "blocks on an SM", f"at most {most:g}, limited by {causes.replace('_', ' ')}"
-    yield (
-        "local memory",
-        said(
-            (profile.local_load_bytes, "{:,.0f} bytes loaded"),
-            (profile.local_store_bytes, "{:,.0f} stored"),
-        ),
-    )
+    loaded, stored = "{:,.0f} bytes loaded", "{:,.0f} stored"
+    yield row("local memory", local_load_bytes=loaded, local_store_bytes=stored)
 
 
 def _main_stalls(profile: KernelProfile) -> list[tuple[str, float]]:
-    """The largest, and the barrier wherever it ranks."""
+    """List the largest stalls, and the barrier stall wherever it ranks."""
     ranked = sorted(profile.stalls.items(), key=lambda each: -each[1])
     return [each for rank, each in enumerate(ranked) if rank < MAIN_STALLS or each[0] == "barrier"]

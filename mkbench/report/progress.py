@@ -1,4 +1,4 @@
-"""Progress on standard error: a live bar on a terminal, and a line for each shape elsewhere."""
+"""Shows progress on standard error: a live bar on a terminal, or else a line for each shape."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""A whole record for the terminal. A finished run and `mkbench show` print the same."""
+"""Shows a whole record. A finished run and `mkbench show` print the same."""
 
 from collections import defaultdict
 
@@ -7,13 +7,13 @@ from mkbench.judge.grid import grids_of
 from mkbench.judge.health import health_text
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.served import TOO_FAST, too_fast
-from mkbench.judge.verdict import FAIL, Problem, Verdict, label, once_each
+from mkbench.judge.verdict import FAIL, IDLE, Problem, Verdict, label, once_each
 from mkbench.record.types import FAILURES, Cell, Record, Run
-from mkbench.report import medians
 from mkbench.report.calibration import show_calibration
 from mkbench.report.grid import show_grids
 from mkbench.report.magnitudes import show_magnitudes
 from mkbench.report.markdown import folded, markdown
+from mkbench.report.medians import show_medians, show_statuses
 from mkbench.report.overlap import show_overlaps
 from mkbench.report.page import Blocks, Page, styled, verdict_line
 from mkbench.report.profile import show_profiles
@@ -25,7 +25,7 @@ _NAMED_SHAPES = 3
 
 
 def show_record(out: Page, record: Record, verdict: Verdict) -> None:
-    """Everything but the VERDICT line."""
+    """Show everything but the VERDICT line."""
     run = record.run
     _show_header(out, record)
     if run.calibration:
@@ -34,26 +34,15 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
         _show_reasons(out, record)
         out.line()
         return
-    if run.command == "sweep":
-        for regime in run.sweep.regimes if record.cells else ():
-            medians.show_medians(out, record, regime)
-        if record.cells:
-            out.line(medians.LEGEND)
-    elif run.command == "stamps":
-        show_stamps(out, record)
-    elif run.command == "profile":
-        show_profiles(out, record)
-    elif run.command == "overlap":
-        show_overlaps(out, record)
-    elif run.command == "magnitudes":
+    if run.sweep.magnitudes:
         show_magnitudes(out, record)
+    elif record.readings:
+        for show_readings in (show_stamps, show_profiles, show_overlaps):
+            show_readings(out, record)
     elif record.cells:
-        medians.show_statuses(out, record)
-        checks = dict.fromkeys(name for cell in record.cells for name in cell.checks)
-        if checks:
-            out.note(f"Checked: {', '.join(checks)}.")
+        (show_medians if run.kind.timed else show_statuses)(out, record)
     _show_reasons(out, record)
-    if run.command == "sweep":
+    if run.kind.timed:
         show_rivals(out, record)
         show_served(out, record, verdict)
         show_grids(out, grids_of(record, verdict.rows), run.sweep.regimes[0])
@@ -64,7 +53,7 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
 
 
 def record_markdown(record: Record, verdict: Verdict) -> str:
-    """Grids say in a screen what the tables say in many, so they lead and the rest is folded."""
+    """Write the record as Markdown. Any grids come first, and the longer tables are collapsed."""
     run, whole, lead, last = record.run, Blocks(), Blocks(), Blocks()
     show_record(whole, record, verdict)
     verdict_line(last, verdict.word, verdict.reason)
@@ -76,7 +65,7 @@ def record_markdown(record: Record, verdict: Verdict) -> str:
 
 
 def describe_run(run: Run) -> str:
-    """Where, when and at which commit."""
+    """Say where, when and at which commit a run was made."""
     parts = [run.model, *([f"{run.gpu['sms']} SMs"] if "sms" in run.gpu else []), run.started]
     if commit := str(run.git.get("commit") or "")[:12]:
         parts.append(f"commit {commit}{' with changes' if run.git.get('dirty') else ''}")
@@ -109,11 +98,11 @@ def _show_header(out: Page, record: Record) -> None:
 
 
 def _show_reasons(out: Page, record: Record) -> None:
-    """Why each `-` is there, once for each reason, what else to beware of, and each failure."""
+    """Explain the cells that did not run, once for each reason, then warnings and failures."""
     cells = once_each(record.cells)
     remarks: dict[tuple[str, str | None], list[Cell]] = defaultdict(list)
     for cell in cells:
-        if cell.status in ("unsupported", "not_run"):
+        if cell.status in IDLE:
             remarks[cell.status.replace("_", " "), cell.detail].append(cell)
         if cell.disturbed:
             remarks["disturbed", cell.disturbed].append(cell)

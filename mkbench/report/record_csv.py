@@ -1,4 +1,4 @@
-"""A record as CSV, with one row for each cell."""
+"""Writes a record as CSV, with one row for each cell."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ _FIGURES = ("median_us", "spread", "gb_per_s", "units", "waves", "winner", "tied
 
 
 def record_csv(document: dict[str, Any]) -> str:
-    """`document` is what --json prints. A knob's column says what was asked for, such as `auto`."""
+    """Convert the --json document. A knob's column holds what was asked for, such as `auto`."""
     cells = document["cells"]
     fields, knobs = (
         list(dict.fromkeys(name for cell in cells for name in cell[part]))

@@ -1,4 +1,4 @@
-"""Each rule's picks beside the best cells, and the winners as a table."""
+"""Shows what `auto` picks beside the best cells, and builds the table of winners."""
 
 from typing import Any
 
@@ -7,23 +7,30 @@ from mkbench.judge.verdict import Verdict
 from mkbench.record.types import Cell, Record, Run
 from mkbench.record.writer import run_line
 from mkbench.report.document import problem_document
-from mkbench.report.medians import microseconds, shape_heading
-from mkbench.report.page import Entry, Page, figure, styled
+from mkbench.report.medians import shape_heading
+from mkbench.report.page import Entry, Page, figure, microseconds, styled
 from mkbench.report.record import describe_run, show_rerun
-from mkbench.report.verdict import largest_launch, units_and_waves
+from mkbench.report.verdict import WAVES_CAPTION, occupancy
 from mkbench.spec.outline import AUTO
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import shape_text, value_text
 from mkbench.spec.table import Row, Table
 
+_CAPTION = (
+    "pick, us: what `auto` chose, and its median time. best: the fastest cell. regret: how much "
+    f"longer the pick takes. {WAVES_CAPTION} slots: that capacity."
+)
+
 
 def show_tuning(out: Page, record: Record, tuning: Tuning, verdict: Verdict) -> None:
-    """Everything but the VERDICT line."""
+    """Show everything but the VERDICT line."""
     run = record.run
     out.line((f"tune {run.sweep.name}", "bold"), f" on {describe_run(run)}")
     rules = [rule for rule in tuning.rules if rule.picks]
     for rule in rules:
         _show_rule(out, record, tuning, rule)
+    if rules:
+        out.note(_CAPTION)
     picked = (_knobs(run, tuning, p.cell) for rule in rules for p in rule.picks if p.ratio)
     if silent := dict.fromkeys(k for knobs in picked for k, v in knobs.items() if v == AUTO):
         advice = "give its step `knobs=`, or such a winner is left to the rule"
@@ -50,17 +57,14 @@ def _pick_row(run: Run, tuning: Tuning, pick: Pick) -> list[Entry]:
     others = [
         f"{k}={value_text(v)}" for k, v in best.items() if k not in tuning.ruled and v != own.get(k)
     ]
-    units, waves = units_and_waves(pick.cell)
     return [
         shape_text(pick.cell.shape),
         _values(own, tuning) if pick.ratio else "-",
         " ".join([_values(best, tuning), *others]),
-        *(microseconds(c.median_us) if c.median_us else "-" for c in (pick.cell, pick.best)),
+        *(microseconds(cell.median_us) for cell in (pick.cell, pick.best)),
         figure(pick.ratio and pick.ratio - 1, ".1%"),
         styled(pick.word or pick.cell.status),
-        figure(units, "d"),
-        figure(largest_launch(pick.cell).get("slots"), "d"),
-        figure(waves),
+        *map(figure, occupancy(pick.cell).values(), ("d", "d", ".2f")),
     ]
 
 
@@ -74,7 +78,7 @@ def _knobs(run: Run, tuning: Tuning, cell: Cell) -> dict[str, Value]:
 
 
 def winners_table(run: Run, tuning: Tuning) -> Table:
-    """A knob that is still `auto` is left out, and so to the lane's rule."""
+    """Build the table of winners. A knob that is still `auto` is left to the lane's rule."""
     rows = []
     for cell in tuning.winners:
         knobs = {k: v for k, v in _knobs(run, tuning, cell).items() if v != AUTO}
@@ -84,15 +88,8 @@ def winners_table(run: Run, tuning: Tuning) -> Table:
 
 def tuning_document(run: Run, tuning: Tuning, verdict: Verdict) -> dict[str, Any]:
     def cell_document(cell: Cell) -> dict[str, Any]:
-        units, waves = units_and_waves(cell)
-        return {
-            "knobs": _knobs(run, tuning, cell),
-            "status": cell.status,
-            "median_us": cell.median_us,
-            "units": units,
-            "slots": largest_launch(cell).get("slots"),
-            "waves": waves,
-        }
+        outcome = {"status": cell.status, "median_us": cell.median_us}
+        return {"knobs": _knobs(run, tuning, cell), **outcome, **occupancy(cell)}
 
     def rule_document(rule: Rule) -> dict[str, Any]:
         ratios = rule.ratios

@@ -1,4 +1,4 @@
-"""One run against another, as tables and as JSON."""
+"""Shows the comparison of two runs, as tables and as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,13 +8,16 @@ from mkbench.judge.runs import Change, RunComparison, is_headline
 from mkbench.judge.stats import FASTER, SLOWER
 from mkbench.judge.verdict import count, label
 from mkbench.record.types import FAILURES, Cell, Run
-from mkbench.report.medians import microseconds
-from mkbench.report.page import Entry, Page, styled
+from mkbench.report.page import Entry, Page, capped_table, microseconds, styled
 from mkbench.report.record import describe_run
 from mkbench.report.verdict import show_summary
 from mkbench.spec.sweep import FLOOR, shape_text
 
 MAX_ROWS = 300
+_CAPTION = (
+    "ratio: the new time over the old. interval: the ratio's confidence interval. "
+    "code: whether the machine code is the same in both runs."
+)
 
 
 def show_comparison(out: Page, found: RunComparison, *, everything: bool = False) -> None:
@@ -30,6 +33,7 @@ def show_comparison(out: Page, found: RunComparison, *, everything: bool = False
         out.heading(f"new against old: median us, threshold {found.threshold:.1%}")
         header = ["shape", "lane", "regime", "old", "new", "ratio", "interval", "verdict", "code"]
         out.table(header, map(_row, shown), left=3)
+        out.note(_CAPTION)
     if hidden := len(found.changes) - len(shown):
         out.note(f"Not listed: {count(hidden, 'other cell')}; `mkbench compare --all` lists them.")
     show_summary(out, "served, new / old", found.served)
@@ -81,9 +85,8 @@ def _show_code(out: Page, changes: Sequence[Change]) -> None:
     same = sum(bool(change.same_code) for change in compiled)
     if compiled:
         share = "all" if same == len(compiled) else f"{same} of"
-        out.note(
-            f"The machine code is identical in {share} {count(len(compiled), 'compiled cell')}."
-        )
+        cells = count(len(compiled), "compiled cell")
+        out.note(f"The machine code is identical in {share} {cells}.")
     rows = {
         label(each.cell): ", ".join(f"{name} {a} -> {b}" for name, (a, b) in each.resources.items())
         for each in changes
@@ -91,9 +94,7 @@ def _show_code(out: Page, changes: Sequence[Change]) -> None:
     }
     if rows:
         out.heading("changes in registers, and in bytes of spills and stack")
-        out.table(["cell", "change"], list(rows.items())[:MAX_ROWS], left=2)
-    if len(rows) > MAX_ROWS:
-        out.note(f"And {len(rows) - MAX_ROWS} more, which --json lists.")
+        capped_table(out, ["cell", "change"], list, [*rows.items()], MAX_ROWS, left=2)
 
 
 def comparison_document(found: RunComparison) -> dict[str, Any]:

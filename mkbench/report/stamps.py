@@ -1,4 +1,4 @@
-"""Stamp readings as tables, and as a timeline for Perfetto."""
+"""Shows stamp readings as tables, and as a timeline for Perfetto."""
 
 from itertools import pairwise
 from typing import Any
@@ -8,18 +8,27 @@ from mkbench.report.medians import shape_heading
 from mkbench.report.page import Page, figure
 from mkbench.spec.sweep import shape_text
 
-_PHASES = ("skew", "wait", "first_record", "loop", "fold", "tail", "span", "handover")
+_PHASES = {  # by their keys in a record: each one's column, and what it measures
+    "skew": ("skew", "from the first block's entry to the last block's"),
+    "wait": ("wait", "the PDL wait"),
+    "first_record": ("first data", "from then until the first data has landed"),
+    "loop": ("loop", "the main loop"),
+    "fold": ("epilogue", "from then to exit, with any split-K reduction"),
+    "tail": ("tail", "from the median exit to the last"),
+    "span": ("span", "from the first entry to the last exit"),
+    "handover": ("handover", "from then until the next launch's wait ends"),
+}
 _NOT_MARKS = ("unit", "block", "sm")
 
 
 def show_stamps(out: Page, record: Record) -> None:
     kernels: dict[str, list[StampReading]] = {}
     for reading in record.stamps:
-        kernels.setdefault(f"{reading.variant} ({reading.kernel})", []).append(reading)
+        kernels.setdefault(f"{reading.variant} ({_function(reading)})", []).append(reading)
     for name, readings in kernels.items():
         least = min(reading.launches for reading in readings)
         out.heading(f"{name} in {readings[0].regime}: median us over at least {least} launches")
-        header = [shape_heading(record), *(phase.replace("_", " ") for phase in _PHASES)]
+        header = [shape_heading(record), *(column for column, _ in _PHASES.values())]
         out.table([*header, "plain", "stamps cost"], map(_phase_row, readings))
         marks = _all_marks(readings)
         out.heading("when the median unit reaches each mark, in us from the first unit's start")
@@ -27,14 +36,20 @@ def show_stamps(out: Page, record: Record) -> None:
         out.table([*header, "blocks on the fullest SM"], (_mark_row(r, marks) for r in readings))
     if record.stamps:
         out.line()
+        out.note(" ".join(f"{column}: {meaning}." for column, meaning in _PHASES.values()))
         out.note(
             f"The stamps' clock ticks every {record.stamps[0].tick_ns} ns. `plain` is the time "
             "without stamps, and `stamps cost` what they add to it."
         )
 
 
+def _function(reading: StampReading) -> str:
+    """Name the kernel without its template arguments, which differ from shape to shape."""
+    return reading.kernel.partition("<")[0]
+
+
 def _all_marks(readings: list[StampReading]) -> list[str]:
-    """Shapes may take different paths. A mark that is new follows the one before it on its path."""
+    """Merge the readings' marks into one order, since shapes may take different code paths."""
     marks: list[str] = []
     for reading in sorted(readings, key=lambda each: -len(each.marks_us)):
         place = 0
@@ -61,10 +76,10 @@ def marks_in_order(unit: dict[str, int]) -> list[str]:
 
 
 def perfetto_trace(record: Record) -> dict[str, Any]:
-    """Chrome's trace format: a process for each reading, and a track for each block."""
+    """Build a Chrome trace with a process for each reading, and a track for each block."""
     events: list[dict[str, Any]] = []
     for process, reading in enumerate(record.stamps, 1):
-        title = f"{reading.variant} at {shape_text(reading.shape)} ({reading.kernel})"
+        title = f"{reading.variant} at {shape_text(reading.shape)} ({_function(reading)})"
         events.append({"ph": "M", "name": "process_name", "pid": process, "args": {"name": title}})
         for block, sm in {unit["block"]: unit["sm"] for unit in reading.timeline}.items():
             track = {"pid": process, "tid": block + 1, "args": {"name": f"block {block}, SM {sm}"}}

@@ -1,4 +1,4 @@
-"""Tables and lines that survive a pipe and NO_COLOR, and in which users' text stays text."""
+"""Prints tables and lines that survive a pipe and NO_COLOR, and never reads text as markup."""
 
 import io
 import sys
@@ -24,7 +24,7 @@ def _text(entry: Entry) -> Text:
 
 
 def _widths(lines: Sequence[Sequence[Text]], room: int) -> list[int]:
-    """Narrows the columns that can break between words first. Left to rich, a shape would split."""
+    """Fit the widths by narrowing columns that can wrap, since rich would split a shape."""
     columns = [
         "\n".join(cell.plain for cell in column) for column in zip_longest(*lines, fillvalue=Text())
     ]
@@ -41,13 +41,13 @@ class Terminal:
     width = WIDTH
 
     def __init__(self) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the locale's encoding
+        if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a character
             sys.stdout.reconfigure(errors="replace")
         width = None if sys.stdout.isatty() else WIDTH
         self._console = Console(width=width, highlight=False, theme=_THEME)
 
     def line(self, *entries: Entry) -> None:
-        """Never broken, so that it can be searched for."""
+        """Print a line without wrapping it, so that it can be searched for."""
         self._console.print(Text().join(map(_text, entries)), soft_wrap=True)
 
     def note(self, text: str) -> None:

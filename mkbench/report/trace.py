@@ -1,17 +1,22 @@
-"""The analysis of one trace, or of two side by side, for the terminal."""
+"""Shows the analysis of one trace, or of two side by side."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from mkbench.judge.verdict import count
 from mkbench.report.kernel_names import ShortNames
-from mkbench.report.page import figure
+from mkbench.report.page import capped_table, figure
 from mkbench.report.terminal import Terminal
 from mkbench.trace.analysis import Analysis
 from mkbench.trace.positions import Pair, Position
+from mkbench.trace.streams import Exposed, Stream
 
 SUMMARY_ROWS, POSITION_ROWS = 20, 1000
-T = TypeVar("T")
+_STREAMS_CAPTION = (
+    "kernel time: the sum of the kernels' durations. busy: the time in which any of them runs. "
+    "exposed: the part of that in which the main stream is idle."
+)
+_GAP = "gap: from the end of the previous kernel on its stream, negative under PDL."
+_OVERLAP = "the time in which another stream is busy too."
 
 
 def show_trace(out: Terminal, found: Analysis) -> None:
@@ -48,8 +53,8 @@ def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) 
 
     out.heading("B against A, position by position: median us")
     header = ["#", "kernel", "A", "B", "change", "B / A", "gap A", "gap B", "over A", "over B"]
-    _table(out, header, pairs, row, POSITION_ROWS, left=2)
-    out.note("`over` is the overlap with other streams.")
+    capped_table(out, header, row, pairs, POSITION_ROWS, left=2)
+    out.note(f"{_GAP} over: {_OVERLAP}")
     if not all(pair.a and pair.b for pair in pairs):
         out.note("Where one trace has more launches of a kernel, only their grids can pair them.")
     out.line()
@@ -67,37 +72,30 @@ def _show_summary(out: Terminal, found: Analysis, short: ShortNames, label: str)
     out.line((label + found.file, "bold"), f": {count(found.kernels, 'kernel')} on GPU {found.gpu}")
     for sentence in _choices(found, short):
         out.note(sentence)
+
+    def stream_row(each: Stream) -> list[str]:
+        main = each.stream == found.main_stream
+        times = each.kernel_time_us, each.busy_us, None if main else each.exposed_us
+        return [str(each.stream) + " (main)" * main, str(each.kernels), *map(figure, times)]
+
+    def kernel_row(each: Exposed) -> list[str]:
+        streams = ", ".join(map(str, each.streams[:3])) + ", .." * (len(each.streams) > 3)
+        times = map(figure, (each.busy_us, each.exposed_us))
+        return [short(each.kernel), streams, str(each.launches), str(each.steps), *times]
+
     out.heading("streams: us over the whole trace, and exposed us in the median step")
-    _table(
-        out,
-        ["stream", "kernels", "kernel time", "busy", "exposed"],
-        sorted(found.streams, key=lambda s: (s.stream != found.main_stream, -s.kernel_time_us)),
-        lambda each: [
-            str(each.stream) + " (main)" * (each.stream == found.main_stream),
-            str(each.kernels),
-            *map(figure, (each.kernel_time_us, each.busy_us)),
-            "-" if each.stream == found.main_stream else figure(each.exposed_us),
-        ],
-        SUMMARY_ROWS,
-    )
+    header = ["stream", "kernels", "kernel time", "busy", "exposed"]
+    ranked = sorted(found.streams, key=lambda s: (s.stream != found.main_stream, -s.kernel_time_us))
+    capped_table(out, header, stream_row, ranked, SUMMARY_ROWS)
+    out.note(_STREAMS_CAPTION)
     if found.exposure:
         out.heading("kernels off the main stream: us in the median step")
-        _table(
-            out,
-            ["kernel", "streams", "launches", "steps", "busy", "exposed"],
-            found.exposure,
-            lambda each: [
-                short(each.kernel),
-                ", ".join(map(str, each.streams[:3])) + ", .." * (len(each.streams) > 3),
-                *map(str, (each.launches, each.steps)),
-                *map(figure, (each.busy_us, each.exposed_us)),
-            ],
-            SUMMARY_ROWS,
-        )
+        header = ["kernel", "streams", "launches", "steps", "busy", "exposed"]
+        capped_table(out, header, kernel_row, found.exposure, SUMMARY_ROWS)
 
 
 def _choices(found: Analysis, short: ShortNames) -> list[str]:
-    """What was picked or left out, and why."""
+    """Explain which GPU, stream and steps the analysis chose, and what it left out."""
     before = found.kernels_before_anchor
     lead = f", {count(before, 'kernel')} after its start" if before else ""
     other, times = found.runner_up or (None, 0)
@@ -128,44 +126,21 @@ def _choices(found: Analysis, short: ShortNames) -> list[str]:
 
 
 def _show_positions(out: Terminal, positions: Sequence[Position], short: ShortNames) -> None:
+    def times_row(each: Position) -> list[str]:
+        counts = map(str, (each.stream, each.steps))
+        times = each.median_us, each.p10_us, each.p90_us, each.gap_us, each.overlap_us
+        return [str(each.position), short(each.kernel), *counts, *map(figure, times)]
+
+    def launch_row(each: Position) -> list[str]:
+        neighbours = map(short, (each.predecessor, each.beside))
+        sizes = (figure(size, "d") for size in (each.registers, each.shared_bytes))
+        return [str(each.position), *neighbours, "x".join(map(str, each.grid or "-")), *sizes]
+
     out.heading("launch positions within a step: us")
-    _table(
-        out,
-        ["#", "kernel", "stream", "steps", "median", "p10", "p90", "gap", "overlap"],
-        positions,
-        lambda each: [
-            str(each.position),
-            short(each.kernel),
-            *map(str, (each.stream, each.steps)),
-            *map(figure, (each.median_us, each.p10_us, each.p90_us, each.gap_us, each.overlap_us)),
-        ],
-        POSITION_ROWS,
-        left=2,
-    )
+    header = ["#", "kernel", "stream", "steps", "median", "p10", "p90", "gap", "overlap"]
+    capped_table(out, header, times_row, positions, POSITION_ROWS, left=2)
+    out.note(f"steps: those that have this launch. {_GAP} overlap: {_OVERLAP}")
     out.heading("their usual neighbours and launches")
-    _table(
-        out,
-        ["#", "after", "beside", "grid", "regs", "shared"],
-        positions,
-        lambda each: [
-            str(each.position),
-            *map(short, (each.predecessor, each.beside)),
-            "x".join(map(str, each.grid or "-")),
-            *("-" if n is None else str(n) for n in (each.registers, each.shared_bytes)),
-        ],
-        POSITION_ROWS,
-        left=3,
-    )
-
-
-def _table(
-    out: Terminal,
-    header: Sequence[str],
-    items: Sequence[T],
-    row: Callable[[T], list[str]],
-    most: int,
-    left: int = 1,
-) -> None:
-    out.table(header, map(row, items[:most]), left)
-    if len(items) > most:
-        out.note(f"And {len(items) - most} more, which --json lists.")
+    header = ["#", "after", "beside", "grid", "regs", "shared"]
+    capped_table(out, header, launch_row, positions, POSITION_ROWS, left=3)
+    out.note("after: the previous kernel on its stream. beside: one that overlaps it on another.")

@@ -1,4 +1,4 @@
-"""The analysis of one trace, or of two, as JSON and as CSV."""
+"""Writes the analysis of one trace, or of two, as JSON and as CSV."""
 
 from collections.abc import Sequence
 from dataclasses import fields

@@ -1,4 +1,4 @@
-"""The verdict table: each served cell beside its baseline and its floor."""
+"""Shows the verdict table: each served cell beside its baseline and its floor."""
 
 from typing import Any
 
@@ -8,26 +8,39 @@ from mkbench.judge.served import Served
 from mkbench.judge.stats import SLOWER, UNDECIDED, spread
 from mkbench.judge.verdict import Summary, Verdict, label
 from mkbench.record.types import Cell, Record
-from mkbench.report.medians import microseconds, shape_heading
-from mkbench.report.page import Entry, Page, figure, styled
+from mkbench.report.medians import shape_heading
+from mkbench.report.page import Entry, Page, figure, microseconds, styled
 from mkbench.spec.sweep import shape_text
 
+WAVES_CAPTION = "units: blocks, or the lane's units of work. waves: units over the GPU's capacity."
+_CAPTION = (
+    "us, baseline: median times. spread: the interquartile range over the median. ratio: the time "
+    "over the baseline's. x floor: the time over that of only reading the bytes. GB/s: the bytes "
+    f"of the cold inputs over the time. {WAVES_CAPTION}"
+)
+_RIVALS_CAPTION = (
+    "geomean, most, least: the speedup over all shapes. at: the shape where it is least. "
+    "FASTER on: the shapes on which the served lane is clearly faster."
+)
 
-def gigabytes_per_second(cell: Cell) -> float | None:
-    if not (cell.cold_bytes and cell.median_us):
-        return None
-    return cell.cold_bytes / cell.median_us / 1000
+
+def occupancy(cell: Cell) -> dict[str, Any]:
+    """Describe the launch with the most registers, since one that only prepares may be wider."""
+    main = max(cell.launches, key=lambda launch: launch.get("registers") or 0, default={})
+    units, slots = main.get("units"), main.get("slots")
+    return {"units": units, "slots": slots, "waves": units / slots if units and slots else None}
 
 
-def largest_launch(cell: Cell) -> dict[str, Any]:
-    """Of several, the one with the most registers. One that only prepares may have more units."""
-    return max(cell.launches, key=lambda launch: launch.get("registers") or 0, default={})
-
-
-def units_and_waves(cell: Cell) -> tuple[int | None, float | None]:
-    largest = largest_launch(cell)
-    units, slots = largest.get("units"), largest.get("slots")
-    return units, units / slots if units and slots else None
+def figures(cell: Cell) -> dict[str, Any]:
+    """Work out the figures that the tables, the JSON and the CSV give for a cell."""
+    us, launch = cell.median_us, occupancy(cell)
+    return {
+        "median_us": us,
+        "spread": spread(cell.samples_us) if cell.samples_us else None,
+        "gb_per_s": cell.cold_bytes / us / 1000 if cell.cold_bytes and us else None,
+        "units": launch["units"],
+        "waves": launch["waves"],
+    }
 
 
 def show_served(out: Page, record: Record, verdict: Verdict) -> None:
@@ -40,6 +53,7 @@ def show_served(out: Page, record: Record, verdict: Verdict) -> None:
     header += ["x floor", "GB/s", "units", "waves", "exact"]
     several = len({row.cell.variant for row in verdict.rows}) > 1
     out.table(header, [_row(row, several) for row in verdict.rows])
+    out.note(_CAPTION)
     show_summary(out, "ratio", verdict.over_baseline)
     show_summary(out, "x floor", verdict.over_floor)
     rivals = [row for row in verdict.rows if row.baseline and record.run.git.get("against")]
@@ -57,25 +71,20 @@ def show_served(out: Page, record: Record, verdict: Verdict) -> None:
 
 
 def _row(row: Served, several: bool) -> list[Entry]:
-    cell, found = row.cell, row.comparison
-    units, waves = units_and_waves(cell)
+    cell, found, own = row.cell, row.comparison, figures(row.cell)
     return [
         label(cell) if several else shape_text(cell.shape),
-        _time(cell),
-        figure(spread(cell.samples_us) if cell.samples_us else None, ".1%"),
-        _time(row.baseline),
+        microseconds(cell.median_us),
+        figure(own["spread"], ".1%"),
+        microseconds(row.baseline.median_us if row.baseline else None),
         figure(found.ratio if found else None, ".3f"),
         styled(found.word) if found else "-",
         figure(row.over_floor, ".2f"),
-        figure(gigabytes_per_second(cell), ".0f"),
-        figure(units, "d"),
-        figure(waves, ".2f"),
+        figure(own["gb_per_s"], ".0f"),
+        figure(own["units"], "d"),
+        figure(own["waves"]),
         styled(cell.status),
     ]
-
-
-def _time(cell: Cell | None) -> str:
-    return microseconds(cell.median_us) if cell and cell.median_us else "-"
 
 
 def show_summary(out: Page, name: str, summary: Summary | None) -> None:
@@ -91,7 +100,7 @@ def summary_text(summary: Summary) -> str:
 
 
 def show_rivals(out: Page, record: Record) -> None:
-    """Only where there is more to say than the verdict table does."""
+    """Show the speedup over each other lane, unless the only other lane is the baseline."""
     sweep, rivals = record.run.sweep, rivals_of(record)
     if all(sweep.baseline and rival.lane == sweep.baseline.lane for rival in rivals):
         return
@@ -99,10 +108,10 @@ def show_rivals(out: Page, record: Record) -> None:
     rows = [
         [
             *(rival.lane, rival.regime),
-            *(figure(each) for each in (rival.speedup.geomean, rival.speedup.worst)),
-            *(figure(rival.speedup.best), rival.speedup.best_shape),
-            f"{rival.wins} of {rival.shapes}",
+            *map(figure, (rival.speedup.geomean, rival.speedup.worst, rival.speedup.best)),
+            *(rival.speedup.best_shape, f"{rival.wins} of {rival.shapes}"),
         ]
         for rival in rivals
     ]
     out.table(["lane", "regime", "geomean", "most", "least", "at", "FASTER on"], rows, left=2)
+    out.note(_RIVALS_CAPTION)

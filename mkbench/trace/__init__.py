@@ -1,1 +1,1 @@
-"""Profiler traces: what each kernel costs inside a real step. Needs no GPU."""
+"""Reads profiler traces, to find what each kernel costs inside a real step. It needs no GPU."""

@@ -1,4 +1,4 @@
-"""Everything that `mkbench trace` says about one file."""
+"""Gathers everything that `mkbench trace` says about a file."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,20 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from mkbench.errors import BadInput
+from mkbench.trace import streams
 from mkbench.trace.kernels import Trace
 from mkbench.trace.positions import Position, find_positions
 from mkbench.trace.reader import read_trace
 from mkbench.trace.steps import OUTSIDE, find_steps, matching, without_warm_up
-from mkbench.trace.streams import (
-    Exposed,
-    Matched,
-    Stream,
-    exposed_kernels,
-    main_cover,
-    pick_main_stream,
-    summarise_matched,
-    summarise_streams,
-)
+from mkbench.trace.streams import Exposed, Matched, Stream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +26,7 @@ class Question:
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
-    """docs/trace.md describes every field."""
+    """Holds the analysis of one trace. docs/reference/trace.md describes every field."""
 
     file: str
     gpu: int
@@ -64,7 +56,7 @@ def analyse(path: Path, question: Question) -> Analysis:
 
 
 def analyse_two(a: Path, b: Path, question: Question) -> list[Analysis]:
-    """Where the two periods begin at different kernels, both traces are cut at one of those."""
+    """Analyse two traces. If their steps begin at different kernels, cut both at one of those."""
     traces = [(path, read_trace(path, question.gpu)) for path in (a, b)]
     found = [_analyse(*each, question) for each in traces]
     cuts = {(each.anchor, each.kernels_before_anchor) for each in found}
@@ -80,17 +72,17 @@ def analyse_two(a: Path, b: Path, question: Question) -> list[Analysis]:
 def _analyse(path: Path, trace: Trace, question: Question) -> Analysis:
     kernels, matched, positions = trace.kernels, None, None
     try:
-        main_stream, why_main_stream = pick_main_stream(kernels, question.main_stream)
+        main_stream, why_main_stream = streams.pick_main_stream(kernels, question.main_stream)
         steps = find_steps(trace, main_stream, question.anchor)
         if not question.keep_warm_up:
             steps = without_warm_up(kernels, steps)
         if question.kernels:
             rows = np.intersect1d(matching(kernels, question.kernels, "--kernel"), steps.kept_rows)
-            matched = summarise_matched(kernels, steps, rows)
+            matched = streams.summarise_matched(kernels, steps, rows)
             positions = find_positions(kernels, steps, rows)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
-    main, in_a_step = main_cover(kernels, main_stream), steps.of_kernel != OUTSIDE
+    main, in_a_step = streams.main_cover(kernels, main_stream), steps.of_kernel != OUTSIDE
     return Analysis(
         file=str(path),
         gpu=trace.gpu,
@@ -109,8 +101,8 @@ def _analyse(path: Path, trace: Trace, question: Question) -> Analysis:
         warm_up_steps=steps.warm_up,
         why_warm_up=steps.why_warm_up,
         kernels_outside_steps=int((~in_a_step).sum()),
-        streams=summarise_streams(kernels, steps, main),
-        exposure=exposed_kernels(kernels, steps, main, main_stream),
+        streams=streams.summarise_streams(kernels, steps, main),
+        exposure=streams.exposed_kernels(kernels, steps, main, main_stream),
         matched=matched,
         positions=positions,
     )

@@ -1,4 +1,4 @@
-"""Arithmetic on whole columns of intervals and of grouped values, each in n log n.
+"""Does arithmetic on whole columns of intervals and of grouped values, each in n log n.
 
 A group is a number from 0 up, given for every row.
 """
@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 
 
 def group_by(*keys: Ints) -> tuple[Ints, Ints]:
-    """Each row's group, and each group's first row."""
+    """Group the rows by their keys. Return each row's group, and each group's first row."""
     order = np.lexsort(keys[::-1])
     opens = np.logical_or.reduce([_opens(key[order]) for key in keys])
     group = np.empty(len(order), np.int64)
@@ -27,7 +27,7 @@ def _opens(ordered: Ints) -> NDArray[np.bool_]:
 
 
 def previous_in(group: Ints) -> Ints:
-    """The row before each one in its group, or -1."""
+    """Find the row before each one in its group, or -1."""
     order = group.argsort(kind="stable")
     previous = np.empty(len(order), np.int64)
     previous[order] = np.where(_opens(group[order]), -1, np.roll(order, 1))
@@ -35,7 +35,7 @@ def previous_in(group: Ints) -> Ints:
 
 
 def ordinal_in(group: Ints) -> Ints:
-    """How many rows of its group come before each one."""
+    """Count, for each row, the rows of its group that come before it."""
     order = group.argsort(kind="stable")
     ordinal = np.empty(len(order), np.int64)
     ordinal[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order])
@@ -43,7 +43,7 @@ def ordinal_in(group: Ints) -> Ints:
 
 
 def running_max_in(group: Ints, values: Ints) -> Ints:
-    """The largest value so far in each row's group."""
+    """Find, for each row, the largest value so far in its group."""
     order = group.argsort(kind="stable")
     distinct, rank = np.unique(values[order], return_inverse=True)
     lift = group[order] * len(distinct)  # above every rank of the groups before
@@ -52,8 +52,8 @@ def running_max_in(group: Ints, values: Ints) -> Ints:
     return largest
 
 
-def without_repeats(group: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
-    """Cuts from each interval what earlier ones of its group cover. They are in order of start."""
+def without_overlap(group: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """Cut from each interval what earlier ones of its group cover. They are sorted by start."""
     previous = previous_in(group)
     covered = running_max_in(group, end)[previous]
     start = np.where(previous < 0, start, np.maximum(start, covered))
@@ -61,7 +61,7 @@ def without_repeats(group: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
 
 
 class Cover:
-    """The time during which at least `depth` of some intervals are open."""
+    """Measures the time during which at least `depth` of some intervals are open."""
 
     def __init__(self, start: Ints, end: Ints, depth: int = 1) -> None:
         edges = np.concatenate([start, end])
@@ -83,7 +83,7 @@ class Cover:
 def quantile_in(
     group: Ints, values: Ints | Floats, groups: int, share: float, padded_to: int = 0
 ) -> Floats:
-    """Interpolated, and NaN for an empty group. Zeros pad each group to `padded_to` values."""
+    """Interpolate each group's quantile, or NaN if it is empty. Zeros pad it to `padded_to`."""
     ordered = np.append(values[np.lexsort((values, group))], 0).astype(np.float64)
     sizes = np.bincount(group, minlength=groups)
     zeros = np.maximum(padded_to - sizes, 0)
@@ -96,7 +96,7 @@ def quantile_in(
 
 
 def mode_in(group: Ints, values: Ints, groups: int) -> Ints:
-    """The commonest value of each group, and of several the first seen. No group may be empty."""
+    """Find each group's commonest value, and of a tie the first seen. No group may be empty."""
     pair, first = group_by(group, values)
     ranked = first[np.lexsort((first, -np.bincount(pair), group[first]))]
     return values[ranked[np.searchsorted(group[ranked], np.arange(groups))]]

@@ -1,4 +1,4 @@
-"""The fields of an event that matter, and a parser that is fed a trace piece by piece."""
+"""Defines the fields that are read of a trace event, and parses events incrementally."""
 
 from decimal import Decimal
 from typing import Any
@@ -19,7 +19,7 @@ class Args(msgspec.Struct, frozen=True, gc=False):
 
 
 class Event(msgspec.Struct, gc=False):
-    """A field may hold any JSON. Times stay text, since a float cannot hold an epoch's ns."""
+    """One event, whose fields may hold any JSON. Times stay text, as a float would lose ns."""
 
     ph: Any = UNSET
     cat: Any = None
@@ -32,10 +32,10 @@ class Event(msgspec.Struct, gc=False):
 
 
 class Parser:
-    """ijson follows the document, and names what is wrong with it.
+    """Parses a trace in pieces. ijson keeps track of the document, and reports its errors.
 
-    Once it stands between two events, a run of whole events would leave it just there again. So
-    such a run can go past it, to a decoder that is several times as fast.
+    When ijson stands between two events, a run of whole events would not change its state. So
+    such a run bypasses it and goes to msgspec, which is several times as fast.
     """
 
     def __init__(self, prefix: str) -> None:
@@ -45,7 +45,7 @@ class Parser:
         self._between_events = False
 
     def whole_events(self, piece: bytes) -> list[Event]:
-        """Takes a piece that is a comma and then only events. Any other is left to `feed`."""
+        """Decode a piece that is a comma and then whole events. Return nothing for any other."""
         if self._between_events and piece.startswith(b","):
             try:
                 return self._decoder.decode(b"[%b]" % piece[1:])
@@ -54,7 +54,7 @@ class Parser:
         return []
 
     def feed(self, piece: bytes) -> list[Event]:
-        """An item that is no object comes as an event with no fields."""
+        """Parse any piece with ijson. An item that is no object gives an event with no fields."""
         closing = len(piece.rstrip()) - 1
         ends_in_a_brace = piece[closing:].startswith(b"}")
         self._send(piece[:closing] if ends_in_a_brace else piece)
@@ -66,7 +66,7 @@ class Parser:
         return events
 
     def close(self) -> None:
-        """Raises if the document is not whole."""
+        """Raise an error if the document is not complete."""
         self._stream.close()
 
     def _send(self, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Times and ids, however they are written. A column that is all of the usual form is quick."""
+"""Parses the timestamps and ids of trace events, with a fast path for their usual forms."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _USUAL_TIMES = re.compile(rb"(?:[1-3]?[0-9]{1,15}\.[0-9]{3},)+")  # each is belo
 
 
 def nanoseconds(microseconds: Sequence[Raw]) -> Sequence[int | None]:
-    """They are microseconds in the file, whatever `displayTimeUnit` says."""
+    """Parse timestamps, which are in microseconds whatever `displayTimeUnit` says, into ns."""
     text = b",".join(microseconds)
     if _USUAL_TIMES.fullmatch(text + b","):
         found: list[int] = np.fromstring(text.replace(b".", b""), np.int64, sep=",").tolist()
@@ -33,7 +33,7 @@ def _nanoseconds(microseconds: Raw) -> int | None:
 
 
 def ids(values: Sequence[Any], otherwise: Sequence[Any] = ()) -> Sequence[int | None]:
-    """`otherwise` has one to try in place of each that is no id."""
+    """Parse ids. Where a value is no id, try the one at the same index of `otherwise`."""
     if set(map(type, values)) == {int} and max(map(abs, values)) < _MAX_ID:
         return values
     found = [*map(id_of, values)]

@@ -1,4 +1,4 @@
-"""The kernels of one GPU, as columns. Times are whole nanoseconds, so their sums are exact."""
+"""Holds one GPU's kernels as columns. Times are whole nanoseconds, so their sums are exact."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class Config:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernels:
-    """In order of start."""
+    """A row for each kernel, sorted by start time."""
 
     start: Ints
     end: Ints
@@ -34,11 +34,11 @@ class Kernels:
         return len(self.start)
 
     def named(self, texts: tuple[str, ...]) -> NDArray[np.bool_]:
-        """Which kernels have one of these texts in their names."""
+        """Mark the kernels that have one of these texts in their names."""
         return np.array([any(text in name for text in texts) for name in self.names])[self.name]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Trace:
     kernels: Kernels
     gpu: int

@@ -1,7 +1,7 @@
 """Finds the step in a sequence of kernels that has no markers.
 
 Distances are counted in kernels, since a slow host stretches them in time. Several things recur in
-a decode trace: layers, steps, and chores that run every few steps.
+a decode trace: layers, steps, and housekeeping that runs every few steps.
 """
 
 from dataclasses import dataclass
@@ -27,18 +27,18 @@ class Period:
 
 
 def find_period(names: Ints) -> tuple[Period | None, Period | None]:
-    """The likeliest step, and the next likeliest."""
+    """Find the period that is likeliest to be a step, and the next likeliest."""
     periods: list[Period | None] = [*_periods(names), None, None]
     longest, second = periods[:2]
     if longest and second and second.layered and second.alike > longest.alike:
-        return second, longest  # the longer one is a chore
+        return second, longest  # the longer one is housekeeping
     if longest and not longest.layered and _lies_within_one_step(names, longest):
         return None, longest
     return longest, second
 
 
 def _periods(names: Ints) -> list[Period]:
-    """The two longest."""
+    """Find the two longest periods at which some kernel recurs regularly."""
     total, counts = len(names), np.bincount(names)
     previous = previous_in(names)
     again = np.flatnonzero(previous >= 0)
@@ -66,6 +66,6 @@ def _periods(names: Ints) -> list[Period]:
 
 
 def _lies_within_one_step(names: Ints, period: Period) -> bool:
-    """As layers do: an embedding comes before them, and a head and a sampler after."""
+    """Say whether a period is a layer: unique kernels come before it, and two or more after."""
     once = np.bincount(names)[names] == 1
     return bool(once[: period.rows[0]].any() and once[period.rows[-1] :].sum() >= 2)

@@ -1,4 +1,4 @@
-"""One row for each launch within a step: the third GEMM of every step is one position."""
+"""Groups launches by their position in a step: the third GEMM of every step is one position."""
 
 import math
 from collections import defaultdict
@@ -19,7 +19,7 @@ _NONE = -1
 
 @dataclass(frozen=True, kw_only=True)
 class Position:
-    """Times are medians over the steps, and the rest is what is most usual."""
+    """One launch position. Times are medians over the steps, and other fields the commonest."""
 
     position: int  # from 1
     kernel: str
@@ -54,7 +54,7 @@ class Pair:
 
 
 def find_positions(kernels: Kernels, steps: Steps, rows: Ints) -> list[Position]:
-    """`rows` lie in the steps that are kept.
+    """Find the positions of the launches in `rows`, which must lie in steps that are kept.
 
     Launches are counted by name and stream, so that streams that race are not mixed up.
     """
@@ -72,7 +72,7 @@ def find_positions(kernels: Kernels, steps: Steps, rows: Ints) -> list[Position]
     gap = kernels.start[rows] - columns.running_max_in(stream, kernels.end)[previous]
     start, end = kernels.start[rows], kernels.end[rows]
     # While a kernel runs its own stream is busy, so another is wherever two are.
-    two_busy = Cover(*columns.without_repeats(stream, kernels.start, kernels.end), depth=2)
+    two_busy = Cover(*columns.without_overlap(stream, kernels.start, kernels.end), depth=2)
     overlap = two_busy.within(start, end)
 
     def microseconds(values: Ints, share: float = 0.5, of: Ints = position) -> list[float]:
@@ -109,7 +109,7 @@ def find_positions(kernels: Kernels, steps: Steps, rows: Ints) -> list[Position]
 
 
 def _beside(kernels: Kernels, rows: Ints) -> Ints:
-    """Of the kernels on other streams that start before each row ends, the last to end."""
+    """Find, of the kernels on other streams that start before each row ends, the last to end."""
     ends, streams = kernels.end.tolist(), kernels.stream.tolist()
     # After each kernel: the last to end so far, and the last to end on any other stream than its.
     leaders, seconds = np.empty((2, len(kernels)), np.int64)
@@ -127,7 +127,7 @@ def _beside(kernels: Kernels, rows: Ints) -> Ints:
 
 
 def pair_positions(a: Sequence[Position], b: Sequence[Position]) -> list[Pair]:
-    """Launches pair up in order, but only among a kind of which both sides have as many left."""
+    """Pair two traces' launches in order, by name and then by grid, where the counts agree."""
     kinds: list[Callable[[Position], object]] = [
         lambda each: each.kernel,
         lambda each: (each.kernel, each.grid),

@@ -24,7 +24,7 @@ _NOT_A_KERNEL = re.compile(r"Mem(cpy|set)|(cuda|cu|hip)[A-Z]|(Stream|Context|Eve
 
 
 def read_trace(path: Path, gpu: int | None = None) -> Trace:
-    """With no GPU given, it takes the one with the most kernel time."""
+    """Read one GPU's kernels, by default those of the GPU with the most kernel time."""
     found = _Collector(path)
     for events in trace_events(path):
         found.add(events)
@@ -106,7 +106,7 @@ class _Collector:
         return self._configs[written]
 
     def _add_marker(self, event: Event, *, on_gpu: bool) -> None:
-        """A numbered step is one step, however many streams or processes mark it."""
+        """Add a step marker. Markers with the same number merge, whichever stream has them."""
         if (times := _times([event])[0]) is None:
             return
         name, start, end = event.name, times[0], sum(times)
@@ -146,17 +146,10 @@ class _Collector:
             sorted(span for (where, _), span in self._markers.items() if where == wanted)
             for wanted in (None, gpu)
         )
-        return Trace(
-            kernels=kernels,
-            gpu=gpu,
-            gpus=gpus.tolist(),
-            host_markers=on_host,
-            gpu_markers=on_gpu,
-            skipped=self.skipped,
-        )
+        return Trace(kernels, gpu, gpus.tolist(), on_host, on_gpu, self.skipped)
 
     def _launch_times(self, correlation: Ints) -> Ints:
-        """An id that several processes use, as in a merged file, tells nothing."""
+        """Look up launch times by correlation id, ignoring ids that several processes use."""
         known, times, processes = np.frombuffer(self._launches, np.int64).reshape(-1, 3).T
         if not len(known):
             return np.full(len(correlation), NEVER)
@@ -173,7 +166,7 @@ def _looks_like_a_kernel(event: Event) -> bool:
 
 
 def _times(events: list[Event]) -> list[tuple[int, int] | None]:
-    """Start and duration."""
+    """Parse each event's start and duration, or give None where they are unusable."""
     starts, durations = nanoseconds([e.ts for e in events]), nanoseconds([e.dur for e in events])
     return [
         None if start is None or dur is None or not 0 <= dur <= MAX_DURATION_NS else (start, dur)

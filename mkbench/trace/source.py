@@ -1,4 +1,4 @@
-"""Streams the events out of a Chrome trace file, mending what profilers write that is not JSON."""
+"""Streams the events out of a Chrome trace file, and repairs profilers' invalid JSON."""
 
 import codecs
 import gzip
@@ -42,7 +42,7 @@ class _Refused(Exception):
 
 
 def trace_events(path: Path) -> Iterator[list[Event]]:
-    """Some at a time, in the file's order."""
+    """Yield the file's events in batches, in their order."""
     try:
         with path.open("rb") as file:
             yield from _Events(_text(_unpacked(file, path)))
@@ -58,15 +58,14 @@ def trace_events(path: Path) -> Iterator[list[Event]]:
     except ArithmeticError:
         cause = "damaged: a number is out of range"
     except ijson.JSONError as error:
-        cause = "damaged: " + _json_complaint(error)
+        cause = "damaged: " + _json_error_text(error)
     raise BadInput(f"{path}: {cause}")
 
 
-def _json_complaint(error: Exception) -> str:
+def _json_error_text(error: Exception) -> str:
     said = error.args[0]
-    first, *context = (said.decode(errors="replace") if isinstance(said, bytes) else said).split(
-        "\n"
-    )
+    text = said.decode(errors="replace") if isinstance(said, bytes) else said
+    first, *context = text.split("\n")
     if "premature EOF" in first:
         return "the JSON is cut short"
     near = " ".join(context[0].split()) if context else ""
@@ -98,7 +97,7 @@ def _text(file: io.BufferedReader) -> IO[str]:
 
 
 class _Events:
-    """Hands the parser valid JSON, and the caller the events in that."""
+    """Reads the text in pieces, repairs each, and yields the events that the parser finds."""
 
     def __init__(self, text: IO[str]) -> None:
         self._text = text
@@ -130,9 +129,9 @@ class _Events:
             raise _Refused(f"not a profiler trace: it has no {lacks}")
 
     def _pieces(self) -> Iterator[bytes]:
-        """Each ends before a comma, which nothing that needs mending can straddle.
+        """Yield pieces that each end before a comma, since nothing to repair can straddle one.
 
-        Where there is one, that is a comma which seems to stand between two events.
+        A comma that seems to stand between two events is preferred.
         """
         parts = [self._held]
         while piece := self._next_piece():
@@ -162,12 +161,12 @@ class _Events:
                 raise _Refused(f"over the limit of {MAX_DEPTH:,} levels of nesting")
             self._depth = max(0, int(depths[-1]))
         self._has_list = self._has_list or bool(_EVENT_LIST.search(piece))
-        return _mended(piece)
+        return _repaired(piece)
 
 
-def _mended(piece: bytes) -> bytes:
+def _repaired(piece: bytes) -> bytes:
     if b"\\" in piece:
-        piece = _ESCAPE.sub(_mended_escape, piece)
+        piece = _ESCAPE.sub(_repaired_escape, piece)
     if b"0" * _MAX_DIGITS in piece.translate(_DIGITS_TO_ZERO):
         piece = re.sub(rb"[0-9]+", lambda digits: digits[0][:_MAX_DIGITS], piece)
     if any(word in piece for word in (b"nan", b"NaN", b"inf", b"Infinity")):
@@ -175,6 +174,6 @@ def _mended(piece: bytes) -> bytes:
     return piece
 
 
-def _mended_escape(escape: re.Match[bytes]) -> bytes:
-    """A backslash that escapes nothing, as in a Windows path, stands for itself."""
+def _repaired_escape(escape: re.Match[bytes]) -> bytes:
+    """Repair an escape. A backslash that escapes nothing, as in a Windows path, is literal."""
     return escape[0] if escape["valid"] else rb"\ufffd" if escape["lone_surrogate"] else rb"\\"

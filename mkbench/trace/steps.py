@@ -22,7 +22,7 @@ class Steps:
     anchor: str | None = None
     lead: int = 0  # main-stream kernels of a step that come before its anchor
     runner_up: tuple[str, int] | None = None  # another kernel that recurs evenly, and how often
-    placed_by_start: int = 0  # kernels held against the host's markers, for want of their launch
+    placed_by_start: int = 0  # kernels assigned by start time, since their launch is not recorded
     warm_up: int = 0  # leading steps that are left out
     why_warm_up: str | None = None
 
@@ -41,11 +41,10 @@ def find_steps(trace: Trace, main_stream: int, anchor: str | None) -> Steps:
         exact = np.array([name == anchor for name in kernels.names])[kernels.name]
         rows = np.flatnonzero(exact) if exact.any() else matching(kernels, (anchor,), "--anchor")
         return _cut_at(kernels, rows, "anchor", anchor)
-    # The host runs ahead of the GPU, so its markers say most where the launches are known.
+    # The host runs ahead of the GPU, so its markers are the better ones only if launches are known.
     ways = [(trace.host_markers, True), (trace.gpu_markers, False)]
-    if (kernels.launched == NEVER).mean() > 0.5 and len(trace.gpu_markers) >= len(
-        trace.host_markers
-    ):
+    few_launches = (kernels.launched == NEVER).mean() > 0.5
+    if few_launches and len(trace.gpu_markers) >= len(trace.host_markers):
         ways.reverse()
     for markers, on_host in ways:
         if markers and (marked := _marked(kernels, markers, on_host)).of_kernel.max() != OUTSIDE:
@@ -96,7 +95,7 @@ def _periodic(kernels: Kernels, main_stream: int) -> Steps:
 
 
 def without_warm_up(kernels: Kernels, steps: Steps) -> Steps:
-    """Leaves out the leading steps that are unlike the whole later half of the trace."""
+    """Leave out the leading steps that are unlike the whole later half of the trace."""
     if steps.count < LEAST_FOR_WARM_UP:
         return steps
     rows, half = steps.kept_rows, steps.count // 2

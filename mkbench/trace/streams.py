@@ -1,4 +1,4 @@
-"""What each stream ran, and how much of it the main stream does not hide."""
+"""Sums up what each stream ran, and how much of it the main stream does not hide."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mkbench.errors import BadInput
-from mkbench.trace.columns import Cover, Floats, group_by, quantile_in, without_repeats
+from mkbench.trace.columns import Cover, Floats, group_by, quantile_in, without_overlap
 from mkbench.trace.kernels import Ints, Kernels
 from mkbench.trace.steps import Steps
 
@@ -44,7 +44,7 @@ class Matched:
 
 
 def pick_main_stream(kernels: Kernels, wanted: int | None) -> tuple[int, str]:
-    """The stream, and why."""
+    """Choose the main stream, and return it with the reason."""
     streams, which = np.unique(kernels.stream, return_inverse=True)
     if len(streams) > MAX_STREAMS:
         raise BadInput(f"over the limit of {MAX_STREAMS:,} streams")
@@ -74,7 +74,7 @@ def main_cover(kernels: Kernels, main_stream: int) -> Cover:
 
 def summarise_streams(kernels: Kernels, steps: Steps, main: Cover) -> list[Stream]:
     stream, first = group_by(kernels.stream)
-    start, end = without_repeats(stream, kernels.start, kernels.end)
+    start, end = without_overlap(stream, kernels.start, kernels.end)
     rows = steps.kept_rows
     _, _, exposed = _per_step(kernels, steps, main, rows, stream[rows], len(first))
     columns = (
@@ -88,7 +88,7 @@ def summarise_streams(kernels: Kernels, steps: Steps, main: Cover) -> list[Strea
 
 
 def exposed_kernels(kernels: Kernels, steps: Steps, main: Cover, main_stream: int) -> list[Exposed]:
-    """The most exposed come first."""
+    """List the kernels off the main stream, the most exposed first."""
     rows = steps.kept_rows
     rows = rows[kernels.stream[rows] != main_stream]
     name, first = group_by(kernels.name[rows])
@@ -106,7 +106,7 @@ def summarise_matched(kernels: Kernels, steps: Steps, rows: Ints) -> Matched:
     step, whole = steps.of_kernel[rows] - steps.warm_up, (kernels.start[rows], kernels.end[rows])
     summed, busy = (
         float(np.median(np.bincount(step, end - start, steps.kept))) / 1000
-        for start, end in (whole, without_repeats(step, *whole))
+        for start, end in (whole, without_overlap(step, *whole))
     )
     return Matched(summed, busy)
 
@@ -114,9 +114,9 @@ def summarise_matched(kernels: Kernels, steps: Steps, rows: Ints) -> Matched:
 def _per_step(
     kernels: Kernels, steps: Steps, main: Cover, rows: Ints, group: Ints, groups: int
 ) -> tuple[Ints, Floats, Floats]:
-    """For each group: the steps that it runs in, and its busy and exposed µs in the median step."""
+    """Count each group's steps, and its busy and exposed µs in the median step."""
     cell, first = group_by(group, steps.of_kernel[rows])
-    start, end = without_repeats(cell, kernels.start[rows], kernels.end[rows])
+    start, end = without_overlap(cell, kernels.start[rows], kernels.end[rows])
     busy, exposed = (
         quantile_in(group[first], np.bincount(cell, time), groups, 0.5, steps.kept) / 1000
         for time in (end - start, end - start - main.within(start, end))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import mkbench, write_sweep
+from tests.support import run_here, write_sweep
 
 CAUGHT_BY = {
     "trusts_the_hint": "a hint of zeros",
@@ -33,7 +33,7 @@ def cells(tmp_path_factory):
     folder = tmp_path_factory.mktemp("selecting")
     lanes = ["torch", "last_of_ties", *CAUGHT_BY]
     sweep = write_sweep(folder, "selecting", shapes=["3:4000:512"], lanes=lanes, served="torch")
-    found = mkbench(folder, "exact", sweep, "--lane", "all", "--device", "cpu", "--json").json
+    found = run_here(folder, "exact", sweep, "--lane", "all", "--device", "cpu", "--json").json
     return {cell["lane"]: cell for cell in found["cells"]}
 
 
