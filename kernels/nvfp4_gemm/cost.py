@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from mkbench import Gpu
-from mkbench.formats.records import BLOCK_K, RECORD_BYTES, STRIP_COLUMNS
+from mkbench.formats.chunks import BLOCK_K, CHUNK_BYTES, STRIP_COLUMNS
 from mkbench.spec.cost import dram_clocks, resident_blocks, soft_max
 
 from .plan import Plan
@@ -29,33 +29,33 @@ class Constants:
     # Clocks outside the loop.
     wave: float = 1110
     each_block: float = 7.4
-    to_cluster: float = 49  # for each quad
-    store: float = 36  # for each quad
+    to_cluster: float = 49  # for each fragment
+    store: float = 36  # for each fragment
     # Where an SM has room for two blocks, they are not dealt evenly.
     stray: float = 0.15
     part_full: float = 0.28
 
 
 def clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
-    cut = plan.cut
-    fullness = cut.blocks / resident_blocks(gpu, cut.ksr)
+    tiling = plan.tiling
+    fullness = tiling.blocks / resident_blocks(gpu, tiling.ksr)
     waves = math.ceil(fullness / plan.blocks_per_sm)
     load = _blocks_on_an_sm(gpu, plan, fullness, c)
-    latency = c.product_latency * cut.fragments + c.load_latency / (plan.wide_ring - 1)
-    loop = cut.slice_blocks * soft_max(load * _issue(plan, c), waves * latency, sharpness=3)
-    output = cut.quads * ((cut.ksr > 1) * c.to_cluster + c.store / cut.ksr)
-    around = waves * c.wave + load * output + cut.blocks * c.each_block
-    weight_bytes = cut.problem.n * cut.problem.k * RECORD_BYTES / (STRIP_COLUMNS * BLOCK_K)
+    latency = c.product_latency * tiling.fragments + c.load_latency / (plan.wide_stages - 1)
+    loop = tiling.slice_blocks * soft_max(load * _issue(plan, c), waves * latency, sharpness=3)
+    output = tiling.tile_fragments * ((tiling.ksr > 1) * c.to_cluster + c.store / tiling.ksr)
+    around = waves * c.wave + load * output + tiling.blocks * c.each_block
+    weight_bytes = tiling.problem.n * tiling.problem.k * CHUNK_BYTES / (STRIP_COLUMNS * BLOCK_K)
     return soft_max(loop, dram_clocks(gpu, weight_bytes), sharpness=4) + around
 
 
 def _issue(plan: Plan, c: Constants) -> float:
-    cut = plan.cut
-    wide, narrow = (c.expand_b, c.expand_a) if cut.swap_ab else (c.expand_a, c.expand_b)
-    mma = c.wgmma if cut.wgmma else c.mma_sync
-    product = cut.fragments * mma + (plan.words == 2) * c.half_steps
-    consumer = wide + product + c.handshake * BLOCK_K / cut.tile_k
-    return cut.multipliers * consumer + cut.narrow_strips * (narrow + c.stage)
+    tiling = plan.tiling
+    wide, narrow = (c.expand_b, c.expand_a) if tiling.swap_ab else (c.expand_a, c.expand_b)
+    mma = c.wgmma if tiling.wgmma else c.mma_sync
+    product = tiling.fragments * mma + (plan.words == 2) * c.half_steps
+    consumer = wide + product + c.handshake * BLOCK_K / tiling.tile_k
+    return tiling.consumers * consumer + tiling.narrow_strips * (narrow + c.stage)
 
 
 def _blocks_on_an_sm(gpu: Gpu, plan: Plan, fullness: float, c: Constants) -> float:
@@ -63,5 +63,5 @@ def _blocks_on_an_sm(gpu: Gpu, plan: Plan, fullness: float, c: Constants) -> flo
     if plan.blocks_per_sm == 1:
         return most
     if most == 1:  # beside free SMs, some of the next launch's blocks end up in pairs
-        return 1 + (plan.cut.blocks < gpu.sms) * c.stray * fullness
+        return 1 + (plan.tiling.blocks < gpu.sms) * c.stray * fullness
     return most - c.part_full * (most - fullness)

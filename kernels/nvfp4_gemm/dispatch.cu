@@ -1,90 +1,123 @@
-// NVFP4 GEMM, lane dispatch. layout.cuh has the partition.
-#include "feed.cuh"
+// NVFP4 GEMM, lane dispatch. layout.cuh has the maths and the partition.
+#include "loader.cuh"
 #include "output.cuh"
 
 namespace gemm {
 
-__device__ __forceinline__ void set_up(const Unit& unit, Shared& shared) {
-#pragma unroll
-  for (int stage = 0; stage < kStages; ++stage) {
-    barrier_init(shared_address(&shared.full[stage]), kNarrowStrips * kStageBlocks);
-    barrier_init(shared_address(&shared.empty[stage]), kMultipliers);
+template <class C>
+__device__ __forceinline__ void set_up(const Unit& unit, Shared<C>& shared) {
+  static_assert(sizeof(shared) <= C::kSharedBytes, "plan.py has left something out");
+  shared.pipeline.init(C::kNarrowStrips * C::kStageBlocks, C::kConsumers);
+  if constexpr (C::kSplitK > 1) {
+    SplitK<C>::init(shared, unit.slice);
+    fence_mbarrier_init();
   }
-  if (kSlices == 1) return;
-  expect_partial_sums(unit, shared);
-  barrier_publish();
 }
 
-__device__ __forceinline__ void arrive_as_warp(u64& barrier) {
+__device__ __forceinline__ void arrive_as_warp(u32 barrier) {
   __syncwarp();
-  if (elect_one()) barrier_arrive(shared_address(&barrier));
+  if (elect_one()) mbarrier_arrive(barrier);
 }
 
-__device__ __forceinline__ void stage(const Problem& problem, const Unit& unit, Shared& shared,
-                                      u32 stager) {
-  const u32 strip = stager % kNarrowStrips, turn = stager / kNarrowStrips;
-  Feed<kSwap, kNarrowRing> feed(problem, unit, shared.narrow[stager], strip, turn, kTurns);
-  feed.start();
+template <class C>
+__device__ __forceinline__ void produce(const Problem& problem, const Unit& unit, Shared<C>& shared,
+                                        u32 producer) {
+  const u32 strip = producer % C::kNarrowStrips, turn = producer / C::kNarrowStrips;
+  Loader<C, C::kSwap, C::kNarrowStages> loader(problem, unit, shared.narrow[producer], strip, turn,
+                                               C::kTurns);
+  loader.start();
 #pragma unroll 1
-  for (u32 block = turn; block < unit.stages * kStageBlocks; block += kTurns) {
-    const u32 slot = block / kStageBlocks % kStages, lap = block / kStageBlocks / kStages;
-    const u32 to = shared_address(shared.stages[slot][block % kStageBlocks]) +
-                   2 * strip * kFragmentPitch + 16 * lane();
-    const auto packed = feed.next();
-    if (lap) barrier_wait(shared_address(&shared.empty[slot]), (lap - 1) % 2);
+  for (u32 block = turn; block < unit.stages * C::kStageBlocks; block += C::kTurns) {
+    // A producer may skip stages, so it works its cursor out and does not advance one.
+    const u32 stage = block / C::kStageBlocks % C::kStages,
+              pass = block / C::kStageBlocks / C::kStages;
+    const u32 to = shared_address(shared.stages[stage][block % C::kStageBlocks]) +
+                   2 * strip * kFragmentPitch + 16 * lane_id();
+    const auto packed = loader.next();
+    if (pass) shared.pipeline.wait_empty({stage, pass % 2});
 #pragma unroll
-    for (int h = 0; h < min(kFragments, 2); ++h)
+    for (int h = 0; h < min(C::kFragments, 2); ++h)
 #pragma unroll
       for (int word = 0; word < 4; ++word)
-        store_matrices(to + h * kFragmentPitch + word * kWordBytes, packed.pairs(h, word));
-    if (WGMMA) fence_before_bulk_copy();
-    arrive_as_warp(shared.full[slot]);
+        stmatrix_x4(to + h * kFragmentPitch + word * kWordBytes, packed.pairs(h, word));
+    if (C::kWgmma) fence_proxy_async();
+    arrive_as_warp(shared.pipeline.full_barrier({stage}));
   }
 }
 
-__device__ __forceinline__ Sums multiply(const Problem& problem, const Unit& unit, Shared& shared,
-                                         u32 warp, const Stamps& stamps) {
-  Feed<!kSwap, kWideRing> feed(problem, unit, shared.wide[warp], warp, 0, 1);
-  feed.start();
+// Adds kWords words of a k-block, from `first` on. Its narrow operand is at `staged + offset`.
+// It waits for the product, and the other warps use the time: a second group in flight needs more
+// registers, and is no quicker.
+template <class C, class Block>
+__device__ __forceinline__ void multiply(typename C::Sums& sums, const Block& wide, int first,
+                                         u32 staged, u32 offset) {
+  uint4 steps[2 * C::kWords];  // each for 16 of k
+#pragma unroll
+  for (int word = 0; word < C::kWords; ++word) {
+    const uint4 upper = wide.pairs(0, first + word), lower = wide.pairs(1, first + word);
+    steps[2 * word] = {upper.x, lower.x, upper.y, lower.y};
+    steps[2 * word + 1] = {upper.z, lower.z, upper.w, lower.w};
+  }
+  offset += first * kWordBytes;
+  if constexpr (C::kWgmma) {
+    const wgmma::Descriptor narrow = wgmma::Descriptor::of(staged, kFragmentPitch) + offset;
+    sums.template add_wgmma<8, false>(steps, narrow, 2 * kMatrixBytes);
+  } else {
+    constexpr bool kPairsSteps = C::kFragments <= 2;
+    const u32 own =
+        16 * (kPairsSteps ? lane_id() : lane_id() % 16 + lane_id() / 16 * (kFragmentPitch / 16));
+    sums.template add_mma_sync<kPairsSteps>(steps, [&](int step, int fragment) {
+      return staged + own + offset + 2 * step * kMatrixBytes + fragment * kFragmentPitch;
+    });
+  }
+}
+
+template <class C>
+__device__ __forceinline__ typename C::Sums consume(const Problem& problem, const Unit& unit,
+                                                    Shared<C>& shared, u32 warp,
+                                                    const Stamps& stamps) {
+  Loader<C, !C::kSwap, C::kWideStages> loader(problem, unit, shared.wide[warp], warp, 0, 1);
+  loader.start();
   stamps.mark(blockIdx.x, kReleased);
-  Sums sums;
-  u32 slot = 0, parity = 0;
+  typename C::Sums sums;
+  typename Pipeline<C::kStages>::Cursor cursor;
 #pragma unroll 1
   for (int stage = 0; stage < unit.stages; ++stage) {
-    const u32 staged = shared_address(shared.stages[slot]);
+    const u32 staged = shared_address(shared.stages[cursor.stage]);
 #pragma unroll
-    for (int block = 0; block < kStageBlocks; ++block) {
-      const auto packed = feed.next();
-      if (block == 0) barrier_wait(shared_address(&shared.full[slot]), parity);
+    for (int block = 0; block < C::kStageBlocks; ++block) {
+      const auto packed = loader.next();
+      if (block == 0) shared.pipeline.wait_full(cursor);
       if (block == 0 && stage == 0) stamps.mark(blockIdx.x, kFirstRecord);
 #pragma unroll
-      for (int word = 0; word < 4; word += kWords)
-        sums.add(packed, word, staged, block * kStagedBlockBytes);
+      for (int word = 0; word < 4; word += C::kWords)
+        multiply<C>(sums, packed, word, staged, block * C::kStagedBlockBytes);
     }
-    arrive_as_warp(shared.empty[slot]);
-    if (++slot == kStages) slot = 0, parity ^= 1;
+    arrive_as_warp(shared.pipeline.empty_barrier(cursor));
+    cursor.advance();
   }
   stamps.mark_last(blockIdx.x, kLoopDone);
   return sums;
 }
 
-__global__ void __launch_bounds__(kThreads, BLOCKS_PER_SM)
-    dispatch(const uint4* a, const u32* a_scales, const Record* b, u16* y, float alpha, int m,
-             int n, int k, Stamps stamps) {
+template <class C>
+__global__ void __launch_bounds__(32 * (C::kConsumers + C::kProducers), C::kBlocksPerSm)
+    dispatch(const uint4* a, const u32* a_scales, const Chunk* b, u16* y, float alpha, int m, int n,
+             int k, Stamps stamps) {
   stamps.mark(blockIdx.x, kEntry);
   const Problem problem{a, a_scales, b, y, alpha, m, n, k};
-  const Unit unit(problem);
-  Shared& shared = block_memory();
+  const Unit unit = unit_of_block<C>(problem);
+  Shared<C>& shared = dynamic_shared<Shared<C>>();
   if (threadIdx.x == 0) set_up(unit, shared);
   __syncthreads();
 
   const u32 warp = uniform(threadIdx.x / 32);
-  if (warp >= kMultipliers) {
-    stage(problem, unit, shared, warp - kMultipliers);
-    if (kSlices > 1) cluster_pass();
+  if (warp >= C::kConsumers) {
+    produce(problem, unit, shared, warp - C::kConsumers);
+    if (C::kSplitK > 1) cluster_arrive_relaxed();
     return;
   }
-  write_tile(problem, unit, shared, warp, multiply(problem, unit, shared, warp, stamps));
+  write_tile(problem, unit, shared, warp, consume(problem, unit, shared, warp, stamps));
   stamps.mark_last(blockIdx.x, kExit);
 }
 

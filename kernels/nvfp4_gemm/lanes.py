@@ -1,4 +1,4 @@
-"""The launch of the CUDA lane."""
+"""Builds the launch of the CUDA lane."""
 
 from typing import Literal
 
@@ -6,11 +6,12 @@ from torch import Tensor
 
 from mkbench import Gpu, Launch, Stamps, Step
 from mkbench.spec.cost import Auto
+from mkbench.spec.templates import instance
 
 from .plan import Problem
 from .reference import y_of
 from .rule import Knobs, published, quickest
-from .weights import records
+from .weights import chunks
 
 
 def dispatch(
@@ -30,23 +31,22 @@ def dispatch(
     wgmma: bool | Auto = "auto",
     rule: Literal["model", "published"] = "model",
 ) -> list[Step]:
-    """A block for each tile and slice of k, which expands both operands to bf16."""
+    """Launch a block for each tile and slice of k, which expands both operands to bf16."""
     problem = Problem(len(a), len(b), 2 * a.shape[1])
     knobs = Knobs(swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
     plan = quickest(gpu, problem, published(problem.m, knobs) if rule == "published" else knobs)
-    cut = plan.cut
-    operands = (a, a_scales, records(b, b_scales), y_of(a, b, dtype))
+    tiling = plan.tiling
+    operands = (a, a_scales, chunks(b, b_scales), y_of(a, b, dtype))
     launch = Launch(
         "dispatch.cu",
-        "gemm::dispatch",
-        grid=cut.blocks,
-        block=cut.threads,
-        args=(*operands, alpha, problem.m, problem.n, problem.k, Stamps(cut.blocks)),
+        instance("gemm::dispatch", plan.config(fp16=dtype == "fp16")),
+        grid=tiling.blocks,
+        block=tiling.threads,
+        args=(*operands, alpha, problem.m, problem.n, problem.k, Stamps(tiling.blocks)),
         shared_bytes=plan.shared_bytes,
         carveout=100,
-        cluster=cut.ksr,
+        cluster=tiling.ksr,
         pdl=True,
-        defines=plan.defines | dict(FP16=int(dtype == "fp16")),
-        knobs={name: getattr(cut, name) for name in vars(knobs)},
+        knobs={name: getattr(tiling, name) for name in vars(knobs)},
     )
     return [launch]

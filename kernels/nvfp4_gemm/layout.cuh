@@ -1,88 +1,99 @@
-// y[m][n] = alpha * A[m][k] B[n][k]^T, with a block for each tile and slice of k.
+// y[m][n] = alpha * A[m][k] B[n][k]^T, with a block for each tile and slice of k (split-K).
 //
-// Both operands are expanded to bf16, a strip of 16 rows by a k-block of 128 at a time. The tensor
-// cores take one, the wide one, from registers, 64 rows at once. They take the narrow one from
-// shared memory, 8 rows at once. With kSwap that is A, so that a small m wastes little.
+// Both operands are expanded to bf16 a chunk at a time: a strip of 16 rows by a k-block of 128. The
+// tensor cores take one, the wide one, from registers, 64 rows at once. They take the narrow one
+// from shared memory, 8 rows at once. With kSwap that is A, so that a small m wastes little.
 //
-//   a stager for each narrow strip:    global -> its ring -> expand -> a stage of the block
-//   a multiplier for each wide strip:  global -> its ring -> expand -> multiply by that stage
+//   a producer warp for each narrow strip:  global -> its loader -> expand -> a pipeline stage
+//   a consumer warp for each wide strip:    global -> its loader -> expand -> multiply by that
+//   stage
 //
-// Where the narrow strips are few, several stagers take one's k-blocks in turn.
+// Where the narrow strips are few, several producers take one's k-blocks in turn.
 #pragma once
 
-#include <mkbench/matrices.cuh>
+#include <mkbench/accumulator.cuh>
 #include <mkbench/nvfp4.cuh>
+#include <mkbench/pipeline.cuh>
+#include <mkbench/split_k.cuh>
 #include <mkbench/stamps.cuh>
 
 namespace gemm {
 
 using namespace mkbench;
-using nvfp4::Record;
+using nvfp4::Chunk;
 
-constexpr bool kSwap = SWAP_AB;
-constexpr int kWide = WIDE, kNarrow = NARROW;
-constexpr int kTileM = kSwap ? kNarrow : kWide, kTileN = kSwap ? kWide : kNarrow;
-constexpr int kBlockK = 128, kStageBlocks = TILE_K / kBlockK;
-constexpr int kSlices = KSR;  // a cluster
-
-constexpr int kStripRows = 16;
-constexpr int kMultipliers = kWide / kStripRows, kStagers = STAGERS;
-constexpr int kNarrowStrips = (kNarrow + kStripRows - 1) / kStripRows;
-constexpr int kTurns = kStagers / kNarrowStrips;
-constexpr int kThreads = 32 * (kMultipliers + kStagers);
-constexpr int kFragments = kNarrow / 8;  // of a multiplier's sums
-
-constexpr int kStages = STAGES, kWideRing = WIDE_RING, kNarrowRing = NARROW_RING;
-static_assert(kTurns <= kStages * kStageBlocks, "or a stager could mistake a barrier's phase");
-
-// A k-block of the narrow operand: for each 8 rows, 16 matrices along k.
+constexpr int kStripRows = 16, kBlockK = 128;
+// A k-block of the narrow operand has, for each 8 rows, 16 matrices along k.
 constexpr int kFragmentPitch = kBlockK / 8 * kMatrixBytes, kWordBytes = 4 * kMatrixBytes;
-constexpr int kStagedBlockBytes = kFragments * kFragmentPitch;
 
-constexpr int kQuads = kMultipliers * kFragments;  // see output.cuh
-constexpr int kOwnedQuads = (kQuads + kSlices - 1) / kSlices;
+// Plan.config in plan.py gives the arguments, in this order.
+template <bool Swap, int Wide, int Narrow, int TileK, int SplitK, int Producers, int Stages,
+          int WideStages, int NarrowStages, int Words, bool Wgmma, bool RaggedK, bool EvenN,
+          bool Fp16, int BlocksPerSm, int SharedBytes>
+struct Config {
+  static constexpr bool kSwap = Swap, kWgmma = Wgmma, kRaggedK = RaggedK, kEvenN = EvenN,
+                        kFp16 = Fp16;
+  static constexpr int kTileM = Swap ? Narrow : Wide, kTileN = Swap ? Wide : Narrow, kTileK = TileK;
+  static constexpr int kSplitK = SplitK;  // slices, which are the blocks of a cluster
+  static constexpr int kStages = Stages, kStageBlocks = TileK / kBlockK;
+  static constexpr int kWideStages = WideStages, kNarrowStages = NarrowStages;  // of a loader
+  static constexpr int kWords = Words;  // expanded at once, of a lane's four in a row's k-block
+  static constexpr int kBlocksPerSm = BlocksPerSm, kSharedBytes = SharedBytes;
 
+  static constexpr int kConsumers = Wide / kStripRows, kProducers = Producers;
+  static constexpr int kNarrowStrips = ceil_div(Narrow, kStripRows);
+  static constexpr int kTurns = Producers / kNarrowStrips;  // the producers of one strip
+  static constexpr int kFragments = Narrow / 8;             // of a consumer's sums
+  static constexpr int kTileFragments = kConsumers * kFragments;
+  static constexpr int kStagedBlockBytes = kFragments * kFragmentPitch;
+
+  using Sums = Accumulator<kFragments, wgmma::kBf16>;
+
+  static_assert(Wide % 64 == 0 && Narrow % 8 == 0 && TileK % kBlockK == 0 && 4 % Words == 0);
+  static_assert(kTurns <= kStages * kStageBlocks, "or a producer could mistake a barrier's phase");
+};
+
+template <class C>
 struct Shared {
   union {
     struct {
-      char stages[kStages][kStageBlocks][kStagedBlockBytes];
-      Record wide[kMultipliers][kWideRing], narrow[kStagers][kNarrowRing];
+      char stages[C::kStages][C::kStageBlocks][C::kStagedBlockBytes];
+      Chunk wide[C::kConsumers][C::kWideStages], narrow[C::kProducers][C::kNarrowStages];
     };
-    float4 partial_sums[kSlices > 1 ? kOwnedQuads : 1][kSlices][32];
+    Inbox<C::kSplitK, C::kSplitK == 1 ? 1 : C::kTileFragments> inbox;
   };
-  u64 full[kStages], empty[kStages], folded;
+  Pipeline<C::kStages> pipeline;
+  u64 inbox_full;
 };
-static_assert(sizeof(Shared) <= SHARED_BYTES, "plan.py has left something out");
 
-__device__ __forceinline__ Shared& block_memory() {
-  extern __shared__ __align__(128) uint4 memory[];
-  return *reinterpret_cast<Shared*>(memory);
-}
-
-__device__ __forceinline__ u32 lane() { return threadIdx.x % 32; }
+template <class C>
+using SplitK = ClusterSplitK<C::kSplitK, C::kTileFragments, Shared<C>>;
 
 struct Problem {
   const uint4* a;       // [m][k / 32]
   const u32* a_scales;  // blocked
-  const Record* b;      // [k-blocks][strips], padded to whole stages
+  const Chunk* b;       // [k-blocks][strips], padded to whole stages
   u16* y;               // [m][n]
   float alpha;
   int m, n, k;
 };
 
-// The tiles that share columns of B are neighbours, so that one finds them in L2 after another.
 struct Unit {
   int slice, first_row, first_column, first_block, stages;
-
-  __device__ __forceinline__ explicit Unit(const Problem& problem) {
-    const u32 tile = blockIdx.x / kSlices, row_tiles = u32(problem.m + kTileM - 1) / kTileM;
-    const u32 all_stages = u32(problem.k + TILE_K - 1) / TILE_K;
-    slice = blockIdx.x % kSlices;
-    first_row = tile % row_tiles * kTileM, first_column = tile / row_tiles * kTileN;
-    const u32 first_stage = all_stages * slice / kSlices;
-    first_block = first_stage * kStageBlocks;
-    stages = all_stages * (slice + 1) / kSlices - first_stage;
-  }
 };
+
+// The tiles that share columns of B are neighbours, so that one finds them in L2 after another.
+template <class C>
+__device__ __forceinline__ Unit unit_of_block(const Problem& problem) {
+  const u32 tile = blockIdx.x / C::kSplitK, row_tiles = u32(problem.m + C::kTileM - 1) / C::kTileM;
+  const u32 all_stages = u32(problem.k + C::kTileK - 1) / C::kTileK;
+  Unit unit;
+  unit.slice = blockIdx.x % C::kSplitK;
+  unit.first_row = tile % row_tiles * C::kTileM, unit.first_column = tile / row_tiles * C::kTileN;
+  const u32 first_stage = all_stages * unit.slice / C::kSplitK;
+  unit.first_block = first_stage * C::kStageBlocks;
+  unit.stages = all_stages * (unit.slice + 1) / C::kSplitK - first_stage;
+  return unit;
+}
 
 }  // namespace gemm

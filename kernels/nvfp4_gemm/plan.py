@@ -1,19 +1,20 @@
-"""How a cut of the product into tiles and slices is laid on an SM."""
+"""Fits a tiling of the product to an SM's registers and shared memory."""
 
 import math
 from dataclasses import dataclass, replace
 
 from mkbench import Gpu
-from mkbench.formats.records import BLOCK_K, RECORD_BYTES, STRIP_COLUMNS
+from mkbench.formats.chunks import BLOCK_K, CHUNK_BYTES, STRIP_COLUMNS
 from mkbench.spec.cost import register_limit, shared_limit
+from mkbench.spec.templates import instance
 
 WIDE_SIZES, NARROW_SIZES = (64, 128, 192, 256), (8, 16, 32, 48, 64, 80, 96, 128)
 TILE_KS = (128, 256)
 MOST_SLICES = 8
-LEAST_STAGERS = 4
+LEAST_PRODUCERS = 4
 BARRIER_BYTES = 256
-QUAD_BYTES = 512  # see output.cuh
-MOST_RING = 4
+FRAGMENT_BYTES = 512
+MOST_STAGES = 4
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Cut:
+class Tiling:
     problem: Problem
     swap_ab: bool
     tile_m: int
@@ -55,21 +56,21 @@ class Cut:
 
     @property
     def slice_blocks(self) -> int:
-        """The k-blocks of the longest slice."""
+        """Count the k-blocks of the longest slice."""
         return math.ceil(self.k_tiles / self.ksr) * self.tile_k // BLOCK_K
 
     @property
-    def multipliers(self) -> int:
+    def consumers(self) -> int:
         return self.wide // STRIP_COLUMNS
 
     @property
     def fragments(self) -> int:
-        """Of a multiplier's sums."""
+        """Count the fragments of a consumer warp's sums."""
         return self.narrow // 8
 
     @property
-    def quads(self) -> int:
-        return self.multipliers * self.fragments
+    def tile_fragments(self) -> int:
+        return self.consumers * self.fragments
 
     @property
     def narrow_strips(self) -> int:
@@ -77,78 +78,68 @@ class Cut:
 
     @property
     def turns(self) -> int:
-        """The stagers of each narrow strip."""
-        return max(1, LEAST_STAGERS // self.narrow_strips)
+        """Count the producer warps of each narrow strip."""
+        return max(1, LEAST_PRODUCERS // self.narrow_strips)
 
     @property
-    def stagers(self) -> int:
+    def producers(self) -> int:
         return self.turns * self.narrow_strips
 
     @property
     def threads(self) -> int:
-        return 32 * (self.multipliers + self.stagers)
+        return 32 * (self.consumers + self.producers)
 
     def registers(self, words: int) -> int:
-        """With which it does not spill: the sums, the expanded words, and the rest."""
+        """Count the registers that avoid a spill: the sums, the expanded words, and the rest."""
         rest = 8 * words + (32 if self.swap_ab else 40) if self.wgmma else 72
         return self.narrow // 2 + rest
 
 
 @dataclass(frozen=True)
 class Plan:
-    cut: Cut
+    tiling: Tiling
     blocks_per_sm: int
     words: int  # of a row that a lane expands before it multiplies
     stages: int
-    wide_ring: int
-    narrow_ring: int
+    wide_stages: int  # these two are of a warp's own loader
+    narrow_stages: int
 
     @property
     def shared_bytes(self) -> int:
-        cut = self.cut
-        rings = cut.multipliers * self.wide_ring + cut.stagers * self.narrow_ring
-        loop = self.stages * cut.narrow * cut.tile_k * 2 + rings * RECORD_BYTES
-        quads = math.ceil(cut.quads / cut.ksr) * cut.ksr
-        return max(loop, quads * QUAD_BYTES if cut.ksr > 1 else 0) + BARRIER_BYTES
+        tiling = self.tiling
+        loaders = tiling.consumers * self.wide_stages + tiling.producers * self.narrow_stages
+        loop = self.stages * tiling.narrow * tiling.tile_k * 2 + loaders * CHUNK_BYTES
+        tile_fragments = math.ceil(tiling.tile_fragments / tiling.ksr) * tiling.ksr
+        return max(loop, tile_fragments * FRAGMENT_BYTES if tiling.ksr > 1 else 0) + BARRIER_BYTES
 
-    @property
-    def defines(self) -> dict[str, int]:
-        cut = self.cut
-        return dict(
-            SWAP_AB=int(cut.swap_ab),
-            WIDE=cut.wide,
-            NARROW=cut.narrow,
-            TILE_K=cut.tile_k,
-            KSR=cut.ksr,
-            STAGERS=cut.stagers,
-            STAGES=self.stages,
-            WIDE_RING=self.wide_ring,
-            NARROW_RING=self.narrow_ring,
-            BLOCKS_PER_SM=self.blocks_per_sm,
-            SHARED_BYTES=self.shared_bytes,
-            RAGGED_K=int(cut.problem.k % cut.tile_k > 0),
-            EVEN_N=int(cut.problem.n % 2 == 0),
-            WORDS=self.words,
-            WGMMA=int(cut.wgmma),
-        )
+    def config(self, fp16: bool) -> str:
+        """Spell the kernel's template argument: Config in layout.cuh."""
+        tiling, problem = self.tiling, self.tiling.problem
+        tile = (tiling.swap_ab, tiling.wide, tiling.narrow, tiling.tile_k)
+        split = (tiling.ksr, tiling.producers)
+        loop = (self.stages, self.wide_stages, self.narrow_stages, self.words, tiling.wgmma)
+        edges = (problem.k % tiling.tile_k > 0, problem.n % 2 == 0)
+        resources = (self.blocks_per_sm, self.shared_bytes)
+        return instance("gemm::Config", *tile, *split, *loop, *edges, fp16, *resources)
 
 
-def fitted(gpu: Gpu, cut: Cut) -> Plan | None:
-    """In half an SM if it can, so that another block, or the next launch, has the other half."""
-    return _fitted(gpu, cut, 2) or _fitted(gpu, cut, 1)
+def fitted(gpu: Gpu, tiling: Tiling) -> Plan | None:
+    """Fit in half an SM if possible, so that another block or launch has the other half."""
+    return _fitted(gpu, tiling, 2) or _fitted(gpu, tiling, 1)
 
 
-def _fitted(gpu: Gpu, cut: Cut, blocks_per_sm: int) -> Plan | None:
-    """From the least that works, rings and stages grow in turn while there is room."""
-    registers = register_limit(gpu, blocks_per_sm * cut.threads)
-    words = 4 if cut.registers(4) <= registers else 2
+def _fitted(gpu: Gpu, tiling: Tiling, blocks_per_sm: int) -> Plan | None:
+    """Start from the fewest stages that work, and deepen the pipelines in turn while they fit."""
+    registers = register_limit(gpu, blocks_per_sm * tiling.threads)
+    words = 4 if tiling.registers(4) <= registers else 2
     room = shared_limit(gpu, blocks_per_sm)
-    plan = Plan(cut, blocks_per_sm, words, max(2, cut.turns * BLOCK_K // cut.tile_k), 2, 2)
-    if cut.registers(words) > registers or plan.shared_bytes > room:
+    plan = Plan(tiling, blocks_per_sm, words, max(2, tiling.turns * BLOCK_K // tiling.tile_k), 2, 2)
+    if tiling.registers(words) > registers or plan.shared_bytes > room:
         return None
-    for depth in range(3, MOST_RING + 1):
-        narrow_ring = min(depth, 1 + math.ceil((MOST_RING - 1) / cut.turns))  # turns look ahead too
-        wanted = dict(wide_ring=depth, narrow_ring=narrow_ring, stages=depth)
+    for depth in range(3, MOST_STAGES + 1):
+        # Producers that take turns look ahead by that alone, and need fewer stages.
+        narrow_stages = min(depth, 1 + math.ceil((MOST_STAGES - 1) / tiling.turns))
+        wanted = dict(wide_stages=depth, narrow_stages=narrow_stages, stages=depth)
         for name, size in wanted.items():
             larger = replace(plan, **{name: max(size, getattr(plan, name))})
             plan = larger if larger.shared_bytes <= room else plan

@@ -10,7 +10,7 @@ from mkbench import Gpu, Unsupported
 from mkbench.spec.cost import WGMMA_ARCH, Auto, CostModel, at_least_one, require_sm90
 
 from .cost import Constants, clocks
-from .plan import MOST_SLICES, NARROW_SIZES, TILE_KS, WIDE_SIZES, Cut, Plan, Problem, fitted
+from .plan import MOST_SLICES, NARROW_SIZES, TILE_KS, WIDE_SIZES, Plan, Problem, Tiling, fitted
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Knobs:
 
 
 def published(m: int, knobs: Knobs) -> Knobs:
-    """The thresholds that were published for SM120. What they leave open stays with the model."""
+    """Apply the thresholds published for SM120. What they leave open stays with the model."""
     picks: dict[str, Any] = dict(swap_ab=m <= 64, tile_k=256 if m <= 32 else 128)
     if m > 64:
         picks["tile_m"] = 64 if m <= 256 else 128  # the middle tile, and the default one
@@ -38,17 +38,19 @@ def published(m: int, knobs: Knobs) -> Knobs:
 
 @lru_cache(maxsize=4096)
 def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
-    """The model rule: of all plans that have these knobs, the one with the least estimated time."""
+    """Return the plan with the least estimated time, of all that have these knobs."""
     _check_supported(gpu, knobs)
-    cuts = at_least_one(
-        cuts_for(gpu, problem, knobs),
+    tilings = at_least_one(
+        tilings_for(gpu, problem, knobs),
         f"a tile is one of {_listed(WIDE_SIZES)} by one of {_listed(NARROW_SIZES)}, which is "
         "tile_n by tile_m with swap_ab, and else tile_m by tile_n, of at least 16",
     )
     too_short = f"a slice needs a k tile, and k = {problem.k} has fewer than ksr"
-    cuts = at_least_one((cut for cut in cuts if cut.ksr <= cut.k_tiles), too_short)
-    placed = (cut for cut in cuts if cut.ksr == 1 or gpu.clusters_at_once(cut.ksr))
-    plans = filter(None, (fitted(gpu, cut) for cut in placed))
+    tilings = at_least_one(
+        (tiling for tiling in tilings if tiling.ksr <= tiling.k_tiles), too_short
+    )
+    placed = (tiling for tiling in tilings if tiling.ksr == 1 or gpu.clusters_at_once(tiling.ksr))
+    plans = filter(None, (fitted(gpu, tiling) for tiling in placed))
     return MODEL.cheapest(gpu, plans, "the tile does not fit in an SM, or its slices in a cluster")
 
 
@@ -59,7 +61,7 @@ def _recorded_plan(gpu: Gpu, shape: dict[str, Any], knobs: dict[str, Any]) -> Pl
 MODEL = CostModel(clocks, Constants(), _recorded_plan)
 
 
-def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
+def tilings_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Tiling]:
     for swap_ab, wide, narrow in product((True, False), WIDE_SIZES, NARROW_SIZES):
         tile_m, tile_n = (narrow, wide) if swap_ab else (wide, narrow)
         asked = ((knobs.swap_ab, swap_ab), (knobs.tile_m, tile_m), (knobs.tile_n, tile_n))
@@ -69,7 +71,7 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
         pays = gpu.arch == WGMMA_ARCH and narrow > MOST_FOR_MMA_SYNC
         others = (_or(knobs.tile_k, TILE_KS), _or(knobs.ksr, KSRS), _or(knobs.wgmma, [pays]))
         for tile_k, ksr, wgmma in product(*others):
-            yield Cut(problem, swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
+            yield Tiling(problem, swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
 
 
 def _or(knob: T | Auto, choices: Sequence[T]) -> Sequence[Any]:

@@ -19,14 +19,14 @@ class Constants:
     # Clocks of a scheduler, for one consumer warp.
     chunk: float = 152
     expanded_saving: float = 119
-    ungrouped: float = 14
+    not_interleaved: float = 14
     band: float = 16  # for each chunk
     band_from_shared: float = 14
-    quantise: float = 173  # a piece of x
+    quantise: float = 173  # a tile of x
     # Clocks in which a consumer warp waits, and another block could run.
     dependence: float = 0.55  # for each clock of its own work
     group_barrier: float = 244  # in each round
-    x_not_ahead: float = 884  # in each round
+    x_not_prefetched: float = 884  # in each round
     cached_code: float = 2400  # a longer body than this waits for its instructions
     # Clocks of the reduction and the epilogue: fixed, and for each fragment.
     to_shared: float = 14
@@ -62,77 +62,79 @@ def clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
 
 def _path(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """Count the clocks from one launch's PDL wait to the next one's."""
-    cut = plan.cut
-    waves = cut.waves(gpu)
+    tiling = plan.tiling
+    waves = tiling.waves(gpu)
     turns = ceil_div(waves, 2)  # an SM runs two blocks at once
     issue = plan.rounds * _round(plan, c) - (waves == 1) * plan.expanded * c.expanded_saving
-    on_a_scheduler = (ceil_div(plan.workers, SCHEDULERS) + plan.workers / SCHEDULERS) / 2
-    busy = issue * on_a_scheduler + c.x_traffic * cut.slice_blocks * cut.problem.m
-    beyond = max(0, 1 - plan.stages / (plan.records * waves)) * _stream(gpu, plan)
+    on_a_scheduler = (ceil_div(plan.consumers, SCHEDULERS) + plan.consumers / SCHEDULERS) / 2
+    busy = issue * on_a_scheduler + c.x_traffic * tiling.slice_blocks * tiling.problem.m
+    beyond = max(0, 1 - plan.stages / (plan.chunks * waves)) * _stream(gpu, plan)
     return (
         c.handover
-        + plan.feeder_warp * c.producer_warp
-        + (waves == 1) * cut.units * c.each_block
+        + plan.producer_warp * c.producer_warp
+        + (waves == 1) * tiling.units * c.each_block
         + _blocks_on_an_sm(gpu, plan, c) * busy
         + turns * (issue * c.dependence + _stalls(plan, c))
         + (turns + (waves > 1) * c.second_reduction) * _reduction(plan, c)
-        + beyond * (c.beyond_the_stages + cut.early_trigger * c.unthrottled)
+        + beyond * (c.beyond_the_stages + tiling.early_trigger * c.unthrottled)
     )
 
 
 def _round(plan: Plan, c: Constants) -> float:
-    band = c.band + (plan.team_warps > 1) * c.band_from_shared / plan.group
-    chunk = c.chunk + plan.cut.problem.bands * band + (plan.group == 1) * c.ungrouped
-    return plan.round_steps * plan.warp_strips * chunk + plan.own_pieces * c.quantise
+    band = c.band + (plan.warps_n > 1) * c.band_from_shared / plan.interleave
+    chunk = c.chunk + plan.tiling.problem.bands * band + (plan.interleave == 1) * c.not_interleaved
+    return plan.round_steps * plan.warp_strips * chunk + plan.own_x_tiles * c.quantise
 
 
 def _stalls(plan: Plan, c: Constants) -> float:
     bodies = 2 if plan.expanded and plan.rounds > 1 else 1  # round 0 then has its own
     return (
-        (plan.team_warps > 1) * plan.rounds * c.group_barrier
-        + (not plan.x_ahead) * (plan.rounds - 1) * c.x_not_ahead
+        (plan.warps_n > 1) * plan.rounds * c.group_barrier
+        + (not plan.prefetch_x) * (plan.rounds - 1) * c.x_not_prefetched
         + max(0, bodies * _round(plan, c) - c.cached_code)
     )
 
 
 def _reduction(plan: Plan, c: Constants) -> float:
-    ksr, fragments = plan.cut.ksr, plan.cut.tile_fragments
-    own = fragments * ((plan.teams > 1) * plan.teams * c.to_shared + c.store / (plan.workers * ksr))
-    if plan.cut.cluster_fold:
+    ksr, fragments = plan.tiling.ksr, plan.tiling.tile_fragments
+    own = fragments * (
+        (plan.warps_k > 1) * plan.warps_k * c.to_shared + c.store / (plan.consumers * ksr)
+    )
+    if plan.tiling.cluster_reduction:
         return own + c.cluster_reduction + c.to_cluster * fragments * (1 - 1 / ksr)
     return own + (ksr > 1) * (c.global_reduction + c.to_l2 * fragments)
 
 
 def _blocks_on_an_sm(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """Where a grid leaves SMs free, some of the next launch's blocks end up two to an SM."""
-    cut = plan.cut
-    waves = cut.waves(gpu)
-    odd = cut.cluster_fold and cut.ksr.bit_count() > 1 and waves == 1
+    tiling = plan.tiling
+    waves = tiling.waves(gpu)
+    odd = tiling.cluster_reduction and tiling.ksr.bit_count() > 1 and waves == 1
     return (
-        (waves + max(1, cut.units / cut.slots(gpu))) / 2
-        + (cut.early_trigger and cut.units < gpu.sms) * c.stray_early
-        + (odd and 2 * cut.units > gpu.sms) * c.stray_in_odd_clusters
+        (waves + max(1, tiling.units / tiling.slots(gpu))) / 2
+        + (tiling.early_trigger and tiling.units < gpu.sms) * c.stray_early
+        + (odd and 2 * tiling.units > gpu.sms) * c.stray_in_odd_clusters
     )
 
 
 def _weights(gpu: Gpu, plan: Plan, c: Constants) -> float:
-    copies = plan.records * plan.team_warps * plan.cut.waves(gpu)
-    unaided = not (plan.feeder_warp or plan.cut.early_trigger)
+    copies = plan.chunks * plan.warps_n * plan.tiling.waves(gpu)
+    unaided = not (plan.producer_warp or plan.tiling.early_trigger)
     share = c.stream + unaided * c.stream_without_producer
     return _stream(gpu, plan) * share + copies * c.bulk_copy
 
 
 def _late_start(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """After a late trigger, a launch has only the previous one's run in which to get ready."""
-    if plan.cut.early_trigger:
+    if plan.tiling.early_trigger:
         return 0
     return c.late_start + c.late_stream * _stream(gpu, plan) + plan.expanded * c.late_expanded
 
 
 def _held_up(gpu: Gpu, plan: Plan) -> float:
     """With no producer warp, no work begins for about as long as the stages take to fill."""
-    return 0 if plan.feeder_warp else plan.records * pace_of(gpu, plan).stage_clocks
+    return 0 if plan.producer_warp else plan.chunks * pace_of(gpu, plan).stage_clocks
 
 
 def _stream(gpu: Gpu, plan: Plan) -> float:
-    return dram_clocks(gpu, plan.cut.problem.weight_bytes)
+    return dram_clocks(gpu, plan.tiling.problem.weight_bytes)

@@ -1,4 +1,4 @@
-"""The ways in which a block can go about a unit, within its registers and shared memory."""
+"""Lists the warp layouts and pipelines that fit in a block's registers and shared memory."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,79 +7,79 @@ from itertools import product
 from mkbench import Gpu
 from mkbench.spec.cost import shared_limit
 
-from .plan import BLOCKS_PER_SM, Cut, Plan, ceil_div
+from .plan import BLOCKS_PER_SM, Plan, Tiling, ceil_div
 
-# Teams, and warps in each. Four or eight workers load an SM's schedulers evenly.
-EVEN_CREWS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
-FITTED_WORKERS = range(5, 13)  # in a crew that shares out a tile's strips evenly instead
+# Warps along k and along n. Four or eight consumers load an SM's schedulers evenly.
+EVEN_LAYOUTS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
+FITTED_CONSUMERS = range(5, 13)  # in a layout that shares out a tile's strips evenly instead
 MOST_ROUND_STEPS = 4
 MOST_STAGES = 32
-MOST_WORKER_FRAGMENTS = 32  # in the global fold, a lane draws the ticket for each
+MOST_CONSUMER_FRAGMENTS = 32  # in the global reduction, a lane takes the ticket for each
 
 # Registers of one thread.
-PIECE_REGISTERS = 16
-PACKED_REGISTERS = 13  # a record as it is expanded
+X_TILE_REGISTERS = 16
+PACKED_REGISTERS = 13  # a chunk as it is expanded
 EXPANDED_REGISTERS = 32
-TEAM_REGISTERS = 26  # x on its way back from shared memory, and where it lies there
-FOLD_REGISTERS = 4  # the global fold's ticket, and its place
+EXCHANGE_REGISTERS = 26  # x on its way back from shared memory, and where it lies there
+REDUCTION_REGISTERS = 4  # the global reduction's ticket, and its place
 V1_REGISTERS = 6  # its own ticket, and the unit's number
 OTHER_REGISTERS = 10
 
 
-def plans_for(gpu: Gpu, cut: Cut) -> list[Plan]:
-    """Those that leave half of the SM to the next launch, or else those that fit at all."""
+def plans_for(gpu: Gpu, tiling: Tiling) -> list[Plan]:
+    """Return the plans that leave half of the SM to the next launch, or else all that fit."""
     half = shared_limit(gpu, BLOCKS_PER_SM)
-    return list(_within(gpu, cut, half)) or list(_within(gpu, cut, gpu.shared_per_block))
+    return list(_within(gpu, tiling, half)) or list(_within(gpu, tiling, gpu.shared_per_block))
 
 
-def _crews(cut: Cut) -> list[tuple[int, int]]:
-    even = [(teams, warps) for teams, warps in EVEN_CREWS if warps < 2 * cut.tile_strips]
-    team_sizes = (ceil_div(cut.tile_strips, strips_each) for strips_each in (1, 2))
-    fitted = [(t, warps) for warps in team_sizes for t in (1, 2, 4) if t * warps in FITTED_WORKERS]
-    return sorted({(min(teams, cut.slice_blocks), warps) for teams, warps in even + fitted})
+def _warp_layouts(tiling: Tiling) -> list[tuple[int, int]]:
+    even = [(k, n) for k, n in EVEN_LAYOUTS if n < 2 * tiling.tile_strips]
+    widths = (ceil_div(tiling.tile_strips, strips_each) for strips_each in (1, 2))
+    fitted = [(k, n) for n in widths for k in (1, 2, 4) if k * n in FITTED_CONSUMERS]
+    return sorted({(min(k, tiling.slice_blocks), n) for k, n in even + fitted})
 
 
-def _within(gpu: Gpu, cut: Cut, shared_bytes: int) -> Iterator[Plan]:
-    for (teams, warps), steps in product(_crews(cut), range(1, MOST_ROUND_STEPS + 1)):
-        idle_step = (steps - 1) * teams >= cut.slice_blocks
-        if idle_step or cut.tile_fragments > teams * warps * MOST_WORKER_FRAGMENTS:
+def _within(gpu: Gpu, tiling: Tiling, shared_bytes: int) -> Iterator[Plan]:
+    for (warps_k, warps_n), steps in product(_warp_layouts(tiling), range(1, MOST_ROUND_STEPS + 1)):
+        idle_step = (steps - 1) * warps_k >= tiling.slice_blocks
+        if idle_step or tiling.tile_fragments > warps_k * warps_n * MOST_CONSUMER_FRAGMENTS:
             continue
-        for feeder_warp in (True, False):  # without one, the workers have more registers
-            plan = _with_stages(Plan(cut, teams, warps, steps, feeder_warp), shared_bytes)
+        for producer_warp in (True, False):  # without one, the consumers have more registers
+            plan = _with_stages(Plan(tiling, warps_k, warps_n, steps, producer_warp), shared_bytes)
             if plan and (plan := _with_registers_spent(gpu, plan)):
                 yield plan
 
 
 def _with_stages(plan: Plan, shared_bytes: int) -> Plan | None:
-    """The deepest ring that fits. At the end it holds the teams' sums, two to a record."""
-    fragments = plan.warp_strips * plan.cut.problem.bands
-    for_sums = ceil_div(fragments, 2) if plan.teams > 1 else 1
-    least = max(for_sums, min(plan.records, 4) if plan.feeder_warp else plan.records)
+    """Give the plan as many stages as fit. At the end they hold the sums, two to a chunk."""
+    fragments = plan.warp_strips * plan.tiling.problem.bands
+    for_sums = ceil_div(fragments, 2) if plan.warps_k > 1 else 1
+    least = max(for_sums, min(plan.chunks, 4) if plan.producer_warp else plan.chunks)
     room = (shared_bytes - replace(plan, stages=0).shared_bytes) // (plan.stage_bytes + 16)
     room = min(room, MOST_STAGES)
-    if (stages := plan.stages_to_park_at_once) and stages <= room:
+    if (stages := plan.stages_to_stash_at_once) and stages <= room:
         return replace(plan, stages=stages)
-    stages = min(max(plan.records, for_sums), room)
+    stages = min(max(plan.chunks, for_sums), room)
     return replace(plan, stages=stages) if stages >= least else None
 
 
 def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
-    """First on fetching x ahead, then on a second record, then on expanding some early."""
+    """Spend spare registers on prefetching x, then on interleaving, then on expanding early."""
 
     def fits(plan: Plan) -> bool:
         return registers(plan) <= plan.register_limit(gpu)
 
-    if plan.rounds > 1 and fits(better := replace(plan, x_ahead=True)):
+    if plan.rounds > 1 and fits(better := replace(plan, prefetch_x=True)):
         plan = better
-    # It must fit. Unless it folds in a cluster, v1 must be able to do the same, for the same bits.
-    as_v1 = replace(plan, cut=replace(plan.cut, persistent=not plan.cut.cluster_fold))
-    if not (fits(as_v1) or fits(replace(as_v1, x_ahead=False))):
+    # It must fit. Unless it reduces in a cluster, it must fit as v1 too, for the same bits.
+    as_v1 = replace(plan, tiling=replace(plan.tiling, persistent=not plan.tiling.cluster_reduction))
+    if not (fits(as_v1) or fits(replace(as_v1, prefetch_x=False))):
         return None
-    if plan.warp_strips > 1 and fits(better := replace(plan, group=2)):
+    if plan.warp_strips > 1 and fits(better := replace(plan, interleave=2)):
         plan = better
     # After a late trigger a short launch's weights are still on their way at the PDL wait.
-    in_time = plan.cut.early_trigger or plan.cut.problem.bands > 1
-    while in_time and plan.stages >= plan.records and plan.expanded < plan.records // plan.rounds:
+    in_time = plan.tiling.early_trigger or plan.tiling.problem.bands > 1
+    while in_time and plan.stages >= plan.chunks and plan.expanded < plan.chunks // plan.rounds:
         if not fits(better := replace(plan, expanded=plan.expanded + 1)):
             break
         plan = better
@@ -87,21 +87,20 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
 
 
 def registers(plan: Plan) -> int:
-    """An estimate that is meant to err high. A test holds it to what the compiler needs."""
-    cut, pieces, alone = plan.cut, plan.own_pieces, plan.team_warps == 1
-    x = PIECE_REGISTERS * pieces * (1 + (plan.x_ahead and alone))
-    x += 0 if alone else TEAM_REGISTERS
-    x += 3 * pieces * (pieces > 1)  # their scales, and what rounds them side by side
-    addresses = (2 * pieces if plan.even_slices else 3 * pieces + 6) + cut.problem.n % 2
-    packed = PACKED_REGISTERS * plan.group + (0 if alone else 3 * cut.problem.bands)
-    # In a block that is one team, the compiler finds room for one expanded record among several.
-    lean = 1 < plan.team_warps == plan.warps and plan.expanded == 1 < plan.round_steps
+    """Estimate a thread's registers, erring high. A test holds this to what the compiler needs."""
+    tiling, x_tiles, alone = plan.tiling, plan.own_x_tiles, plan.warps_n == 1
+    x = X_TILE_REGISTERS * x_tiles * (1 + (plan.prefetch_x and alone))
+    x += 0 if alone else EXCHANGE_REGISTERS
+    x += 3 * x_tiles * (x_tiles > 1)  # their scales, and what rounds them side by side
+    addresses = (2 * x_tiles if plan.even_slices else 3 * x_tiles + 6) + tiling.problem.n % 2
+    packed = PACKED_REGISTERS * plan.interleave + (0 if alone else 3 * tiling.problem.bands)
+    # With a single warp group, the compiler finds room for one expanded chunk among several.
+    lean = 1 < plan.warps_n == plan.warps and plan.expanded == 1 < plan.round_steps
     weights = max(packed, EXPANDED_REGISTERS * plan.expanded - 6 * lean)
-    at_once = plan.stages == plan.stages_to_park_at_once
-    sums = 4 * cut.problem.bands * (plan.group if at_once else plan.warp_strips)
-    if plan.rounds > 1 and not plan.x_ahead:
+    at_once = plan.stages == plan.stages_to_stash_at_once
+    sums = 4 * tiling.problem.bands * (plan.interleave if at_once else plan.warp_strips)
+    if plan.rounds > 1 and not plan.prefetch_x:
         sums += sums // 6 + 2  # with no room to spare, the compiler's schedule needs some slack
-    tickets = (
-        FOLD_REGISTERS * (cut.ksr > 1 and not cut.cluster_fold) + V1_REGISTERS * cut.persistent
-    )
+    tickets = REDUCTION_REGISTERS * (tiling.ksr > 1 and not tiling.cluster_reduction)
+    tickets += V1_REGISTERS * tiling.persistent
     return OTHER_REGISTERS + x + addresses + weights + sums + tickets

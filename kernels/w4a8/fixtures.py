@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mkbench.formats.chunks import BLOCK_K
 from mkbench.formats.nvfp4 import GROUP, pack_codes, quantise
-from mkbench.formats.records import BLOCK_K
 
 MAX_ELEMENTS = 1 << 30  # in W, x or y; the float64 reference needs 8 bytes for each
 MAGNITUDES = (1e-25, 1e25)  # within these, no fp32 sum overflows or loses bits to underflow

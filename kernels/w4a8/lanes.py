@@ -1,4 +1,4 @@
-"""The launches of the two CUDA lanes."""
+"""Builds the launches of the two CUDA lanes."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -8,16 +8,17 @@ import torch
 from torch import Tensor
 
 from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
-from mkbench.formats.records import STRIP_COLUMNS, pack_records
+from mkbench.formats.chunks import STRIP_COLUMNS, pack_chunks
 from mkbench.spec.cost import Auto
+from mkbench.spec.templates import instance
 
 from .pace import pace_of
-from .plan import FRAGMENT_BYTES, Cut, Plan, Problem
+from .plan import FRAGMENT_BYTES, Plan, Problem, Tiling
 from .rule import Fold, Knobs, Trigger, persistent, quickest, wave_ksr
 
 COUNTERS_BYTES = 256  # sizeof(Counters) in v1.cu
 
-records = once_per_input(pack_records)
+chunks = once_per_input(pack_chunks)
 
 
 def v2(
@@ -35,20 +36,20 @@ def v2(
     pdl: bool = True,
     table: str | None = None,
 ) -> list[Step]:
-    """Tiles x ksr independent blocks."""
+    """Launch tiles x ksr independent blocks."""
     problem, knobs = Problem(len(x), len(codes), x.shape[1]), Knobs(ksr, tile, fold, trigger)
-    if table is not None and knobs == Knobs():  # its four won together
+    if table is not None and knobs == Knobs():  # a table's four knobs won together
         knobs = _winner(table, gpu, problem)
     if rule == "wave" and knobs.ksr == "auto":
         knobs = replace(knobs, ksr=wave_ksr(gpu, problem, knobs.tile))
     plan = quickest(gpu, problem, knobs)
-    cut = plan.cut
-    launch = _launch("v2", gpu, plan, (x, records(codes, scales)), (), alpha, knobs.tile, pdl)
+    tiling = plan.tiling
+    launch = _launch("v2", gpu, plan, (x, chunks(codes, scales)), (), alpha, knobs.tile, pdl)
     picked = dict(
-        fold="cluster" if cut.cluster_fold else "global",
-        trigger="early" if cut.early_trigger else "late",
+        fold="cluster" if tiling.cluster_reduction else "global",
+        trigger="early" if tiling.early_trigger else "late",
     )
-    return [replace(launch, cluster=cut.cluster, knobs={**launch.knobs, **picked})]
+    return [replace(launch, cluster=tiling.cluster, knobs={**launch.knobs, **picked})]
 
 
 def v1(
@@ -62,17 +63,17 @@ def v1(
     tile: int | Auto = "auto",
     pdl: bool = True,
 ) -> list[Step]:
-    """One resident grid that takes units from a counter."""
+    """Launch one persistent grid that takes units from a counter."""
     problem = Problem(len(x), len(codes), x.shape[1])
     plan = persistent(gpu, problem, wave_ksr(gpu, problem, tile) if ksr == "auto" else ksr, tile)
     own = (
         Scratch("published", tuple(x.shape), torch.bfloat16),
         Scratch("counters", (COUNTERS_BYTES,), torch.uint8),
-        plan.cut.units,
+        plan.tiling.units,
     )
-    launch = _launch("v1", gpu, plan, (x, records(codes, scales)), own, alpha, tile, pdl)
+    launch = _launch("v1", gpu, plan, (x, chunks(codes, scales)), own, alpha, tile, pdl)
     # Cooperative, because the grid barrier needs every block to be resident.
-    return [replace(launch, grid=min(plan.cut.units, gpu.sms), cooperative=True)]
+    return [replace(launch, grid=min(plan.tiling.units, gpu.sms), cooperative=True)]
 
 
 def _winner(table: str, gpu: Gpu, problem: Problem) -> Knobs:
@@ -97,32 +98,31 @@ def _launch(
     tile: int | Auto,
     pdl: bool,
 ) -> Launch:
-    cut, problem = plan.cut, plan.cut.problem
+    tiling, problem = plan.tiling, plan.tiling.problem
     y = Out("y", (problem.m, problem.n), torch.bfloat16)
-    sizes = (problem.m, problem.n, problem.k_blocks, *divmod(problem.strips, cut.tiles))
+    sizes = (problem.m, problem.n, problem.k_blocks, *divmod(problem.strips, tiling.tiles))
     numbers = (alpha, *sizes, *pace_of(gpu, plan))
-    stamps = Stamps(cut.units, extra=("x_staged",))
-    columns = cut.tile_strips * STRIP_COLUMNS if tile == "auto" else tile
+    stamps = Stamps(tiling.units, extra=("x_staged",))
+    columns = tiling.tile_strips * STRIP_COLUMNS if tile == "auto" else tile
     return Launch(
         f"{name}.cu",
-        f"w4a8::{name}",
-        grid=cut.units,
+        instance(f"w4a8::{name}", plan.config(gpu)),
+        grid=tiling.units,
         block=32 * plan.warps,
-        args=(*operands, y, *_partials(cut), *own_args, *numbers, stamps),
+        args=(*operands, y, *_partials(tiling), *own_args, *numbers, stamps),
         shared_bytes=plan.shared_bytes,
         carveout=100,
         pdl=pdl,
-        defines=plan.defines(gpu),
-        knobs=dict(ksr=cut.ksr, tile=columns, pdl=pdl),
-        units=cut.units,
-        slots=cut.slots(gpu),
+        knobs=dict(ksr=tiling.ksr, tile=columns, pdl=pdl),
+        units=tiling.units,
+        slots=tiling.slots(gpu),
     )
 
 
-def _partials(cut: Cut) -> tuple[Scratch, Scratch] | tuple[None, None]:
-    """See Partials in fold.cuh."""
-    if cut.ksr == 1 or cut.cluster_fold:
+def _partials(tiling: Tiling) -> tuple[Scratch, Scratch] | tuple[None, None]:
+    """Return the scratch of GlobalSplitK in <mkbench/split_k.cuh>, where the launch uses it."""
+    if tiling.ksr == 1 or tiling.cluster_reduction:
         return None, None
-    fragments = (cut.tiles, cut.tile_fragments)
-    sums = Scratch("partial_sums", (*fragments, cut.ksr, FRAGMENT_BYTES), torch.uint8)
+    fragments = (tiling.tiles, tiling.tile_fragments)
+    sums = Scratch("partial_sums", (*fragments, tiling.ksr, FRAGMENT_BYTES), torch.uint8)
     return sums, Scratch("tickets", fragments, torch.int32)

@@ -1,102 +1,123 @@
-// How the W4A8 GEMM is cut up, and what a block keeps in shared memory. plan.py sets the macros.
+// How the W4A8 GEMM is partitioned, and what a block keeps in shared memory.
 //
 //   y[m, n] = alpha * quantise(x)[m, k] @ W[n, k].T
 //
-// A unit is one tile of columns by one slice of k. Its workers are warps, in teams. The teams take
-// the k-blocks in turn, one each at a step, and the warps of a team take the strips in turn:
+// A unit is one tile of columns by one slice of k (split-K). A producer copies its weights into a
+// pipeline, a chunk (one strip by one k-block) for each consumer warp in each stage. The consumers
+// are laid out kWarpsK by kWarpsN. The kWarpsN warps that share k-blocks are a warp group, of any
+// size. The groups take the k-blocks in turn, one each at a step, and a group's warps the strips:
 //
-//                         k-block 0   1   2   3   4 ...      (two teams of two)
+//                         k-block 0   1   2   3   4 ...      (two groups of two)
 //   strip 0 (16 columns)          w0  w2  w0  w2  w0
 //   strip 1                       w1  w3  w1  w3  w1
 //   strip 2                       w0  w2  w0  w2  w0
 //
-// A team of one keeps its x in registers, and meets no other warp until its last multiply.
+// A group of one keeps its x in registers, and waits for no other warp until its last multiply.
 // Weights are the wide (16-row) operand of the tensor-core product and x the narrow (8-row) one,
 // so m = 8 wastes nothing.
 #pragma once
 
 #include <mkbench/nvfp4.cuh>
+#include <mkbench/pipeline.cuh>
+#include <mkbench/split_k.cuh>
 #include <mkbench/stamps.cuh>
 
 namespace w4a8 {
 
 using namespace mkbench;
 
-constexpr int kBands = BANDS;                  // groups of 8 rows of x
-constexpr int kTileStrips = TILE_STRIPS;       // in the widest tile
-constexpr int kSlices = KSR;                   // in one tile's k range
-constexpr int kTeams = TEAMS;                  // along the slice
-constexpr int kTeamWarps = TEAM_WARPS;         // across the tile
-constexpr int kRounds = ROUNDS;                // x is fetched and quantised a round at a time
-constexpr int kRoundSteps = ROUND_STEPS;       // in a round
-constexpr int kStages = STAGES;                // of weights; a stage has a record for each worker
-constexpr int kGroup = GROUP;                  // records that a worker multiplies side by side
-constexpr int kExpanded = EXPANDED;            // records that it expands before the PDL wait
-constexpr bool kXAhead = X_AHEAD;              // whether it fetches x a round ahead
-constexpr bool kFeederWarp = FEEDER_WARP;      // whether a further warp asks for the weights
-constexpr bool kEvenSlices = EVEN_SLICES;      // whether every team has a k-block at every step
-constexpr bool kEvenN = EVEN_N;                // whether every row of y starts on a word
-constexpr bool kSeveralUnits = SEVERAL_UNITS;  // whether a block may take more than one unit
+// Plan.config in plan.py gives the arguments, in this order.
+template <int Bands, int TileStrips, int SplitK, int WarpsK, int WarpsN, int Rounds, int RoundSteps,
+          int Stages, int Interleave, int Expanded, bool PrefetchX, bool ProducerWarp,
+          bool ClusterReduction, bool EarlyTrigger, bool EvenSlices, bool EvenN, bool SeveralUnits,
+          int Registers, int SharedBytes>
+struct Config {
+  static constexpr int kBands = Bands;            // of 8 rows of x
+  static constexpr int kTileStrips = TileStrips;  // in the widest tile
+  static constexpr int kSplitK = SplitK;          // slices in one tile's k range
+  static constexpr int kWarpsK = WarpsK, kWarpsN = WarpsN;
+  static constexpr int kRounds = Rounds;  // x is fetched and quantised a round at a time
+  static constexpr int kRoundSteps = RoundSteps;
+  static constexpr int kStages = Stages;
+  static constexpr int kInterleave = Interleave;  // chunks that a consumer multiplies side by side
+  static constexpr int kExpanded = Expanded;      // chunks that it expands before the PDL wait
+  static constexpr bool kPrefetchX = PrefetchX;   // a round ahead
+  static constexpr bool kProducerWarp = ProducerWarp;  // or else the last consumer produces first
+  static constexpr bool kClusterReduction = ClusterReduction;  // or else through global memory
+  static constexpr bool kEvenSlices = EvenSlices;      // every group has a k-block at every step
+  static constexpr bool kEvenN = EvenN;                // every row of y starts on a word
+  static constexpr bool kSeveralUnits = SeveralUnits;  // a block may take more than one unit
+  static constexpr int kRegisters = Registers, kSharedBytes = SharedBytes;
 
-// Whether the next launch may start at once, and not only after this one's PDL wait. It then gets
-// in as soon as the previous launch's blocks end. But it would fill any other free place too, and
-// so have two blocks on some SMs. So the grid should have a block for every SM, or as many
-// clusters as fit that way.
-constexpr bool kEarlyTrigger = EARLY_TRIGGER;
+  // Whether the next launch may start at once, and not only after this one's PDL wait. It then gets
+  // in as soon as the previous launch's blocks end. But it would fill any other free place too, and
+  // so have two blocks on some SMs. So the grid should have a block for every SM, or as many
+  // clusters as fit that way.
+  static constexpr bool kEarlyTrigger = EarlyTrigger;
 
-constexpr int kWorkers = kTeams * kTeamWarps;
-constexpr int kThreads = 32 * (kWorkers + kFeederWarp);
-constexpr int kSteps = kRounds * kRoundSteps;
-constexpr int kWarpStrips = (kTileStrips + kTeamWarps - 1) / kTeamWarps;
-constexpr int kRoundRecords = kRoundSteps * kWarpStrips;  // for each worker
-constexpr int kWarpFragments = kWarpStrips * kBands;      // a fragment is 16 columns by 8 rows of y
-constexpr int kTileFragments = kTileStrips * kBands;
-constexpr int kOwnedFragments = (kTileFragments + kSlices - 1) / kSlices;
-constexpr bool kRingWraps = kStages < kRounds * kRoundRecords;
-// With a single step a strip's sums are final at once, and leave the registers if there is room.
-constexpr int kStagesToPark = (kBands + 1) / 2 * kWarpStrips;
-constexpr bool kParksAtOnce = kTeams > 1 && kSteps == 1 && kStages >= kStagesToPark;
+  static constexpr int kConsumers = kWarpsK * kWarpsN, kWarps = kConsumers + kProducerWarp;
+  static constexpr int kSteps = kRounds * kRoundSteps;
+  static constexpr int kWarpStrips = ceil_div(kTileStrips, kWarpsN);
+  static constexpr int kRoundChunks = kRoundSteps * kWarpStrips;  // for each consumer
+  static constexpr int kWarpFragments = kWarpStrips * kBands;     // each 16 columns by 8 rows of y
+  static constexpr int kTileFragments = kTileStrips * kBands;
+  static constexpr bool kWraps = kStages < kRounds * kRoundChunks;
+  // With a single step a strip's sums are final at once, and leave the registers if there is room.
+  static constexpr bool kStashesAtOnce = kWarpsK > 1 && kSteps == 1 &&
+                                         kStages >= ceil_div(kBands, 2) * kWarpStrips;
 
-static_assert(kGroup <= kWarpStrips, "or the group's size would change the order of the sums");
-static_assert(kFeederWarp || !kRingWraps, "a worker cannot wait for itself to free a stage");
-static_assert(kExpanded <= kRoundRecords && (kExpanded == 0 || !kRingWraps));
-static_assert(kTeams == 1 || kWarpFragments <= 2 * kStages, "see Slot");
+  static_assert(kInterleave <= kWarpStrips, "or interleaving would change the order of the sums");
+  static_assert(kProducerWarp || !kWraps, "a consumer cannot wait for itself to empty a stage");
+  static_assert(kExpanded <= kRoundChunks && (kExpanded == 0 || !kWraps));
+  static_assert(kWarpsK == 1 || kWarpFragments <= 2 * kStages, "see Slot");
+};
 
-// Hardware barriers besides that of __syncthreads(). Team t has kFirstTeam + t.
-enum Meeting { kSetUp = 1, kAllWorkers, kFirstTeam };
+// Warp group g has kFirstGroupBarrier + g.
+enum NamedBarrier { kSetUpBarrier = 1, kConsumersBarrier, kFirstGroupBarrier };
 
 constexpr int kXStaged = kExtra;  // the stamp for "the first round's x is quantised"
 
-using Fragment = float4[32];
-
-// A worker's record of one stage, and after its last multiply two of its sums.
+// A consumer's chunk of one stage, and after its last multiply two of its sums.
 union Slot {
-  nvfp4::Record record;
+  nvfp4::Chunk chunk;
   Fragment sums[2];
 };
 
 // Eight rows by one k-block of quantised x, as [word][lane].
-using StagedPiece = uint4[4][32];
+using SharedXTile = uint4[4][32];
 
-struct Shared {
-#if TEAM_WARPS > 1
-  // With two, a team need not meet again before it stages its next round.
-  StagedPiece x[kRounds > 1 ? 2 : 1][kTeams][kRoundSteps * kBands];
-#endif
-  Slot ring[kStages][kTeamWarps][kTeams];
-#if CLUSTER_FOLD
-  Fragment inbox[kOwnedFragments][kSlices];
-#endif
-  unsigned long long landed[kStages], freed[kStages];
-  unsigned long long inbox_full;
-  u32 ticket;
+// The buffers that a configuration may lack are base classes, which take no room when empty.
+template <class C, bool = (C::kWarpsN > 1)>
+struct XBuffer {
+  // With two, a warp group needs no barrier before it stages its next round.
+  SharedXTile x[C::kRounds > 1 ? 2 : 1][C::kWarpsK][C::kRoundSteps * C::kBands];
 };
-static_assert(sizeof(Shared) == SHARED_BYTES, "plan.py must count the same bytes");
 
-__device__ __forceinline__ Shared& block_memory() {
-  extern __shared__ __align__(128) unsigned char memory[];
-  return *static_cast<Shared*>(__cvta_shared_to_generic(uniform(shared_address(memory))));
-}
+template <class C>
+struct XBuffer<C, false> {};
+
+template <class C, bool = C::kClusterReduction>
+struct Buffers : XBuffer<C> {
+  Slot slots[C::kStages][C::kWarpsN][C::kWarpsK];
+};
+
+template <class C>
+struct Buffers<C, true> : Buffers<C, false> {
+  Inbox<C::kSplitK, C::kTileFragments> inbox;
+};
+
+template <class C>
+struct Shared : Pipeline<C::kStages, C::kWraps, Buffers<C>, int> {
+  u64 inbox_full;
+  u32 ticket;
+
+  // Through a shuffle, so that the address is worked out once and stays in a uniform register.
+  static __device__ __forceinline__ Shared& of_block() {
+    static_assert(sizeof(Shared) == C::kSharedBytes, "plan.py must count the same bytes");
+    const u32 address = uniform(shared_address(&dynamic_shared<Shared>()));
+    return *static_cast<Shared*>(__cvta_shared_to_generic(address));
+  }
+};
 
 // How the weights are held back. See Throttle.
 struct Pace {
@@ -105,41 +126,54 @@ struct Pace {
 };
 
 struct Problem {
-  const nvfp4::Record* weights;  // [strips][k_blocks]
-  u16* y;                        // [m][n] bf16
+  const nvfp4::Chunk* weights;  // [strips][k_blocks]
+  u16* y;                       // [m][n] bf16
   float alpha;
   int m, n, k_blocks;
   int narrow_strips, wide_tiles;  // the first so many tiles have one strip more than the others
   Pace pace;
 };
 
-// Where this thread stands in its block.
-struct Seat {
-  int lane = threadIdx.x % 32;
+// A thread's position in the warp layout.
+template <class C>
+struct Position {
+  int lane_id = threadIdx.x % 32;
   int warp = uniform(threadIdx.x / 32);
-  int member = u32(warp) % kTeamWarps;
-  int team = u32(warp) / kTeamWarps;
+  int warp_n = u32(warp) % C::kWarpsN;
+  int warp_k = u32(warp) / C::kWarpsN;
 
-  __device__ __forceinline__ bool feeds() const { return warp == kThreads / 32 - 1; }
-  __device__ __forceinline__ bool works() const { return !kFeederWarp || warp < kWorkers; }
+  __device__ __forceinline__ bool produces() const { return warp == C::kWarps - 1; }
+  __device__ __forceinline__ bool consumes() const {
+    return !C::kProducerWarp || warp < C::kConsumers;
+  }
 };
 
 // Tiles are as even as the strips allow, and slices as even as the k-blocks allow. In a grid that
 // is made to cover every SM, a tile may have no strip.
+template <class C>
 struct Unit {
   int index, tile, slice;
   int first_strip, strips;
   int first_block, blocks;
 
   __device__ __forceinline__ Unit(const Problem& problem, u32 unit)
-      : index(unit), tile(unit / kSlices), slice(unit % kSlices) {
-    constexpr int kMostBlocks = kSteps * kTeams;
+      : index(unit), tile(unit / C::kSplitK), slice(unit % C::kSplitK) {
+    constexpr int kMostBlocks = C::kSteps * C::kWarpsK;
     first_strip = tile * problem.narrow_strips + min(tile, problem.wide_tiles);
     strips = problem.narrow_strips + (tile < problem.wide_tiles);
-    first_block = kEvenSlices ? slice * kMostBlocks : u32(slice * problem.k_blocks) / kSlices;
-    blocks =
-        kEvenSlices ? kMostBlocks : u32((slice + 1) * problem.k_blocks) / kSlices - first_block;
+    first_block = C::kEvenSlices ? slice * kMostBlocks : u32(slice * problem.k_blocks) / C::kSplitK;
+    blocks = C::kEvenSlices ? kMostBlocks
+                            : u32((slice + 1) * problem.k_blocks) / C::kSplitK - first_block;
   }
+};
+
+// What every part of the kernel knows while it works on one unit.
+template <class C>
+struct Context {
+  const Problem& problem;
+  const Unit<C>& unit;
+  const Position<C>& position;
+  Shared<C>& shared;
 };
 
 }  // namespace w4a8

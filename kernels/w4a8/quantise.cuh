@@ -8,7 +8,7 @@ namespace w4a8 {
 
 // A lane's share of eight rows by one k-block, as the tensor core wants it: lane 4g + t has row g,
 // and of each half of the k-block the values 16t to 16t + 15.
-struct Piece {
+struct XTile {
   uint4 runs[4];
 };
 
@@ -19,25 +19,24 @@ __device__ __forceinline__ constexpr int run_offset(int run) { return run / 2 * 
 
 // Runs 0 and 2 touch every sector, so L2 is asked for whole lines, and 1 and 3 find them in L1.
 // Asking for half lines takes twice as long.
-__device__ __forceinline__ Piece load_piece(const uint4* first_run) {
-  Piece piece;
+__device__ __forceinline__ XTile load_x_tile(const uint4* first_run) {
+  XTile x;
 #pragma unroll
   for (int order = 0; order < 4; ++order) {
     const int run = order % 2 * 2 + order / 2;
-    piece.runs[run] = load_in_order(first_run + run_offset(run));
+    x.runs[run] = load_in_order(first_run + run_offset(run));
   }
-  return piece;
+  return x;
 }
 
 // s, in both halves.
-__device__ __forceinline__ u32 block_scale(const Piece& piece) {
-  const u32 own =
-      max_magnitude2(max_magnitude2(largest_in(piece.runs[0]), largest_in(piece.runs[1])),
-                     max_magnitude2(largest_in(piece.runs[2]), largest_in(piece.runs[3])));
+__device__ __forceinline__ u32 block_scale(const XTile& x) {
+  const u32 own = max_magnitude2(max_magnitude2(largest_in(x.runs[0]), largest_in(x.runs[1])),
+                                 max_magnitude2(largest_in(x.runs[2]), largest_in(x.runs[3])));
   u32 amax = own;
 #pragma unroll
   for (int other = 1; other < 4; ++other)
-    amax = max_magnitude2(amax, __shfl_xor_sync(kAllLanes, own, other));
+    amax = max_magnitude2(amax, __shfl_xor_sync(kFullMask, own, other));
   return scale_for(max_magnitude2(repeat_half(amax, false), repeat_half(amax, true)));
 }
 
@@ -52,13 +51,13 @@ __device__ __forceinline__ u32 round_pair(u32 pair, u32 scale) {
 }
 
 // Whole warps call this.
-__device__ __forceinline__ Piece quantise(Piece piece) {
-  const u32 scale = block_scale(piece);
+__device__ __forceinline__ XTile quantise(XTile x) {
+  const u32 scale = block_scale(x);
 #pragma unroll
-  for (uint4& run : piece.runs)
+  for (uint4& run : x.runs)
     run = {round_pair(run.x, scale), round_pair(run.y, scale), round_pair(run.z, scale),
            round_pair(run.w, scale)};
-  return piece;
+  return x;
 }
 
 }  // namespace w4a8

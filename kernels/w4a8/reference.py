@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from mkbench import same_bits, within
+from mkbench.formats.chunks import BLOCK_K, STRIP_COLUMNS
 from mkbench.formats.nvfp4 import E4M3_MAX, dequantise
-from mkbench.formats.records import BLOCK_K, STRIP_COLUMNS
 from mkbench.peers.rounding import BF16_ROUNDING
 
 FRAGMENT = (8, STRIP_COLUMNS)  # rows and columns of y from one tensor-core product
@@ -31,7 +31,7 @@ def product(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> dict[str,
     """y, and the error that rounding allows each element.
 
     Besides the rounding to bf16, that is one fp32 step of the sum of magnitudes for each of the
-    k / 16 tensor-core additions, which truncate, and 16 more for the fold and for alpha.
+    k / 16 tensor-core additions, which truncate, and 16 more for split-K and for alpha.
     """
     activations = quantise_activations(x).double()
     weights = dequantise(codes, scales, torch.float64)

@@ -1,4 +1,4 @@
-"""Picks what a cell leaves to `auto`: ksr, the tile, the fold and the trigger."""
+"""Picks what a cell leaves to `auto`: ksr, the tile, the reduction (`fold`) and the trigger."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,12 +7,12 @@ from itertools import product
 from typing import Any, Literal
 
 from mkbench import Gpu, Unsupported
-from mkbench.formats.records import STRIP_COLUMNS
+from mkbench.formats.chunks import STRIP_COLUMNS
 from mkbench.spec.cost import Auto, CostModel, require_sm90
 
 from .cost import Constants, clocks
 from .fit import plans_for
-from .plan import Cut, Plan, Problem, ceil_div
+from .plan import Plan, Problem, Tiling, ceil_div
 
 Fold = Literal["auto", "cluster", "global"]
 Trigger = Literal["auto", "early", "late"]
@@ -25,7 +25,7 @@ KSRS = (1, 2, 3, 4, 6, 8)  # that the model chooses from
 NARROW_STRIPS, NARROW_MAX_KSR = (4, 8), 2
 NARROW_FILL = 0.8  # of their waves
 WAVE_MAX_KSR = 8
-WAVE_SLICE_BLOCKS = 4  # a shorter slice spends more on its fold than it saves
+WAVE_SLICE_BLOCKS = 4  # a shorter slice spends more on its reduction than it saves
 WIDE_TILE, NARROW_TILE = 128, 64  # the columns that the wave rule counts as a tile
 
 
@@ -39,13 +39,13 @@ class Knobs:
 
 @lru_cache(maxsize=4096)
 def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
-    """The model rule: of all plans that have these knobs, the one with the least estimated time."""
+    """Return the plan with the least estimated time, of all that have these knobs."""
     _check_supported(gpu, problem, knobs)
-    plans = (plan for cut in cuts_for(gpu, problem, knobs) for plan in plans_for(gpu, cut))
+    plans = (plan for tiling in tilings_for(gpu, problem, knobs) for plan in plans_for(gpu, tiling))
 
     def rank(plan: Plan, cost: float) -> tuple[bool, float]:
         """An early trigger is for exactly one wave. Any other grid has it as a last resort."""
-        return plan.cut.early_trigger and plan.cut.units != plan.cut.slots(gpu), cost
+        return plan.tiling.early_trigger and plan.tiling.units != plan.tiling.slots(gpu), cost
 
     refusal = f"the tile does not fit in {gpu.shared_per_block} shared bytes"
     return MODEL.cheapest(gpu, plans, refusal, rank)
@@ -62,16 +62,16 @@ MODEL = CostModel(clocks, Constants(), _recorded_plan)
 
 
 def persistent(gpu: Gpu, problem: Problem, ksr: int, tile: int | Auto) -> Plan:
-    """For v1. The teams set the order of the sums, so they are those that v2 would have."""
+    """Plan v1. Its warps along k are those of v2, since they set the order of the sums."""
     like = quickest(gpu, problem, Knobs(ksr, tile, "global"))
-    tiles = ceil_div(problem.strips, like.cut.tile_strips)
-    cut = Cut(problem, ksr, tiles, persistent=True, several_units=tiles * ksr > gpu.sms)
-    plans = (plan for plan in plans_for(gpu, cut) if plan.teams == like.teams)
+    tiles = ceil_div(problem.strips, like.tiling.tile_strips)
+    tiling = Tiling(problem, ksr, tiles, persistent=True, several_units=tiles * ksr > gpu.sms)
+    plans = (plan for plan in plans_for(gpu, tiling) if plan.warps_k == like.warps_k)
     return MODEL.cheapest(gpu, plans)
 
 
 def wave_ksr(gpu: Gpu, problem: Problem, tile: int | Auto) -> int:
-    """It counts one slot for each SM: the room for a second block belongs to the next launch."""
+    """Apply the wave rule with one slot for each SM: the next launch has the second one."""
     _check_supported(gpu, problem, Knobs(tile=tile))
     if tile == "auto":  # every tile quantises x again, so only one band can afford narrow ones
         fit_twice = 2 * ceil_div(problem.n, NARROW_TILE) <= gpu.sms
@@ -90,13 +90,13 @@ def wave_rule(tiles: int, slots: int, k_blocks: int) -> int:
     return min(ksr, WAVE_MAX_KSR)
 
 
-def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
+def tilings_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Tiling]:
     ksrs = [k for k in KSRS if k <= problem.k_blocks] if knobs.ksr == "auto" else [knobs.ksr]
-    folds = (False, True) if knobs.fold == "auto" else (knobs.fold == "cluster",)
-    for ksr, cluster_fold in product(ksrs, folds):
-        if cluster_fold and not 2 <= ksr <= MAX_CLUSTER:
+    in_clusters = (False, True) if knobs.fold == "auto" else (knobs.fold == "cluster",)
+    for ksr, cluster_reduction in product(ksrs, in_clusters):
+        if cluster_reduction and not 2 <= ksr <= MAX_CLUSTER:
             continue
-        outline = Cut(problem, ksr, 1, cluster_fold)
+        outline = Tiling(problem, ksr, 1, cluster_reduction)
         at_once = max(1, outline.slots(gpu) // ksr)
         for tiles in _tile_counts(problem, ksr, at_once, knobs.tile):
             late = replace(outline, tiles=tiles)
@@ -111,9 +111,9 @@ def cuts_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Cut]:
 
 
 def _tile_counts(problem: Problem, ksr: int, at_once: int, tile: int | Auto) -> set[int]:
-    """With no tile given, the narrowest that needs no more waves than the widest does.
+    """With no tile given, pick the narrowest that needs no more waves than the widest does.
 
-    At a low ksr tiles may be narrower still. More teams then fit, and their copies are longer.
+    At a low ksr tiles may be narrower still. More warp groups then fit, and their copies are longer.
     """
     if tile != "auto":
         return {ceil_div(problem.strips, tile // STRIP_COLUMNS)}
@@ -140,4 +140,4 @@ def _check_supported(gpu: Gpu, problem: Problem, knobs: Knobs) -> None:
     if least > problem.k_blocks:
         raise Unsupported(f"a slice needs a k-block, and k = {problem.k} has {problem.k_blocks}")
     if knobs.fold == "cluster" and not 2 <= least <= MAX_CLUSTER:
-        raise Unsupported(f"the cluster fold needs ksr from 2 to {MAX_CLUSTER}")
+        raise Unsupported(f"fold=cluster needs ksr from 2 to {MAX_CLUSTER}")

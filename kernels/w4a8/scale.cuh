@@ -2,10 +2,12 @@
 #pragma once
 
 #include <mkbench/bf16.cuh>
+#include <mkbench/block.cuh>
 
 namespace w4a8 {
 
 using namespace mkbench;
+using namespace mkbench::intrinsics;
 
 __device__ __forceinline__ u32 largest_in(uint4 run) {
   return max_magnitude2(max_magnitude2(run.x, run.y), max_magnitude2(run.z, run.w));

@@ -1,8 +1,8 @@
-// W4A8 decode GEMM, lane v1: one resident grid. x is quantised once, published behind a grid
+// W4A8 decode GEMM, lane v1: one persistent grid. x is quantised once, published behind a grid
 // barrier, and blocks then take units from a counter. layout.cuh has the maths and the partition.
 //
 // A block's first unit is its own number, so that those weights can be copied before the PDL wait.
-#include "fold.cuh"
+#include "output.cuh"
 
 namespace w4a8 {
 
@@ -12,89 +12,94 @@ struct Counters {
   alignas(128) u32 begun;      // units
 };
 
-// The grid barrier, for workers. Only the first few blocks have x to quantise, so only they are
+// The grid barrier, for consumers. Only the first few blocks have x to quantise, so only they are
 // counted.
-__device__ __forceinline__ void publish_x(const Problem& problem, const Seat& seat, const uint4* x,
-                                          uint4* published, Counters* counters) {
-  const u32 pieces = problem.k_blocks * kBands;
-  const u32 publishers = min((pieces + kWorkers - 1) / kWorkers, gridDim.x);
+template <class C>
+__device__ __forceinline__ void publish_x(const Problem& problem, const Position<C>& position,
+                                          const uint4* x, uint4* published, Counters* counters) {
+  constexpr int kConsumers = C::kConsumers;
+  const u32 x_tiles = problem.k_blocks * C::kBands;
+  const u32 publishers = min((x_tiles + kConsumers - 1) / kConsumers, gridDim.x);
   if (blockIdx.x < publishers) {
-    for (u32 each = blockIdx.x * kWorkers + seat.warp; each < pieces;
-         each += publishers * kWorkers) {
-      const int row = each % kBands * 8 + seat.lane / 4;
-      const u32 block = min(row, problem.m - 1) * problem.k_blocks + each / kBands;
-      const u32 first_run = block * kRunsPerBlock + seat.lane % 4 * 2;
-      const Piece piece = quantise(load_piece(x + first_run));
+    for (u32 each = blockIdx.x * kConsumers + position.warp; each < x_tiles;
+         each += publishers * kConsumers) {
+      const int row = each % C::kBands * 8 + position.lane_id / 4;
+      const u32 block = min(row, problem.m - 1) * problem.k_blocks + each / C::kBands;
+      const u32 first_run = block * kRunsPerBlock + position.lane_id % 4 * 2;
+      const XTile tile = quantise(load_x_tile(x + first_run));
 #pragma unroll
       for (int run = 0; run < 4; ++run)
-        if (row < problem.m) published[first_run + run_offset(run)] = piece.runs[run];
+        if (row < problem.m) published[first_run + run_offset(run)] = tile.runs[run];
     }
-    meet_warps<kAllWorkers>(kWorkers);
-    if (threadIdx.x == 0) add_release(&counters->published, 1);
+    bar_sync<kConsumersBarrier>(kConsumers);
+    if (threadIdx.x == 0) red_add_release(&counters->published, 1);
   }
   if (threadIdx.x == 0)
     while (load_acquire(&counters->published) != publishers) {
     }
-  meet_warps<kAllWorkers>(kWorkers);
+  bar_sync<kConsumersBarrier>(kConsumers);
 }
 
-// The whole block calls this. A feeder warp of its own is back only when it has asked for all.
-__device__ __forceinline__ void start_ring(const Problem& problem, const Unit& unit,
-                                           const Seat& seat, Shared& shared, bool again) {
-  if (seat.feeds() && elect_one()) {
-    if (again) take_down_ring(shared);
-    set_up_ring(shared);
+// The whole block calls this. The producer returns only when it has asked for all the weights.
+template <class C>
+__device__ __forceinline__ void start_pipeline(const Context<C>& context, bool again) {
+  if (context.position.produces() && elect_one()) {
+    if (again) context.shared.invalidate();
+    context.shared.init(1, C::kConsumers);
   }
-  barrier_publish();
+  fence_mbarrier_init();
   __syncthreads();
-  if (seat.feeds() && elect_one()) feed_ring(problem, unit, shared);
+  if (context.position.produces() && elect_one()) produce_weights(context);
   __syncwarp();
 }
 
-__global__ void __launch_bounds__(kThreads, 2)
-    v1(const uint4* x,                // [m][k] bf16
-       const nvfp4::Record* weights,  // [strips][k_blocks]
-       u16* y,                        // [m][n] bf16
-       uint4* partial_sums,           // see Partials
+template <class C>
+__global__ void __launch_bounds__(32 * C::kWarps, 2)
+    v1(const uint4* x,               // [m][k] bf16
+       const nvfp4::Chunk* weights,  // [strips][k_blocks]
+       u16* y,                       // [m][n] bf16
+       float4* partial_sums,         // see GlobalSplitK
        u32* tickets,
        uint4* published,  // [m][k] bf16
        Counters* counters, int units, float alpha, int m, int n, int k_blocks, int narrow_strips,
        int wide_tiles, int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
-  Shared& shared = block_memory();
+  static_assert(!C::kClusterReduction && !C::kEarlyTrigger);
+  Shared<C>& shared = Shared<C>::of_block();
   const Pace pace{stages_in_flight, first_clocks, stage_clocks};
   const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
-  const Seat seat;
+  const Position<C> position;
 
   for (u32 index = blockIdx.x;;) {
     const bool first = index == blockIdx.x;
     stamps.mark(index, kEntry);
-    const Unit unit(problem, uniform(index));
-    start_ring(problem, unit, seat, shared, !first);
-    if (seat.works()) {
+    const Unit<C> unit(problem, uniform(index));
+    const Context<C> context{problem, unit, position, shared};
+    start_pipeline(context, !first);
+    if (position.consumes()) {
       if (first) {
-        wait_for_previous_launch();
-        allow_next_launch();
+        pdl_wait();
+        pdl_launch_dependents();
         stamps.mark(index, kReleased);
-        publish_x(problem, seat, x, published, counters);
+        publish_x(problem, position, x, published, counters);
       }
-      // Drawn now and read after the multiply, which hides the round trip. Every unit draws once,
+      // Taken now and read after the multiply, which hides the round trip. Every unit takes one,
       // so the last ticket wraps the counter, and shows that all blocks have left the barrier.
       u32 ticket = 0;
       if (threadIdx.x == 0) ticket = atomicInc(&counters->begun, units - 1);
-      Activations<false> activations(published, problem, unit, seat, shared);
+      Activations<C, false> activations(published, context);
       activations.fetch(0);
-      GlobalFold fold(problem, unit, seat, {partial_sums, tickets});
-      fold.begun();
-      fold.finish(Worker(activations, unit, seat, shared).multiply(fold, stamps));
+      Reduction<C> reduction(context, {partial_sums, tickets});
+      reduction.on_start();
+      reduction.finish(Consumer(activations, context).multiply(reduction, stamps));
       if (threadIdx.x == 0) {
         if (ticket == units - 1) counters->published = 0;
         shared.ticket = ticket;
       }
       stamps.mark_last(index, kExit);
     }
-    if (!kSeveralUnits) return;
+    if (!C::kSeveralUnits) return;
 
-    fence_before_bulk_copy();  // the next weights overwrite the teams' sums
+    fence_proxy_async();  // the next weights overwrite the stashed sums
     __syncthreads();
     index = gridDim.x + shared.ticket;
     if (index >= units) return;

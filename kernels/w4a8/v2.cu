@@ -3,68 +3,72 @@
 //
 // Where it can, a block takes at most half an SM. In a chain the next launch moves into the other
 // half and copies its weights while this one multiplies.
-#include "fold.cuh"
+#include "output.cuh"
 
 namespace w4a8 {
 
-// The workers must not touch a barrier before the feeder has set it up. The feeder need not wait.
-__device__ __forceinline__ void meet_after_set_up(bool waits) {
-  if (CLUSTER_FOLD)
-    waits ? cluster_meet() : cluster_pass();
+// Consumers must not touch an mbarrier before the producer has set it up. It need not wait itself.
+template <class C>
+__device__ __forceinline__ void sync_after_set_up(bool waits) {
+  if (C::kClusterReduction)
+    waits ? cluster_sync_relaxed() : cluster_arrive_relaxed();
   else
-    waits ? meet_warps<kSetUp>(kThreads / 32) : pass_warps<kSetUp>(kThreads / 32);
+    waits ? bar_sync<kSetUpBarrier>(C::kWarps) : bar_arrive<kSetUpBarrier>(C::kWarps);
 }
 
-__global__ void __launch_bounds__(kThreads, 2)
-    v2(const uint4* x,                // [m][k] bf16
-       const nvfp4::Record* weights,  // [strips][k_blocks]
-       u16* y,                        // [m][n] bf16
-       uint4* partial_sums,           // see Partials; only the global fold uses these two
+template <class C>
+__device__ __forceinline__ void set_up_and_produce(const Context<C>& context) {
+  if (elect_one()) {
+    context.shared.init(1, C::kConsumers);
+    if constexpr (C::kClusterReduction)
+      Reduction<C>::SplitK::init(context.shared, context.unit.slice);
+  }
+  fence_mbarrier_init();
+  __syncwarp();
+  if (C::kProducerWarp) sync_after_set_up<C>(false);
+  if (elect_one()) produce_weights(context);
+}
+
+template <class C>
+__global__ void __launch_bounds__(32 * C::kWarps, 2)
+    v2(const uint4* x,               // [m][k] bf16
+       const nvfp4::Chunk* weights,  // [strips][k_blocks]
+       u16* y,                       // [m][n] bf16
+       float4* partial_sums,         // only GlobalSplitK uses these two
        u32* tickets, float alpha, int m, int n, int k_blocks, int narrow_strips, int wide_tiles,
        int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
-  if (kEarlyTrigger) allow_next_launch();
-  if (kEarlyTrigger && m < 0) claim_registers<REGISTERS>();
+  if (C::kEarlyTrigger) pdl_launch_dependents();
+  // Never taken. It holds an SM to two blocks: see setmaxnreg_inc.
+  if (C::kEarlyTrigger && m < 0) setmaxnreg_inc<C::kRegisters>();
   stamps.mark(blockIdx.x, kEntry);
-  Shared& shared = block_memory();
+  Shared<C>& shared = Shared<C>::of_block();
   const Pace pace{stages_in_flight, first_clocks, stage_clocks};
   const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
-  const Seat seat;
-  const Unit unit(problem, uniform(blockIdx.x));
+  const Position<C> position;
+  const Unit<C> unit(problem, uniform(blockIdx.x));
+  const Context<C> context{problem, unit, position, shared};
 
-  if (seat.feeds()) {
-    if (elect_one()) {
-      set_up_ring(shared);
-#if CLUSTER_FOLD
-      ClusterFold::set_up(unit, shared);
-#endif
-    }
-    barrier_publish();
-    __syncwarp();
-    if (kFeederWarp) meet_after_set_up(false);
-    if (elect_one()) feed_ring(problem, unit, shared);
-    if (kFeederWarp) return;
+  if (position.produces()) {
+    set_up_and_produce(context);
+    if (C::kProducerWarp) return;
     __syncwarp();
   }
 
-  Activations<true> activations(x, problem, unit, seat, shared);
-#if CLUSTER_FOLD
-  ClusterFold fold(problem, unit, seat, shared);
-#else
-  GlobalFold fold(problem, unit, seat, {partial_sums, tickets});
-#endif
-  meet_after_set_up(true);
-  Worker worker(activations, unit, seat, shared);
+  Activations<C, true> activations(x, context);
+  Reduction<C> reduction(context, {partial_sums, tickets});
+  sync_after_set_up<C>(true);
+  Consumer consumer(activations, context);
   // It runs once. As a loop it keeps ptxas from putting off the work above until after the wait.
 #pragma unroll 1
   do {
-    wait_for_previous_launch();
+    pdl_wait();
     activations.fetch(0);
-    if (!kEarlyTrigger) allow_next_launch();
+    if (!C::kEarlyTrigger) pdl_launch_dependents();
   } while (m < 0);
   stamps.mark(unit.index, kReleased);
 
-  fold.begun();
-  fold.finish(worker.multiply(fold, stamps));
+  reduction.on_start();
+  reduction.finish(consumer.multiply(reduction, stamps));
   stamps.mark_last(unit.index, kExit);
 }
 

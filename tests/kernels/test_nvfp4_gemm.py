@@ -36,18 +36,18 @@ KNOBS = st.builds(Knobs, FLAG, SIZES, SIZES, auto_or(128, 256), auto_or(1, 2, 5,
 def test_every_shape_has_a_plan(gpu, problem):
     assert quickest(gpu, problem, published(problem.m, Knobs()))
     plan = quickest(gpu, problem, Knobs())
-    assert plan.shared_bytes <= gpu.shared_per_block and plan.cut.threads <= 1024
-    assert gpu == H100 or not plan.cut.wgmma
+    assert plan.shared_bytes <= gpu.shared_per_block and plan.tiling.threads <= 1024
+    assert gpu == H100 or not plan.tiling.wgmma
 
 
 @given(GPUS, PROBLEMS, KNOBS)
 def test_a_knob_is_kept_or_refused_and_no_slice_is_empty(gpu, problem, knobs):
     try:
-        cut = quickest(gpu, problem, knobs).cut
+        tiling = quickest(gpu, problem, knobs).tiling
     except Unsupported:
         return
-    assert all(value in ("auto", getattr(cut, name)) for name, value in vars(knobs).items())
-    assert (cut.ksr - 1) * cut.tile_k < problem.k
+    assert all(value in ("auto", getattr(tiling, name)) for name, value in vars(knobs).items())
+    assert (tiling.ksr - 1) * tiling.tile_k < problem.k
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import json
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.w4a8 import lanes
-from kernels.w4a8.plan import Cut, Plan, Problem
+from kernels.w4a8.plan import Plan, Problem, Tiling
 from kernels.w4a8.rule import wave_rule
 from mkbench import Unsupported
 from mkbench.paths import KERNELS
@@ -25,9 +27,17 @@ def launch(lane, gpu, m, n, k, **knobs):
         return torch.empty(shape, device="meta")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lanes, "records", lambda codes, scales: codes)
+        patch.setattr(lanes, "chunks", lambda codes, scales: codes)
         (only,) = lane(gpu, empty(m, k), empty(n, k // 2), empty(n, k // 16), 1.0, **knobs)
     return only
+
+
+def config_of(planned):
+    """The launch's template arguments, under the names that layout.cuh gives them."""
+    header = (KERNELS / "w4a8" / "layout.cuh").read_text()
+    names = re.findall(r"(?:int|bool) (\w+)", re.search(r"<([^<]*)>\nstruct Config", header)[1])
+    values = json.loads("[" + re.search(r"Config<(.*?)>", planned.kernel)[1] + "]")
+    return dict(zip(names, values, strict=True))
 
 
 @pytest.mark.parametrize(("tiles", "ksr"), [(48, 2), (32, 3), (16, 6), (8, 8), (51, 8), (96, 1)])
@@ -54,17 +64,17 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
             launch(lane, gpu, m, n, 128 * k_blocks, ksr=ksr)
         return
     planned = launch(lane, gpu, m, n, 128 * k_blocks, ksr=ksr)
-    macros = planned.defines
-    assert macros["KSR"] == planned.knobs["ksr"] <= k_blocks
+    config = config_of(planned)
+    assert config["SplitK"] == planned.knobs["ksr"] <= k_blocks
     assert ksr in ("auto", planned.knobs["ksr"])
     assert planned.shared_bytes <= gpu.shared_per_block
     *_, narrow_strips, wide_tiles, in_flight, _, _, _ = planned.args
-    tiles = planned.units // macros["KSR"]
+    tiles = planned.units // config["SplitK"]
     assert tiles * narrow_strips + wide_tiles == -(-n // 16)
-    assert narrow_strips + (wide_tiles > 0) == macros["TILE_STRIPS"] == planned.knobs["tile"] // 16
-    assert macros["KSR"] * macros["ROUNDS"] * macros["ROUND_STEPS"] * macros["TEAMS"] >= k_blocks
-    assert macros["EARLY_TRIGGER"] or 1 <= in_flight <= macros["STAGES"]
-    assert not macros["EARLY_TRIGGER"] or planned.blocks == planned.slots
+    assert narrow_strips + (wide_tiles > 0) == config["TileStrips"] == planned.knobs["tile"] // 16
+    assert config["SplitK"] * config["Rounds"] * config["RoundSteps"] * config["WarpsK"] >= k_blocks
+    assert config["EarlyTrigger"] or 1 <= in_flight <= config["Stages"]
+    assert not config["EarlyTrigger"] or planned.blocks == planned.slots
 
 
 @given(
@@ -75,10 +85,9 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
 def test_both_lanes_add_in_the_same_order_at_ksr_1(gpu, sizes, tile):
     m, n, k_blocks = sizes
     v1, v2 = (
-        launch(lane, gpu, m, n, 128 * k_blocks, ksr=1, tile=tile).defines
-        for lane in (lanes.v1, lanes.v2)
+        launch(lane, gpu, m, n, 128 * k_blocks, ksr=1, tile=tile) for lane in (lanes.v1, lanes.v2)
     )
-    assert v1["TEAMS"] == v2["TEAMS"]
+    assert config_of(v1)["WarpsK"] == config_of(v2)["WarpsK"]
 
 
 @given(
@@ -89,7 +98,7 @@ def test_the_knobs_that_auto_reports_give_the_same_launch(gpu, sizes):
     m, n, k_blocks = sizes
     auto = launch(lanes.v2, gpu, m, n, 128 * k_blocks)
     named = launch(lanes.v2, gpu, m, n, 128 * k_blocks, **auto.knobs)
-    assert (named.defines, named.grid, named.cluster) == (auto.defines, auto.grid, auto.cluster)
+    assert (named.kernel, named.grid, named.cluster) == (auto.kernel, auto.grid, auto.cluster)
 
 
 @pytest.mark.parametrize(("n", "ksr"), [(1024, 8), (2048, 4), (4096, 2), (16384, 8)])
@@ -128,10 +137,10 @@ def test_what_cannot_be_launched_says_why(m, knobs, reason):
 
 
 def test_a_long_round_keeps_its_sums_in_registers():
-    cut = Cut(Problem(32, 3328, 2944), ksr=8, tiles=26, cluster_fold=True)
-    plan = Plan(cut, 3, 1, 1, feeder_warp=True, stages=16, group=2, expanded=3)
+    tiling = Tiling(Problem(32, 3328, 2944), ksr=8, tiles=26, cluster_reduction=True)
+    plan = Plan(tiling, 3, 1, 1, producer_warp=True, stages=16, interleave=2, expanded=3)
     gpu = NOMINAL["sm_121a"]
-    job = CompileJob.of(KERNELS / "w4a8" / "v2.cu", "w4a8::v2", gpu.arch, plan.defines(gpu))
+    job = CompileJob.of(KERNELS / "w4a8" / "v2.cu", f"w4a8::v2<{plan.config(gpu)}>", gpu.arch, {})
     assert Compiler().cubin(job).stack_bytes == 0
 
 

@@ -39,16 +39,17 @@ struct Epilogue {
       return kOutput == Output::f16 ? pack_f16x2(pair.x, pair.y) : pack_bf16x2(pair.x, pair.y);
   }
 
-  static __device__ __forceinline__ void store(u16* to, u32 pair, bool wanted, bool has_second) {
-    if (!wanted) return;
+  // `to` is the place of `column`, which must lie within the n columns of y.
+  static __device__ __forceinline__ void store(u16* to, u32 pair, int column, int n) {
     if (kEvenN) {
       *reinterpret_cast<u32*>(to) = pair;
     } else {
       to[0] = pair;
-      if (has_second) to[1] = pair >> 16;
+      if (column + 1 < n) to[1] = pair >> 16;
     }
   }
 
+  // Floats are stored under predicates, so that the stores of a tall tile need no branch.
   static __device__ __forceinline__ void store(float* to, float2 pair, bool wanted,
                                                bool has_second) {
     if (kFusion == Fusion::swiglu) return store_if(wanted, to, silu(pair.x) * pair.y);

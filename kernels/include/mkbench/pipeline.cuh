@@ -14,11 +14,15 @@ namespace mkbench {
 
 using namespace intrinsics;
 
-// It lies in shared memory. Without kWraps no stage is used twice, and `empty` is never set up.
-template <int kStages, bool kWraps = true>
-struct Pipeline {
+struct NoBuffers {};
+
+// It lies in shared memory, as a member of the kernel's own struct or on top of it (Buffers).
+// Without kWraps no stage is used twice, and `empty` is never set up.
+template <int kStages, bool kWraps = true, class Buffers = NoBuffers, class Index = u32>
+struct Pipeline : Buffers {
   struct Cursor {
-    u32 stage = 0, phase = 0;
+    Index stage = 0;
+    u32 phase = 0;
 
     __device__ __forceinline__ void advance() {
       if (++stage == kStages && kWraps) stage = 0, phase ^= 1;

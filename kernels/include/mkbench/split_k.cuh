@@ -27,7 +27,7 @@ struct GlobalSplitK {
   template <int kCount>
   __device__ __forceinline__ bool reduce(u32 group, u32 slice, float4 (&sums)[kCount]) const {
     static_assert(kCount <= kFragments);
-    float4* const first = partial(group, 0);
+    float4* const first = partial(group, 0, lane_id());
 #pragma unroll
     for (int f = 0; f < kCount; ++f) __stcg(first + slice * kSlicePitch + 32 * f, sums[f]);
     __syncwarp();
@@ -53,23 +53,23 @@ struct GlobalSplitK {
   // before they poll, so no order of blocks can hang it. The price is that `partials` must be zero
   // between launches too, which doubles the stores, and that a group is a single fragment.
 
-  // One lane calls this.
-  __device__ __forceinline__ u32 take_ticket_early(u32 group) const {
-    return atomicInc(tickets + group, kSlices - 1);
+  // One lane calls this, for group first + offset.
+  __device__ __forceinline__ u32 take_ticket_early(int first, u32 offset) const {
+    return atomicInc(tickets + first + offset, kSlices - 1);
   }
 
-  __device__ __forceinline__ void publish(u32 group, int slice, float4 sum) const {
-    store_relaxed(reinterpret_cast<uint4*>(partial(group, slice)),
+  __device__ __forceinline__ void publish(u32 group, int slice, int lane, float4 sum) const {
+    store_relaxed(reinterpret_cast<uint4*>(partial(group, slice, lane)),
                   {nonzero(sum.x), nonzero(sum.y), nonzero(sum.z), nonzero(sum.w)});
   }
 
-  __device__ __forceinline__ float4 poll_and_sum(u32 group) const {
+  __device__ __forceinline__ float4 poll_and_sum(u32 group, int lane) const {
     static_assert(kFragments == 1);
     constexpr int kInFlight = kSlices < 8 ? kSlices : 8;  // slices read at once: 32 registers
     float4 sum = {};
 #pragma unroll 1
     for (int first = 0; first < kSlices; first += kInFlight) {
-      uint4* slots = reinterpret_cast<uint4*>(partial(group, first));
+      uint4* slots = reinterpret_cast<uint4*>(partial(group, first, lane));
       const int count = kSlices % kInFlight ? min(kInFlight, kSlices - first) : kInFlight;
       uint4 parts[kInFlight];
       bool whole;
@@ -95,8 +95,9 @@ struct GlobalSplitK {
  private:
   static constexpr int kSlicePitch = kFragments * 32;
 
-  __device__ __forceinline__ float4* partial(u64 group, int slice) const {
-    return partials + (group * kSlices + slice) * kSlicePitch + lane_id();
+  template <class Index>
+  __device__ __forceinline__ float4* partial(u64 group, int slice, Index lane) const {
+    return partials + (group * kSlices + slice) * kSlicePitch + lane;
   }
 
   // -0 stands for +0. Added to a sum that starts at +0, the two are the same.
@@ -105,46 +106,48 @@ struct GlobalSplitK {
   }
 };
 
+template <int kSlices, int kFragments>
+using Inbox = Fragment[ceil_div(kFragments, kSlices)][kSlices];
+
 // The cluster form, for a tile of kFragments whose slices are the blocks of one cluster. The block
 // of slice s owns fragments s, s + kSlices, ..., and every block stores its sums straight into the
 // owner's shared memory. An owner waits for them, and so cannot end before they have landed.
-template <int kSlices, int kFragments>
+// Shared is the block's shared memory, with `Inbox<kSlices, kFragments> inbox` and `u64
+// inbox_full`.
+template <int kSlices, int kFragments, class Shared>
 struct ClusterSplitK {
   static constexpr int kOwned = ceil_div(kFragments, kSlices);  // at most, by one block
-  using Inbox = Fragment[kOwned][kSlices];
-
-  Inbox& inbox;  // these two lie in shared memory
-  u64& barrier;
-  int slice;
 
   // One thread calls this. fence_mbarrier_init() and a cluster barrier must come before any send().
-  __device__ __forceinline__ void init() const {
+  static __device__ __forceinline__ void init(Shared& shared, int slice) {
     const u32 owned = u32(kFragments - slice + kSlices - 1) / kSlices;
-    mbarrier_init(shared_address(&barrier));
-    mbarrier_arrive_expect_tx(shared_address(&barrier), owned * sizeof(inbox[0]));
+    mbarrier_init(shared_address(&shared.inbox_full));
+    mbarrier_arrive_expect_tx(shared_address(&shared.inbox_full), owned * sizeof(shared.inbox[0]));
   }
 
-  __device__ __forceinline__ void send(u32 fragment, float4 sum) const {
+  Shared& shared;
+  u32 barrier = shared_address(&shared.inbox_full);
+
+  // With kChecks it returns false, and sends nothing, for a fragment beyond the tile.
+  template <bool kChecks = false, class Index>
+  __device__ __forceinline__ bool send(u32 fragment, Index slice, Index lane, float4 sum) const {
     const u32 owner = fragment % kSlices;
-    const u32 to = shared_address(&inbox[fragment / kSlices][slice][lane_id()]);
-    st_async(mapa(to, owner), sum, mapa(shared_address(&barrier), owner));
+    if (kChecks && fragment >= kFragments) return false;
+    const u32 to = shared_address(&shared.inbox[fragment / kSlices][slice][lane]);
+    st_async(mapa(to, owner), sum, mapa(barrier, owner));
+    return true;
   }
 
-  __device__ __forceinline__ void wait() const { mbarrier_wait(shared_address(&barrier), 0); }
+  __device__ __forceinline__ void wait() const { mbarrier_wait(barrier, 0); }
 
-  // The number in the tile of this block's `owned`th fragment. kFragments or more stands for none.
-  template <class Index>
-  __device__ __forceinline__ Index fragment(Index owned) const {
-    return owned * kSlices + slice;
-  }
-
-  // kFromZero costs one more addition, and gives the bits of the global form even for a sum of -0.
+  // The total of fragment owned * kSlices + slice. kFromZero costs one more addition, and gives the
+  // bits of the global form even for a sum of -0.
   template <bool kFromZero, class Index>
-  __device__ __forceinline__ float4 sum(Index owned) const {
-    float4 total = kFromZero ? float4{} : inbox[owned][0][lane_id()];
+  __device__ __forceinline__ float4 sum(Index owned, Index lane) const {
+    float4 total = kFromZero ? float4{} : shared.inbox[owned][0][lane];
 #pragma unroll
-    for (int each = !kFromZero; each < kSlices; ++each)
-      accumulate(total, inbox[owned][each][lane_id()]);
+    for (int slice = !kFromZero; slice < kSlices; ++slice)
+      accumulate(total, shared.inbox[owned][slice][lane]);
     return total;
   }
 };

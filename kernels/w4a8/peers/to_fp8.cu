@@ -2,8 +2,8 @@
 // s for which amax / s <= 448.
 //
 // One cluster does it, so that amax is shared without a grid barrier. Each thread finds the largest
-// of its runs of 8 values, each warp leaves its largest in shared memory, and after the cluster
-// has met, every warp reads them all.
+// of its runs of 8 values, each warp leaves its largest in shared memory, and after a cluster
+// barrier, every warp reads them all.
 
 #include "../scale.cuh"
 
@@ -14,20 +14,20 @@ constexpr int kHeld = 4;  // runs that a thread keeps in registers: all of them,
 
 __device__ __forceinline__ u32 warp_largest(u32 pair) {
   pair &= both_halves(0x7fff);
-  return __reduce_max_sync(kAllLanes, max(pair >> 16, pair & 0xffff));  // magnitudes order as bits
+  return __reduce_max_sync(kFullMask, max(pair >> 16, pair & 0xffff));  // magnitudes order as bits
 }
 
 __device__ __forceinline__ u32 cluster_largest(u32 pair) {
   __shared__ u32 of_warps[kWarps];
-  const u32 lane = threadIdx.x % 32, own = warp_largest(pair);
+  const u32 lane = lane_id(), own = warp_largest(pair);
   if (lane == 0) of_warps[threadIdx.x / 32] = own;
   cluster_arrive();
   cluster_wait();
   u32 largest = 0;
 #pragma unroll
   for (u32 warp = lane; warp < kCluster * kWarps; warp += 32) {
-    const u32 address = in_block(shared_address(&of_warps[warp % kWarps]), warp / kWarps);
-    largest = max(largest, load_from_cluster(address));
+    const u32 address = mapa(shared_address(&of_warps[warp % kWarps]), warp / kWarps);
+    largest = max(largest, load_shared_cluster(address));
   }
   return both_halves(warp_largest(largest));
 }
@@ -52,8 +52,8 @@ __global__ void __launch_bounds__(kThreads) to_fp8(const uint4* x,  // [runs]
                                                    u32 runs) {
   constexpr u32 kStride = kCluster * kThreads;
   const u32 first = blockIdx.x * kThreads + threadIdx.x, rest = first + kHeld * kStride;
-  wait_for_previous_launch();
-  allow_next_launch();
+  pdl_wait();
+  pdl_launch_dependents();
 
   uint4 held[kHeld] = {};
 #pragma unroll
