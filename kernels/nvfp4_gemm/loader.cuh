@@ -112,21 +112,11 @@ class ActivationStrip {
   int turns_, to_copy_, to_read_;  // pieces of 32 codes, from this lane's to the row's end
 };
 
-template <class C, bool kIsActivations>
-struct StripOf {
-  using Type = WeightStrip;
-};
-
-template <class C>
-struct StripOf<C, true> {
-  using Type = ActivationStrip<C>;
-};
-
 // It gives the slice's k-blocks `turn`, `turn + turns`, and so on.
 template <class C, bool kIsActivations, int kStages>
 class Loader {
  public:
-  using Strip = typename StripOf<C, kIsActivations>::Type;
+  using Strip = typename Conditional<kIsActivations, ActivationStrip<C>, WeightStrip>::Type;
 
   __device__ __forceinline__ Loader(const Problem& problem, const Unit& unit,
                                     Chunk (&stages)[kStages], int strip, int turn, int turns)

@@ -27,16 +27,6 @@ struct Config : Format {
   }
 };
 
-template <bool kFirst, class First, class Second>
-struct Conditional {
-  using Type = First;
-};
-
-template <class First, class Second>
-struct Conditional<false, First, Second> {
-  using Type = Second;
-};
-
 __device__ __forceinline__ int lane_id() { return intrinsics::lane_id(); }  // indices are signed
 __device__ __forceinline__ int warp_id() { return threadIdx.x / 32; }
 __device__ __forceinline__ int warp_sum(int value) { return __reduce_add_sync(kFullMask, value); }

@@ -167,7 +167,8 @@ struct Unit {
   }
 };
 
-// What every part of the kernel knows while it works on one unit.
+// What the parts of the kernel are built from, for one unit. A part that has arrays keeps only the
+// references that it needs, since the compiler optimises late whatever such a part can reach.
 template <class C>
 struct Context {
   const Problem& problem;

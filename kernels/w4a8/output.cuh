@@ -104,7 +104,8 @@ class Reduction {
   u32 ticket_ = 0;
 };
 
-// The cluster form. The consumers take the fragments that their block owns in turn.
+// The cluster form, which needs no global scratch. The consumers take the fragments that their
+// block owns in turn.
 template <class C>
 class Reduction<C, true> {
  public:

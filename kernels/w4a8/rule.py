@@ -113,7 +113,7 @@ def tilings_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Tiling]:
 def _tile_counts(problem: Problem, ksr: int, at_once: int, tile: int | Auto) -> set[int]:
     """With no tile given, pick the narrowest that needs no more waves than the widest does.
 
-    At a low ksr tiles may be narrower still. More warp groups then fit, and their copies are longer.
+    At a low ksr tiles may be narrower still. More warp groups then fit, with longer copies.
     """
     if tile != "auto":
         return {ceil_div(problem.strips, tile // STRIP_COLUMNS)}

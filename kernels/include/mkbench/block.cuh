@@ -5,6 +5,17 @@
 
 namespace mkbench::intrinsics {
 
+// As std::conditional, whose header NVRTC does not have.
+template <bool kFirst, class First, class Second>
+struct Conditional {
+  using Type = First;
+};
+
+template <class First, class Second>
+struct Conditional<false, First, Second> {
+  using Type = Second;
+};
+
 __host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 __device__ __forceinline__ u32 lane_id() { return threadIdx.x % 32; }

@@ -31,12 +31,10 @@ struct Epilogue {
     return {fmaf(sums.x, factor, addend.x), fmaf(sums.y, factor, addend.y)};
   }
 
-  // Gives what store() takes: two 16-bit values in a word, or the floats as they are.
-  static __device__ __forceinline__ auto convert(float2 pair) {
-    if constexpr (kOutput == Output::f32)
-      return pair;
-    else
-      return kOutput == Output::f16 ? pack_f16x2(pair.x, pair.y) : pack_bf16x2(pair.x, pair.y);
+  // Rounds to two 16-bit values in a word. An f32 output needs no such step.
+  static __device__ __forceinline__ u32 convert(float2 pair) {
+    static_assert(kOutput != Output::f32);
+    return kOutput == Output::f16 ? pack_f16x2(pair.x, pair.y) : pack_bf16x2(pair.x, pair.y);
   }
 
   // `to` is the place of `column`, which must lie within the n columns of y.

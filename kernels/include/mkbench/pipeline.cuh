@@ -16,7 +16,9 @@ using namespace intrinsics;
 
 struct NoBuffers {};
 
-// It lies in shared memory, as a member of the kernel's own struct or on top of it (Buffers).
+// It lies in shared memory, usually as a member of the kernel's own struct. Where that struct's
+// address is known only at run time, pass it as Buffers: a barrier's offset then folds into the
+// instruction. Index should have the signedness of the kernel's other indices, for the same reason.
 // Without kWraps no stage is used twice, and `empty` is never set up.
 template <int kStages, bool kWraps = true, class Buffers = NoBuffers, class Index = u32>
 struct Pipeline : Buffers {

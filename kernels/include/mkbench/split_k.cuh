@@ -1,7 +1,7 @@
 // Split-K reductions. Each of kSlices blocks has multiplied one slice of k, and their partial sums
 // are added in slice order, so that the bits do not depend on which block ends first.
 //
-// They move fragments: a float4 in each lane of a warp. Whole warps call everything but init().
+// They move fragments: a float4 in each lane of a warp. Whole warps call them, unless noted.
 #pragma once
 
 #include "block.cuh"
@@ -58,18 +58,18 @@ struct GlobalSplitK {
     return atomicInc(tickets + first + offset, kSlices - 1);
   }
 
-  __device__ __forceinline__ void publish(u32 group, int slice, int lane, float4 sum) const {
-    store_relaxed(reinterpret_cast<uint4*>(partial(group, slice, lane)),
+  __device__ __forceinline__ void publish(u32 group, int slice, int lane_id, float4 sum) const {
+    store_relaxed(reinterpret_cast<uint4*>(partial(group, slice, lane_id)),
                   {nonzero(sum.x), nonzero(sum.y), nonzero(sum.z), nonzero(sum.w)});
   }
 
-  __device__ __forceinline__ float4 poll_and_sum(u32 group, int lane) const {
+  __device__ __forceinline__ float4 poll_and_sum(u32 group, int lane_id) const {
     static_assert(kFragments == 1);
     constexpr int kInFlight = kSlices < 8 ? kSlices : 8;  // slices read at once: 32 registers
     float4 sum = {};
 #pragma unroll 1
     for (int first = 0; first < kSlices; first += kInFlight) {
-      uint4* slots = reinterpret_cast<uint4*>(partial(group, first, lane));
+      uint4* slots = reinterpret_cast<uint4*>(partial(group, first, lane_id));
       const int count = kSlices % kInFlight ? min(kInFlight, kSlices - first) : kInFlight;
       uint4 parts[kInFlight];
       bool whole;
@@ -96,8 +96,8 @@ struct GlobalSplitK {
   static constexpr int kSlicePitch = kFragments * 32;
 
   template <class Index>
-  __device__ __forceinline__ float4* partial(u64 group, int slice, Index lane) const {
-    return partials + (group * kSlices + slice) * kSlicePitch + lane;
+  __device__ __forceinline__ float4* partial(u64 group, int slice, Index lane_id) const {
+    return partials + (group * kSlices + slice) * kSlicePitch + lane_id;
   }
 
   // -0 stands for +0. Added to a sum that starts at +0, the two are the same.
@@ -112,8 +112,7 @@ using Inbox = Fragment[ceil_div(kFragments, kSlices)][kSlices];
 // The cluster form, for a tile of kFragments whose slices are the blocks of one cluster. The block
 // of slice s owns fragments s, s + kSlices, ..., and every block stores its sums straight into the
 // owner's shared memory. An owner waits for them, and so cannot end before they have landed.
-// Shared is the block's shared memory, with `Inbox<kSlices, kFragments> inbox` and `u64
-// inbox_full`.
+// The block's Shared struct has the members `Inbox<kSlices, kFragments> inbox`, `u64 inbox_full`.
 template <int kSlices, int kFragments, class Shared>
 struct ClusterSplitK {
   static constexpr int kOwned = ceil_div(kFragments, kSlices);  // at most, by one block
@@ -130,10 +129,10 @@ struct ClusterSplitK {
 
   // With kChecks it returns false, and sends nothing, for a fragment beyond the tile.
   template <bool kChecks = false, class Index>
-  __device__ __forceinline__ bool send(u32 fragment, Index slice, Index lane, float4 sum) const {
+  __device__ __forceinline__ bool send(u32 fragment, Index slice, Index lane_id, float4 sum) const {
     const u32 owner = fragment % kSlices;
     if (kChecks && fragment >= kFragments) return false;
-    const u32 to = shared_address(&shared.inbox[fragment / kSlices][slice][lane]);
+    const u32 to = shared_address(&shared.inbox[fragment / kSlices][slice][lane_id]);
     st_async(mapa(to, owner), sum, mapa(barrier, owner));
     return true;
   }
@@ -143,11 +142,11 @@ struct ClusterSplitK {
   // The total of fragment owned * kSlices + slice. kFromZero costs one more addition, and gives the
   // bits of the global form even for a sum of -0.
   template <bool kFromZero, class Index>
-  __device__ __forceinline__ float4 sum(Index owned, Index lane) const {
-    float4 total = kFromZero ? float4{} : shared.inbox[owned][0][lane];
+  __device__ __forceinline__ float4 sum(Index owned, Index lane_id) const {
+    float4 total = kFromZero ? float4{} : shared.inbox[owned][0][lane_id];
 #pragma unroll
     for (int slice = !kFromZero; slice < kSlices; ++slice)
-      accumulate(total, shared.inbox[owned][slice][lane]);
+      accumulate(total, shared.inbox[owned][slice][lane_id]);
     return total;
   }
 };
