@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE
@@ -42,7 +42,8 @@ class Result:
 
 
 def environment(**more):
-    inherited = {name: value for name, value in os.environ.items() if name != "MKBENCH_LANE"}
+    dropped = ("MKBENCH_LANE", "PYTHONDONTWRITEBYTECODE")  # or each process would compile mkbench
+    inherited = {name: value for name, value in os.environ.items() if name not in dropped}
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     return inherited | {"PYTHONPATH": path, **more}
 
@@ -99,6 +100,19 @@ def wait_for_text(path, process, text=""):
         assert time.monotonic() < deadline and process.poll() is None
         time.sleep(0.05)
     return path.read_text()
+
+
+def assert_all_ended(pids):
+    """Wait for killed processes to go. Left alive, each would outlast the wait."""
+    import psutil  # which tests/gpu can do without
+
+    assert pids
+    deadline = time.monotonic() + 30
+    for pid in pids:
+        with suppress(psutil.NoSuchProcess):
+            while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline, pid
+                time.sleep(0.05)
 
 
 @contextmanager

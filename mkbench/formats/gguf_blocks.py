@@ -17,7 +17,7 @@ Name = Literal["Q8_0", "Q5_0", "Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]
 
 
 class Parts(NamedTuple):
-    """The fields of blocks, each [..., blocks, n]. Integers are the unsigned bits as stored."""
+    """Holds the fields of blocks, each [..., blocks, n]. Integers are the stored bits."""
 
     d: Tensor  # f16
     codes: Tensor  # for IQ2_S, a row of the grid for each 8 weights

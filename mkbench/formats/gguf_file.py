@@ -36,7 +36,7 @@ _CUT_SHORT = "it is no whole .gguf file: it ends within"
 
 @dataclass(frozen=True)
 class Entry:
-    """What the header says about one tensor."""
+    """Holds what the header says about one tensor."""
 
     type_id: int
     shape: tuple[int, ...]  # in weights, and in torch's order of axes

@@ -20,7 +20,7 @@ KINDS = {  # of each outcome
 
 
 class Point(NamedTuple):
-    """One result. It is stored as an array, since a record holds some eighty for each cell."""
+    """Holds one result. It is stored as an array, since a record has some eighty for each cell."""
 
     magnitude: Annotated[float, Meta(gt=0, le=sys.float_info.max)]
     outcome: str

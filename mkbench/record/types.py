@@ -22,7 +22,7 @@ CellKey = tuple[ShapeKey, Variant, str | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Health:
-    """What NVML said of the card over some stretch of time. It may leave any field empty."""
+    """Holds what NVML said of the card over a stretch of time. Any field may be empty."""
 
     sm_mhz: list[int] = field(default_factory=list)  # the lowest and the highest
     memory_mhz: list[int] = field(default_factory=list)
@@ -105,7 +105,7 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """The cell that a line is about."""
+    """Names the cell that a line is about."""
 
     family: str
     shape: Shape
@@ -152,7 +152,7 @@ class Cell(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class StampReading(Subject):
-    """One stamped kernel of one cell. It is kept apart from cells so that no verdict can use it."""
+    """Holds the stamps of one kernel of a cell. It is no cell, so that no verdict can use it."""
 
     kernel: str
     launches: int
@@ -167,7 +167,7 @@ class StampReading(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class KernelProfile(Subject):
-    """What Nsight Compute counted in one kernel of a cell. A counter that a GPU lacks is None."""
+    """Holds what Nsight Compute counted in one kernel. A counter that the GPU lacks is None."""
 
     kernel: str
     duration_us: float | None = None
@@ -183,9 +183,9 @@ class KernelProfile(Subject):
 
 @dataclass(frozen=True, kw_only=True)
 class Overlap(Subject):
-    """One variant on all of the sweep's shapes in turn, beside a background cell. It has no shape.
+    """Holds the times of one variant on all of the sweep's shapes in turn, beside a background.
 
-    Sample i of each list comes from the same round.
+    Its `shape` is empty. Sample i of each list comes from the same round.
     """
 
     background: str  # the family, the variant and the shape

@@ -1,10 +1,8 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
-from tests.support import FAMILIES, KSR_RECORD, RECORDS, ROOT, environment, write_sweep
+from tests.support import FAMILIES, KSR_RECORD, RECORDS, ROOT, write_sweep
 
 NO_GPU = dict(CUDA_VISIBLE_DEVICES="")
 
@@ -106,14 +104,12 @@ def test_a_shape_that_the_family_refuses_is_located_before_the_gpu_is_touched(cl
     assert result.err.startswith("error: s.yaml:4: shape 8:64:100: ")
 
 
-def test_an_oversized_sweep_is_refused_without_waiting_for_torch(tmp_path):
+def test_an_oversized_sweep_is_refused_without_waiting_for_torch(real_cli, tmp_path):
     sizes = list(range(1, 101))
     sweep = write_sweep(tmp_path, "w4a8", shapes=[dict(m=sizes, n=sizes, k=sizes)])
-    command = [sys.executable, "-m", "mkbench", "sweep", sweep]
-    variables = environment(PYTHONPROFILEIMPORTTIME="1")  # which a worker would inherit
-    done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert "limit of 100,000 cells" in done.stderr
-    assert "| mkbench.cli" in done.stderr and " torch" not in done.stderr
+    said = real_cli("sweep", sweep, PYTHONPROFILEIMPORTTIME="1").err  # which a worker inherits
+    assert "limit of 100,000 cells" in said
+    assert "| mkbench.cli" in said and " torch" not in said
 
 
 @pytest.mark.parametrize(

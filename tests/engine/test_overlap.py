@@ -3,10 +3,11 @@ import shlex
 
 import pytest
 
-from tests.support import FAMILIES, ROOT
+from tests.support import FAMILIES, ROOT, mkbench
 
 NEIGHBOURS = FAMILIES / "neighbours"
 BESIDE = ("--device", "cpu", "--beside", NEIGHBOURS, "--beside-shape", "ms=25")
+LANES = "slips,tramples,dies,short,hides"
 
 
 def test_a_lane_that_runs_alongside_is_hidden_and_one_that_queues_is_exposed(cli):
@@ -31,14 +32,20 @@ def test_a_lane_that_runs_alongside_is_hidden_and_one_that_queues_is_exposed(cli
     assert "4 then 6: median us" in cli("show", result.json["record"]).out
 
 
-def test_a_fault_that_shows_only_in_company_costs_that_lane_alone(real_cli):
-    lanes = "slips,tramples,dies,short,hides"
-    result = real_cli("overlap", NEIGHBOURS, *BESIDE, "--lane", lanes, "--json")
+@pytest.fixture(scope="module")
+def in_company(tmp_path_factory):
+    """One lane ends its worker, and the others must really run beside the background."""
+    folder = tmp_path_factory.mktemp("company")
+    return mkbench(folder, "overlap", NEIGHBOURS, *BESIDE, "--lane", LANES, "--json")
+
+
+def test_a_fault_that_shows_only_in_company_costs_that_lane_alone(in_company):
+    result = in_company
     cells = {(cell["lane"], cell["shape"]["ms"]): cell for cell in result.json["cells"]}
     assert (result.code, result.json["complete"], len(cells)) == (1, True, 10)
     assert [each["lane"] for each in result.json["overlaps"]] == ["hides"]
     assert cells["slips", 4]["detail"].startswith("checking it together")
-    statuses = {lane: [cells[lane, ms]["status"] for ms in (4, 6)] for lane in lanes.split(",")}
+    statuses = {lane: [cells[lane, ms]["status"] for ms in (4, 6)] for lane in LANES.split(",")}
     assert statuses["slips"] == ["wrong", "not_run"]
     assert statuses["dies"] == ["fault", "fault"]
     assert statuses["short"] == ["not_run", "unsupported"]
@@ -48,12 +55,9 @@ def test_a_fault_that_shows_only_in_company_costs_that_lane_alone(real_cli):
     assert "--beside-shape=ms=25" in rerun
 
 
-def test_the_backgrounds_output_is_checked_too(real_cli):
-    result = real_cli(
-        "overlap", NEIGHBOURS, *BESIDE, "--lane", "tramples", "--shape", "4", "--json"
-    )
-    (cell,) = (each for each in result.json["cells"] if each["lane"] == "tramples")
-    assert (result.code, cell["status"]) == (1, "wrong")
+def test_the_backgrounds_output_is_checked_too(in_company):
+    cell = next(each for each in in_company.json["cells"] if each["lane"] == "tramples")
+    assert (in_company.code, cell["status"]) == (1, "wrong")
     assert cell["detail"].startswith("the background, neighbours hides at 25: checking it together")
 
 

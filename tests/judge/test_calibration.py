@@ -4,6 +4,7 @@ import math
 import random
 import sys
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -50,6 +51,7 @@ def race(rng, shape, placement, redrawn):
     return cells.values()
 
 
+@cache
 def simulate(placement=0.01, redrawn=True):
     rng = random.Random(0)
     cells = (cell for shape in SWEEP.shapes for cell in race(rng, shape, placement, redrawn))
@@ -78,25 +80,24 @@ def test_a_noisy_machine_is_undecided_rather_than_wrong():
     assert judge(record).exit_code == 3 and "were called SAME" in judge(record).reason
 
 
-def lines_run(device, work):
-    """Stand in for a timer by counting the lines of Python that a sample runs."""
-    lines = []
+def steps_run(device, work):
+    """Stand in for a timer by counting the steps of the loop that each lane runs on the CPU."""
+    steps = []
 
-    def trace(frame, event, argument):
-        lines.append(event)
-        return trace
+    def count(frame, event, argument):
+        if event == "call" and frame.f_code.co_name == "_on_cpu":
+            steps.append(frame.f_globals["CPU_STEPS"] + frame.f_locals["steps"])
 
-    tracer = sys.gettrace()
-    sys.settrace(trace)
+    sys.setprofile(count)
     try:
         work.run()
     finally:
-        sys.settrace(tracer)
-    return len(lines) / work.launches
+        sys.setprofile(None)
+    return sum(steps) / work.launches
 
 
 def test_the_command_races_real_lanes_and_its_record_shows_again(cli, monkeypatch):
-    monkeypatch.setattr(CpuDevice, "sample_us", lines_run)
+    monkeypatch.setattr(CpuDevice, "sample_us", steps_run)
     options = ("--device", "cpu", "--pairs", 6, "--threshold", "20%", "--out", "r.jsonl")
     result = cli("doctor", "--calibrate", *options, "--json")
     found = result.json["calibration"]

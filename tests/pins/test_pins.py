@@ -1,7 +1,6 @@
 """The pins commands, on local repositories."""
 
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -68,7 +67,9 @@ def test_a_repository_that_cannot_be_asked_is_not_judged(cli, tmp_path, upstream
 
 class Private(BaseHTTPRequestHandler):
     def do_GET(self):
-        time.sleep(5 * self.path.startswith("/slow"))
+        if self.path.startswith("/slow"):
+            self.rfile.read()  # until git has gone
+            return
         self.send_response(401)
         self.send_header("WWW-Authenticate", 'Basic realm="private"')
         self.end_headers()
@@ -94,7 +95,7 @@ def test_it_never_waits_for_a_password_or_shows_one(cli, tmp_path, user, path, s
         url = f"http://{user}127.0.0.1:{server.server_port}/{path}"
         (tmp_path / "a.config").write_text(f"repo={url}\nsha={ABSENT}")
         askers = dict(GIT_ASKPASS=str(asker), SSH_ASKPASS=str(asker), no_proxy="127.0.0.1")
-        code, pin = check(cli, "a.config", "--timeout", 2, **askers)
+        code, pin = check(cli, "a.config", "--timeout", 1 if path == "slow" else 120, **askers)
         server.shutdown()
     assert code == 3 and said in pin["reason"]
     assert "secret" not in str(pin) and not (tmp_path / "asked").exists()

@@ -1,9 +1,7 @@
 import os
 import runpy
 import sys
-import time
 
-import psutil
 import pytest
 import torch
 
@@ -11,7 +9,7 @@ from mkbench.runtime import nvcc, nvcc_build, nvrtc
 from mkbench.runtime.compiler import Compiler
 from mkbench.runtime.cubin import CompileError, CompileJob
 from mkbench.runtime.signature import Parameter
-from tests.support import FAMILIES
+from tests.support import FAMILIES, assert_all_ended
 
 needs_nvcc = pytest.mark.skipif(not nvcc.nvcc_version(), reason="there is no nvcc")
 STANDARD = "#include <cstdint>\n"
@@ -212,9 +210,7 @@ def test_a_hung_nvcc_is_stopped_with_its_phases(build, folder, monkeypatch):
     monkeypatch.setattr(nvcc_build, "LIMIT_S", 1)
     with pytest.raises(CompileError, match="nvcc did not finish in 1 s"):
         build(STANDARD + KERNEL)
-    time.sleep(0.2)
-    pid = int((folder / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert_all_ended([int((folder / "pid").read_text())])
 
 
 def test_an_old_nvcc_on_the_path_yields_to_a_current_one(tmp_path, monkeypatch):

@@ -3,14 +3,12 @@
 import os
 import signal
 import subprocess
-import time
-from contextlib import suppress
 
 import psutil
 import pytest
 
 from mkbench.record.reader import read_record
-from tests.support import MKBENCH, environment, wait_for_text, write_sweep
+from tests.support import MKBENCH, assert_all_ended, environment, wait_for_text, write_sweep
 
 
 def start_and_wait_for_the_hang(folder, lane):
@@ -28,17 +26,8 @@ def start_and_wait_for_the_hang(folder, lane):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     worker = int(wait_for_text(folder / "hanging", parent))
-    return parent, worker, psutil.Process(parent.pid).children(recursive=True)
-
-
-def assert_all_ended(processes):
-    assert processes
-    deadline = time.monotonic() + 30  # by itself, each would live for 50 s
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            while process.status() != psutil.STATUS_ZOMBIE:
-                assert time.monotonic() < deadline, process
-                time.sleep(0.05)
+    children = psutil.Process(parent.pid).children(recursive=True)
+    return parent, worker, [each.pid for each in children]
 
 
 def statuses(record):

@@ -16,6 +16,7 @@ from mkbench.record.reader import read_record
 from mkbench.report.record import record_markdown
 from mkbench.spec.narrow import one_cell
 from mkbench.supervisor.profiler import profile_cell
+from tests.local_worker import local_workers
 from tests.support import FAMILIES
 
 STALLS = dict(
@@ -69,7 +70,8 @@ def profile(tmp_path, monkeypatch):
         )
         return read_record(path)
 
-    return run
+    with local_workers():
+        yield run
 
 
 def test_the_counters_reach_the_record_and_the_clocks_are_left_alone(profile, tmp_path):

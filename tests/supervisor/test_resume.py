@@ -36,6 +36,16 @@ def record(killed, tmp_path):
     return path
 
 
+@pytest.fixture
+def cut(tmp_path):
+    """The same as `record`, but from this process, so that a run here has the same code hashes."""
+    shutil.copytree(FAMILIES / "paced", tmp_path / "paced")
+    (tmp_path / "s.yaml").write_text(SWEEP)
+    path = tmp_path / run_here(tmp_path, "sweep", "s.yaml", *CPU, "--json").json["record"]
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:3]))
+    return path
+
+
 def add_half_a_shape(record, **changes):
     lines = [json.loads(line) for line in record.read_text().splitlines()]
     with record.open("a") as file:
@@ -58,11 +68,11 @@ def test_whole_shapes_stay_and_an_unfinished_one_is_timed_again(tmp_path, record
     assert [*record.parent.iterdir()] == [record]
 
 
-def test_a_failure_is_not_washed_out(tmp_path, record):
-    add_half_a_shape(record, status="wrong", samples_us=[], detail="once in a while")
-    resumed = mkbench(tmp_path, "sweep", "s.yaml", "--resume", record, "--out", "r.jsonl", *CPU)
+def test_a_failure_is_not_washed_out(cli, tmp_path, cut):
+    add_half_a_shape(cut, status="wrong", samples_us=[], detail="once in a while")
+    resumed = cli("sweep", "s.yaml", "--resume", cut, "--out", "r.jsonl", *CPU)
     assert resumed.code == 1 and "once in a while" in resumed.out
-    assert read_record(tmp_path / "r.jsonl").complete and not record.exists()
+    assert read_record(tmp_path / "r.jsonl").complete and not cut.exists()
 
 
 def edit(path, old, new):
@@ -74,18 +84,24 @@ def edit(path, old, new):
     ("file", "old", "new", "cause"),
     [
         ("paced/pace.py", "FACTOR", "SPARE = 1\nFACTOR", "the code changed (pace.py)"),
-        ("paced/table.json", "1", "2", "the code changed (table.json)"),
         ("s.yaml", "16", "32", "the sweep's shapes changed"),
         (None, '"card":"', '"card":"0', "the GPU has changed"),
         (None, '"torch":"', '"torch":"0', "torch changed from 0"),
     ],
 )
-def test_a_change_is_refused_and_the_record_is_left_alone(tmp_path, record, file, old, new, cause):
-    edit(tmp_path / file if file else record, old, new)
-    before = record.read_bytes()
-    run = mkbench if "code" in cause else run_here  # only a real worker's hashes can match
-    refused = run(tmp_path, "sweep", "s.yaml", "--resume", *CPU)
+def test_a_change_is_refused_and_the_record_is_untouched(cli, tmp_path, cut, file, old, new, cause):
+    edit(tmp_path / file if file else cut, old, new)
+    before = cut.read_bytes()
+    refused = cli("sweep", "s.yaml", "--resume", *CPU)
     assert refused.code == 2 and cause in refused.err
+    assert cut.read_bytes() == before
+
+
+def test_a_file_that_the_family_opens_counts_as_code(real_cli, tmp_path, record):
+    edit(tmp_path / "paced" / "table.json", "1", "2")
+    before = record.read_bytes()
+    refused = real_cli("sweep", "s.yaml", "--resume", *CPU)
+    assert refused.code == 2 and "the code changed (table.json)" in refused.err
     assert record.read_bytes() == before
 
 
