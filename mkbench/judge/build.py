@@ -48,7 +48,8 @@ def _faults(built: Sequence[Built]) -> Iterator[str]:
         if each.status not in ("ok", "unsupported"):
             yield f"{where}: {each.detail}"
         for launch in each.launches:
+            kernel = launch.get("kernel", "").partition("<")[0]
             if launch.get("spills"):
-                yield f"{where}: {launch['kernel']} spills {launch['spills']} bytes"
+                yield f"{where}: {kernel} spills {launch['spills']} bytes"
             elif launch.get("stack"):
-                yield f"{where}: {launch['kernel']} has a stack frame of {launch['stack']} bytes"
+                yield f"{where}: {kernel} has a stack frame of {launch['stack']} bytes"

@@ -1,7 +1,7 @@
 """Writes records as one HTML page, which has no script and loads nothing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,22 +13,14 @@ from mkbench.judge.served import by_shape
 from mkbench.judge.verdict import Verdict, judge
 from mkbench.record.types import FAILURES, Cell, Record
 from mkbench.report import charts
-from mkbench.report.grid import show_grids
 from mkbench.report.medians import shape_heading
 from mkbench.report.night import show_night
 from mkbench.report.page import Block, Blocks, plain
 from mkbench.report.record import describe_run, show_record
-from mkbench.report.verdict import show_served
+from mkbench.report.verdict import show_grids, show_served
 from mkbench.spec.sweep import FLOOR, shape_text
 
 _FULL_TINT = 2.0  # the ratio at which a cell's colour is strongest
-
-
-@dataclass(frozen=True)
-class RatioGrid:
-    title: str
-    header: list[str]
-    rows: list[tuple[str, list[tuple[str, str]]]]  # a shape, and each cell's text and colour
 
 
 @dataclass(frozen=True)
@@ -38,7 +30,7 @@ class Section:
     verdict: Verdict
     served: list[Block]
     charts: list[charts.Chart]
-    grids: list[RatioGrid]
+    ratios: list[tuple[str, list[Block]]]  # titles and tables, in which a style is a colour
     tables: list[Block]
 
 
@@ -69,30 +61,31 @@ def _section(runs: Sequence[Record]) -> Section:
     run, verdict = record.run, judge(record)
     served, tables = Blocks(), Blocks()
     show_record(tables, record, verdict)
-    drawn, grids = [charts.timelines(record.stamps)], []
+    drawn, ratios = [charts.timelines(record.stamps)], []
     if run.kind.timed:
         show_grids(served, grids_of(record, verdict.rows), run.sweep.regimes[0])
         show_served(served, record, verdict)
         drawn += [charts.against_knob(record), charts.distance_to_floor(record, verdict.rows)]
         drawn += [charts.history(runs)]
-        grids = [grid for regime in run.sweep.regimes if (grid := _ratio_grid(record, regime))]
+        ratios = [each for regime in run.sweep.regimes for each in _ratio_table(record, regime)]
     title, shown = f"{run.command} {run.sweep.name}", [chart for chart in drawn if chart]
-    return Section(title, describe_run(run), verdict, served.blocks, shown, grids, tables.blocks)
+    return Section(title, describe_run(run), verdict, served.blocks, shown, ratios, tables.blocks)
 
 
-def _ratio_grid(record: Record, regime: str) -> RatioGrid | None:
-    sweep = record.run.sweep
+def _ratio_table(record: Record, regime: str) -> Iterator[tuple[str, list[Block]]]:
+    """Yield a title and a table of every variant's time over the baseline's, if any has one."""
+    sweep, page = record.run.sweep, Blocks()
     unit = sweep.baseline or next(filter(sweep.is_served, sweep.variants), None)
     variants = [each for each in sweep.variants if each != unit and each.lane != FLOOR]
-    rows, any_ratio = [], False
+    rows = []
     for cells in by_shape(record.cells, regime).values():
         found = {cell.variant: cell for cell in cells}
         unit_us = found[unit].median_us if unit in found else None
-        row = [_ratio(found.get(variant), unit_us) for variant in variants]
-        rows.append((shape_text(cells[0].shape), row))
-        any_ratio |= any(colour for _, colour in row)
-    header = [shape_heading(record), *map(str, variants)]
-    return RatioGrid(f"Time over that of {unit}, in {regime}", header, rows) if any_ratio else None
+        ratios = (_ratio(found.get(variant), unit_us) for variant in variants)
+        rows.append([(shape_text(cells[0].shape), ""), *ratios])
+    if any(colour for row in rows for _, colour in row):
+        page.table([shape_heading(record), *map(str, variants)], rows)
+        yield f"Time over that of {unit}, in {regime}", page.blocks
 
 
 def _ratio(cell: Cell | None, unit_us: float | None) -> tuple[str, str]:

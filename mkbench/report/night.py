@@ -5,8 +5,8 @@ from typing import Any
 from mkbench.judge.night import Night, SweepOutcome
 from mkbench.judge.verdict import PASS, judge, worst_of
 from mkbench.report.document import problem_document
-from mkbench.report.page import Blocks, Page, styled, verdict_line
-from mkbench.report.record import describe_run, show_rerun
+from mkbench.report.page import Blocks, Page, verdict_line
+from mkbench.report.record import describe_run, show_problem
 from mkbench.report.runs import comparison_document, show_comparison
 from mkbench.report.verdict import show_served
 
@@ -43,9 +43,7 @@ def _word(sweep: SweepOutcome) -> str:
 def _show_remarks(out: Page, sweep: SweepOutcome) -> None:
     problems = sweep.problems
     for problem in sorted(problems, key=lambda each: each.word)[:MAX_PROBLEMS]:
-        out.line(styled(problem.word), f": {problem.in_full}")
-        if run := sweep.run_of(problem):
-            show_rerun(out, run, problem)
+        show_problem(out, sweep.run_of(problem), problem)
     if len(problems) > MAX_PROBLEMS:
         out.note(f"And {len(problems) - MAX_PROBLEMS} more, which junit.xml lists.")
     for note in sweep.notes:

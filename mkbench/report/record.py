@@ -7,10 +7,9 @@ from mkbench.judge.grid import grids_of
 from mkbench.judge.health import health_text
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.served import TOO_FAST, too_fast
-from mkbench.judge.verdict import FAIL, IDLE, Problem, Verdict, label, once_each
+from mkbench.judge.verdict import IDLE, Problem, Verdict, label, once_each
 from mkbench.record.types import FAILURES, Cell, Record, Run
 from mkbench.report.calibration import show_calibration
-from mkbench.report.grid import show_grids
 from mkbench.report.magnitudes import show_magnitudes
 from mkbench.report.markdown import folded, markdown
 from mkbench.report.medians import show_medians, show_statuses
@@ -18,7 +17,7 @@ from mkbench.report.overlap import show_overlaps
 from mkbench.report.page import Blocks, Page, styled, verdict_line
 from mkbench.report.profile import show_profiles
 from mkbench.report.stamps import show_stamps
-from mkbench.report.verdict import show_rivals, show_served
+from mkbench.report.verdict import show_grids, show_rivals, show_served
 from mkbench.spec.sweep import shape_key, shape_text
 
 _NAMED_SHAPES = 3
@@ -47,8 +46,7 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
         show_served(out, record, verdict)
         show_grids(out, grids_of(record, verdict.rows), run.sweep.regimes[0])
         for problem in (each for each in verdict.problems if each.of_time):
-            out.line(styled(problem.word), f": {problem.text}")
-            show_rerun(out, run, problem)
+            show_problem(out, run, problem, problem.text)
     out.line()
 
 
@@ -76,8 +74,10 @@ def describe_run(run: Run) -> str:
     return ", ".join(filter(None, parts))
 
 
-def show_rerun(out: Page, run: Run, problem: Problem) -> None:
-    if command := rerun_command(run, problem):
+def show_problem(out: Page, run: Run | None, problem: Problem, text: str | None = None) -> None:
+    """Show a problem, or `text` in its place, and the command that runs its cell again."""
+    out.line(styled(problem.word), f": {text or problem.in_full}")
+    if run and (command := rerun_command(run, problem)):
         out.line(f"  rerun: {command}")
 
 
@@ -123,5 +123,4 @@ def _show_reasons(out: Page, record: Record) -> None:
         where = ", ".join(shapes) if len(shapes) <= _NAMED_SHAPES else f"{len(shapes)} shapes"
         out.note(f"{kind}: {', '.join(variants)} at {where}: {detail}")
     for cell in failed:
-        out.line(styled(cell.status), f": {label(cell)}: {cell.detail}")
-        show_rerun(out, record.run, Problem(FAIL, "", cell))
+        show_problem(out, record.run, Problem(cell.status, f"{label(cell)}: {cell.detail}", cell))

@@ -9,7 +9,7 @@ from mkbench.record.writer import run_line
 from mkbench.report.document import problem_document
 from mkbench.report.medians import shape_heading
 from mkbench.report.page import Entry, Page, figure, microseconds, styled
-from mkbench.report.record import describe_run, show_rerun
+from mkbench.report.record import describe_run, show_problem
 from mkbench.report.verdict import WAVES_CAPTION, occupancy
 from mkbench.spec.outline import AUTO
 from mkbench.spec.steps import Value
@@ -37,8 +37,7 @@ def show_tuning(out: Page, record: Record, tuning: Tuning, verdict: Verdict) -> 
         out.note(f"The lane does not say which {', '.join(silent)} it picks; {advice}.")
     out.line()
     for problem in verdict.problems:
-        out.line(styled(problem.word), f": {problem.in_full}")
-        show_rerun(out, run, problem)
+        show_problem(out, run, problem)
 
 
 def _show_rule(out: Page, record: Record, tuning: Tuning, rule: Rule) -> None:

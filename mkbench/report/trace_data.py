@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+import msgspec
+
 from mkbench.report.csv_text import csv_text
 from mkbench.trace.analysis import Analysis
 from mkbench.trace.positions import Pair, Position
@@ -12,12 +14,7 @@ _COLUMNS = [field.name for field in fields(Position)]
 
 
 def trace_document(found: Analysis) -> dict[str, Any]:
-    return vars(found) | {
-        "streams": [*map(vars, found.streams)],
-        "exposure": [*map(vars, found.exposure)],
-        "matched": found.matched and vars(found.matched),
-        "positions": None if found.positions is None else [*map(vars, found.positions)],
-    }
+    return dict(msgspec.to_builtins(found))
 
 
 def pairs_document(a: Analysis, b: Analysis, pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -1,17 +1,23 @@
-"""Shows the verdict table: each served cell beside its baseline and its floor."""
+"""Shows each served cell against its baseline, its floor and other lanes, as tables and grids."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from mkbench.judge.grid import Grid, Square
 from mkbench.judge.rivals import rivals_of
 from mkbench.judge.runs import same_code
 from mkbench.judge.served import Served
-from mkbench.judge.stats import SLOWER, UNDECIDED, spread
-from mkbench.judge.verdict import Summary, Verdict, label
+from mkbench.judge.stats import FASTER, SAME, SLOWER, UNDECIDED, spread
+from mkbench.judge.verdict import Summary, Verdict, count, label
 from mkbench.record.types import Cell, Record
 from mkbench.report.medians import shape_heading
-from mkbench.report.page import Entry, Page, figure, microseconds, styled
-from mkbench.spec.sweep import shape_text
+from mkbench.report.page import Entry, Page, columns_that_fit, figure, microseconds, styled
+from mkbench.spec.steps import Value
+from mkbench.spec.sweep import shape_text, value_text
 
+_MARKS = {FASTER: "<", SAME: "=", SLOWER: ">", UNDECIDED: "?"}  # for where colour is lost
+_LEGEND = "< faster, = same, > slower, ? undecided"
+_GRID_GAP = 2
 WAVES_CAPTION = "units: blocks, or the lane's units of work. waves: units over the GPU's capacity."
 _CAPTION = (
     "us, baseline: median times. spread: the interquartile range over the median. ratio: the time "
@@ -115,3 +121,38 @@ def show_rivals(out: Page, record: Record) -> None:
     ]
     out.table(["lane", "regime", "geomean", "most", "least", "at", "FASTER on"], rows, left=2)
     out.note(_RIVALS_CAPTION)
+
+
+def show_grids(out: Page, grids: Iterable[Grid], regime: str) -> None:
+    for grid in grids:
+        where = "".join(f", {name}={_value(value)}" for name, value in grid.where.items())
+        out.heading(f"Time of {grid.served} over that of {grid.over}, in {regime}{where}")
+        _show_grid(out, grid)
+        overall = f"{summary_text(grid.summary)}; " if grid.summary else ""
+        out.note(f"{overall}{grid.wrong} of {count(len(grid.squares), 'cell')} wrong")
+        if any(square.word for square in grid.squares.values()):
+            out.note(f"Verdicts: {_LEGEND}.")
+
+
+def _show_grid(out: Page, grid: Grid) -> None:
+    first = [f"{grid.down.field} \\ {grid.across.field}", *map(_value, grid.down.values)]
+    columns: list[list[Entry]] = [
+        [_value(across), *(_entry(grid.squares.get((down, across))) for down in grid.down.values)]
+        for across in grid.across.values
+    ]
+    for header, rows in columns_that_fit(first, columns, out.width, _GRID_GAP):
+        out.table(header, rows, gap=_GRID_GAP)
+
+
+def _value(value: Value | None) -> str:
+    return "default" if value is None else value_text(value)
+
+
+def _entry(square: Square | None) -> Entry:
+    if square and square.failure:
+        return f"{'baseline ' if square.of_baseline else ''}{square.failure}", "failed"
+    if not (square and square.ratio):
+        return "-"
+    if not square.word:
+        return f"{square.ratio:.2f}"
+    return f"{square.ratio:.3f} {_MARKS[square.word]}", square.word.lower()

@@ -1,17 +1,17 @@
 """Gathers everything that `mkbench trace` says about a file."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
 
 from mkbench.errors import BadInput
 from mkbench.trace import streams
-from mkbench.trace.kernels import Trace
+from mkbench.trace.columns import Trace
 from mkbench.trace.positions import Position, find_positions
 from mkbench.trace.reader import read_trace
-from mkbench.trace.steps import OUTSIDE, find_steps, matching, without_warm_up
+from mkbench.trace.steps import OUTSIDE, StepSummary, find_steps, matching, without_warm_up
 from mkbench.trace.streams import Exposed, Matched, Stream
 
 
@@ -25,7 +25,7 @@ class Question:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Analysis:
+class Analysis(StepSummary):
     """Holds the analysis of one trace. docs/reference/trace.md describes every field."""
 
     file: str
@@ -35,15 +35,7 @@ class Analysis:
     skipped_events: int
     main_stream: int
     why_main_stream: str
-    steps: int
-    steps_from: str
-    anchor: str | None
-    kernels_before_anchor: int
-    runner_up: tuple[str, int] | None
-    kernels_placed_by_start: int
     empty_steps: int
-    warm_up_steps: int
-    why_warm_up: str | None
     kernels_outside_steps: int
     streams: list[Stream]
     exposure: list[Exposed]
@@ -91,15 +83,8 @@ def _analyse(path: Path, trace: Trace, question: Question) -> Analysis:
         skipped_events=trace.skipped,
         main_stream=main_stream,
         why_main_stream=why_main_stream,
-        steps=steps.count,
-        steps_from=steps.source,
-        anchor=steps.anchor,
-        kernels_before_anchor=steps.lead,
-        runner_up=steps.runner_up,
-        kernels_placed_by_start=steps.placed_by_start,
-        empty_steps=steps.count - len(np.unique(steps.of_kernel[in_a_step])),
-        warm_up_steps=steps.warm_up,
-        why_warm_up=steps.why_warm_up,
+        **{field.name: getattr(steps, field.name) for field in fields(StepSummary)},
+        empty_steps=steps.steps - len(np.unique(steps.of_kernel[in_a_step])),
         kernels_outside_steps=int((~in_a_step).sum()),
         streams=streams.summarise_streams(kernels, steps, main),
         exposure=streams.exposed_kernels(kernels, steps, main, main_stream),

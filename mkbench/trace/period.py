@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mkbench.trace.columns import previous_in, quantile_in
-from mkbench.trace.kernels import Ints
+from mkbench.trace.columns import Ints, previous_in, quantile_in
 
 TOLERANCE = 0.2  # how far a period's count of kernels may stray, and still be regular
 MOSTLY = 2 / 3  # of the periods must be regular, and of the kernels must lie in them

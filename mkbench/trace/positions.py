@@ -9,8 +9,7 @@ import numpy as np
 
 from mkbench.errors import BadInput
 from mkbench.trace import columns
-from mkbench.trace.columns import Cover, group_by, mode_in, ordinal_in, quantile_in
-from mkbench.trace.kernels import Ints, Kernels
+from mkbench.trace.columns import Cover, Ints, Kernels, group_by, mode_in, ordinal_in, quantile_in
 from mkbench.trace.steps import Steps
 
 MAX_POSITIONS = 100_000

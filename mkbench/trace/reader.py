@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import UNSET
 
 from mkbench.errors import BadInput, CannotJudge
+from mkbench.trace.columns import NEVER, Config, Ints, Kernels, Trace
 from mkbench.trace.events import Args, Event
 from mkbench.trace.fields import id_of, ids, nanoseconds
-from mkbench.trace.kernels import NEVER, Config, Ints, Kernels, Trace
 from mkbench.trace.source import trace_events
 
 MAX_KERNELS = 10_000_000

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mkbench.errors import BadInput
-from mkbench.trace.columns import group_by
-from mkbench.trace.kernels import NEVER, Ints, Kernels, Trace
+from mkbench.trace.columns import NEVER, Ints, Kernels, Trace, group_by
 from mkbench.trace.period import find_period
 
 OUTSIDE = -1
@@ -14,25 +13,29 @@ WARM_UP_SLOWER = 1.5  # times the slowest of the later steps
 LEAST_FOR_WARM_UP = 4
 
 
-@dataclass(frozen=True)
-class Steps:
-    of_kernel: Ints  # from 0, or OUTSIDE
-    count: int
-    source: str  # "anchor", "markers", "period" or "whole trace"
+@dataclass(frozen=True, kw_only=True)
+class StepSummary:
+    steps: int
+    steps_from: str  # "anchor", "markers", "period" or "whole trace"
     anchor: str | None = None
-    lead: int = 0  # main-stream kernels of a step that come before its anchor
+    kernels_before_anchor: int = 0  # of the main stream, in each step
     runner_up: tuple[str, int] | None = None  # another kernel that recurs evenly, and how often
-    placed_by_start: int = 0  # kernels assigned by start time, since their launch is not recorded
-    warm_up: int = 0  # leading steps that are left out
+    kernels_placed_by_start: int = 0  # since the trace does not record their launch
+    warm_up_steps: int = 0  # the leading ones, which are left out
     why_warm_up: str | None = None
+
+
+@dataclass(frozen=True)
+class Steps(StepSummary):
+    of_kernel: Ints  # from 0, or OUTSIDE
 
     @property
     def kept(self) -> int:
-        return self.count - self.warm_up
+        return self.steps - self.warm_up_steps
 
     @property
     def kept_rows(self) -> Ints:
-        return np.flatnonzero(self.of_kernel >= self.warm_up)
+        return np.flatnonzero(self.of_kernel >= self.warm_up_steps)
 
 
 def find_steps(trace: Trace, main_stream: int, anchor: str | None) -> Steps:
@@ -64,7 +67,8 @@ def matching(kernels: Kernels, texts: tuple[str, ...], option: str) -> Ints:
 
 def _cut_at(kernels: Kernels, rows: Ints, source: str, anchor: str) -> Steps:
     starts = np.unique(kernels.start[rows])
-    return Steps(np.searchsorted(starts, kernels.start, "right") - 1, len(starts), source, anchor)
+    step = np.searchsorted(starts, kernels.start, "right") - 1
+    return Steps(step, steps=len(starts), steps_from=source, anchor=anchor)
 
 
 def _marked(kernels: Kernels, markers: list[tuple[int, int]], on_host: bool) -> Steps:
@@ -72,15 +76,16 @@ def _marked(kernels: Kernels, markers: list[tuple[int, int]], on_host: bool) -> 
     guessed = on_host & (kernels.launched == NEVER)
     time = np.where(on_host & ~guessed, kernels.launched, kernels.start)
     step = np.searchsorted(starts, time, "right") - 1
+    by_start = int(guessed.sum())
     step[~guessed & (time > ends[step])] = OUTSIDE
-    return Steps(step, len(starts), "markers", placed_by_start=int(guessed.sum()))
+    return Steps(step, steps=len(starts), steps_from="markers", kernels_placed_by_start=by_start)
 
 
 def _periodic(kernels: Kernels, main_stream: int) -> Steps:
     on_main = np.flatnonzero(kernels.stream == main_stream)
     period, other = find_period(kernels.name[on_main])
     if period is None:
-        steps = Steps(np.zeros(len(kernels), np.int64), 1, "whole trace")
+        steps = Steps(np.zeros(len(kernels), np.int64), steps=1, steps_from="whole trace")
     else:
         # The kernel may run anywhere in its step. A trace of whole periods shows where they begin.
         name, first, last = period.name, int(period.rows[0]), int(period.rows[-1])
@@ -90,21 +95,22 @@ def _periodic(kernels: Kernels, main_stream: int) -> Steps:
         opening = np.flatnonzero(kernels.name == kernels.name[0])
         if np.array_equal(np.searchsorted(rows, opening, "right"), np.arange(len(rows))):
             name, rows, lead = kernels.name[0], opening, 0
-        steps = replace(_cut_at(kernels, rows, "period", kernels.names[name]), lead=lead)
+        steps = _cut_at(kernels, rows, "period", kernels.names[name])
+        steps = replace(steps, kernels_before_anchor=lead)
     return replace(steps, runner_up=(kernels.names[other.name], len(other.rows)) if other else None)
 
 
 def without_warm_up(kernels: Kernels, steps: Steps) -> Steps:
     """Leave out the leading steps that are unlike the whole later half of the trace."""
-    if steps.count < LEAST_FOR_WARM_UP:
+    if (count := steps.steps) < LEAST_FOR_WARM_UP:
         return steps
-    rows, half = steps.kept_rows, steps.count // 2
+    rows, half = steps.kept_rows, count // 2
     step, name = steps.of_kernel[rows], kernels.name[rows]
     later = step >= half
     if not later.any():
         return steps
-    time = np.bincount(step, kernels.end[rows] - kernels.start[rows], steps.count)
-    first, last = np.full(steps.count, -(NEVER + 1)), np.full(steps.count, NEVER)
+    time = np.bincount(step, kernels.end[rows] - kernels.start[rows], count)
+    first, last = np.full(count, -(NEVER + 1)), np.full(count, NEVER)
     np.minimum.at(first, step, kernels.start[rows])
     np.maximum.at(last, step, kernels.end[rows])
     span = np.where(last > first, last - first, 0)
@@ -115,12 +121,12 @@ def without_warm_up(kernels: Kernels, steps: Steps) -> Steps:
         np.bincount(name[chosen], minlength=len(kernels.names))[name]
         for chosen in (once_a_step, once_a_step[later[once_a_step]])
     )
-    set_up = (in_later == 0) & (in_all <= steps.count // 4) & (in_later[later] > 1).all()
-    strange = np.bincount(step[set_up], minlength=steps.count) > 0
+    set_up = (in_later == 0) & (in_all <= count // 4) & (in_later[later] > 1).all()
+    strange = np.bincount(step[set_up], minlength=count) > 0
     warm_up = int((~(slow | strange)).argmax())
     reasons = {
         f"over {WARM_UP_SLOWER} x as slow as any in the later half": slow,
         "with kernels that the later half never runs": strange,
     }
     why = ", or ".join(text for text, flags in reasons.items() if flags[:warm_up].any())
-    return replace(steps, warm_up=warm_up, why_warm_up=why or None)
+    return replace(steps, warm_up_steps=warm_up, why_warm_up=why or None)

@@ -6,8 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mkbench.errors import BadInput
-from mkbench.trace.columns import Cover, Floats, group_by, quantile_in, without_overlap
-from mkbench.trace.kernels import Ints, Kernels
+from mkbench.trace.columns import (
+    Cover,
+    Floats,
+    Ints,
+    Kernels,
+    group_by,
+    quantile_in,
+    without_overlap,
+)
 from mkbench.trace.steps import Steps
 
 MAX_STREAMS = 100_000
@@ -103,7 +110,8 @@ def exposed_kernels(kernels: Kernels, steps: Steps, main: Cover, main_stream: in
 
 
 def summarise_matched(kernels: Kernels, steps: Steps, rows: Ints) -> Matched:
-    step, whole = steps.of_kernel[rows] - steps.warm_up, (kernels.start[rows], kernels.end[rows])
+    step = steps.of_kernel[rows] - steps.warm_up_steps
+    whole = kernels.start[rows], kernels.end[rows]
     summed, busy = (
         float(np.median(np.bincount(step, end - start, steps.kept))) / 1000
         for start, end in (whole, without_overlap(step, *whole))
