@@ -5,10 +5,10 @@ from typing import Literal
 from torch import Tensor
 
 from mkbench import Gpu, Launch, Stamps, Step
+from mkbench.formats.chunks import Problem
 from mkbench.spec.cost import Auto
 from mkbench.spec.templates import instance
 
-from .plan import Problem
 from .reference import y_of
 from .rule import Knobs, published, quickest
 from .weights import chunks

@@ -5,9 +5,8 @@ from torch import Tensor
 
 from mkbench import Call, Gpu, Step, Unsupported, once_per_input
 from mkbench.formats.products import Operand
-from mkbench.peers import humming as library
-from mkbench.peers.common import float_weights
-from mkbench.peers.rounding import CUBLAS_ROUNDINGS, rounded_product
+from mkbench.peers import cublas as cublas_peer
+from mkbench.peers import humming as humming_peer
 
 from .reference import Named, y_of
 
@@ -38,16 +37,11 @@ def cublas(
 ) -> list[Step]:
     """cuBLAS bf16: what the layer costs with no quantisation at all."""
     _require_bf16(Operand(a, a_scales), a_bf16, dtype)
-
-    def multiply(a: Tensor, weights: Tensor, y: Tensor) -> None:
-        torch.mm(a, weights.T, out=y)
-
-    args = (a_bf16, _bf16_weights(b, b_scales, alpha), y_of(a_bf16, b, dtype))
-    return [Call(multiply, args=args, needs_gpu=True)]
+    return cublas_peer.cublas(gpu, a_bf16, b, _plain_scales(b, b_scales), alpha)
 
 
 def cublas_product(a_bf16: Tensor, b: Tensor, b_scales: Tensor, alpha: float) -> Named:
-    return rounded_product(a_bf16, _bf16_weights(b, b_scales, alpha), CUBLAS_ROUNDINGS)
+    return cublas_peer.product(a_bf16, b, _plain_scales(b, b_scales), alpha)
 
 
 def humming(
@@ -67,21 +61,16 @@ def humming(
     if a_bf16.shape[1] % HUMMING_K_MULTIPLE:
         raise Unsupported(f"k must be a multiple of {HUMMING_K_MULTIPLE}")
     scales = _plain_scales(b, b_scales)
-    return library.humming(gpu, a_bf16, b, scales, alpha, pdl=pdl, split_k=split_k)
+    return humming_peer.humming(gpu, a_bf16, b, scales, alpha, pdl=pdl, split_k=split_k)
 
 
 def humming_product(a_bf16: Tensor, b: Tensor, b_scales: Tensor, alpha: float) -> Named:
-    return library.product(a_bf16, b, _plain_scales(b, b_scales), alpha)
+    return humming_peer.product(a_bf16, b, _plain_scales(b, b_scales), alpha)
 
 
 @once_per_input
 def _plain_scales(b: Tensor, b_scales: Tensor) -> Tensor:
     return Operand(b, b_scales).plain_scales
-
-
-@once_per_input
-def _bf16_weights(b: Tensor, b_scales: Tensor, alpha: float) -> Tensor:
-    return float_weights(b, _plain_scales(b, b_scales), alpha).bfloat16()
 
 
 def _require_bf16(a: Operand, a_bf16: Tensor, dtype: str) -> None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from mkbench import Gpu
-from mkbench.formats.chunks import BLOCK_K, CHUNK_BYTES, STRIP_COLUMNS
+from mkbench.formats.chunks import BLOCK_K, CHUNK_BYTES, FRAGMENT_BYTES, STRIP_COLUMNS, Problem
 from mkbench.spec.cost import register_limit, shared_limit
 from mkbench.spec.templates import instance
 
@@ -13,15 +13,7 @@ TILE_KS = (128, 256)
 MOST_SLICES = 8
 LEAST_PRODUCERS = 4
 BARRIER_BYTES = 256
-FRAGMENT_BYTES = 512
 MOST_STAGES = 4
-
-
-@dataclass(frozen=True)
-class Problem:
-    m: int
-    n: int
-    k: int
 
 
 @dataclass(frozen=True)

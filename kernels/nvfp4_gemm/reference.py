@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mkbench import Out, same_bits, within
-from mkbench.formats.products import Operand, bounded_product
+from mkbench import Out
+from mkbench.formats.chunks import FRAGMENT
+from mkbench.formats.products import Operand, bounded_product, checks_of
 
 Named = dict[str, Any]
 DTYPES = dict(bf16=torch.bfloat16, fp16=torch.float16)
-FRAGMENT = (8, 16)
+within_bound, bit_for_bit = checks_of("y", FRAGMENT)
 
 
 def y_of(a: Tensor, b: Tensor, dtype: str) -> Out:
@@ -23,11 +24,3 @@ def product(
     in_fp32 = torch.tensor(alpha, dtype=torch.float32).item()
     y, bound = bounded_product(Operand(a, a_scales), Operand(b, b_scales), in_fp32, DTYPES[dtype])
     return dict(y=y, bound=bound)
-
-
-def within_bound(got: Named, want: Named, inputs: object) -> str | None:
-    return within(got["y"], want["y"], want["bound"], tile=FRAGMENT)
-
-
-def bit_for_bit(got: Named, want: Named, inputs: object) -> str | None:
-    return same_bits(got["y"], want["y"], tile=FRAGMENT)

@@ -7,10 +7,11 @@ from itertools import product
 from typing import Any, TypeVar
 
 from mkbench import Gpu, Unsupported
+from mkbench.formats.chunks import Problem
 from mkbench.spec.cost import WGMMA_ARCH, Auto, CostModel, at_least_one, require_sm90
 
 from .cost import Constants, clocks
-from .plan import MOST_SLICES, NARROW_SIZES, TILE_KS, WIDE_SIZES, Plan, Problem, Tiling, fitted
+from .plan import MOST_SLICES, NARROW_SIZES, TILE_KS, WIDE_SIZES, Plan, Tiling, fitted
 
 T = TypeVar("T")
 
@@ -46,9 +47,7 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
         "tile_n by tile_m with swap_ab, and else tile_m by tile_n, of at least 16",
     )
     too_short = f"a slice needs a k tile, and k = {problem.k} has fewer than ksr"
-    tilings = at_least_one(
-        (tiling for tiling in tilings if tiling.ksr <= tiling.k_tiles), too_short
-    )
+    tilings = at_least_one((each for each in tilings if each.ksr <= each.k_tiles), too_short)
     placed = (tiling for tiling in tilings if tiling.ksr == 1 or gpu.clusters_at_once(tiling.ksr))
     plans = filter(None, (fitted(gpu, tiling) for tiling in placed))
     return MODEL.cheapest(gpu, plans, "the tile does not fit in an SM, or its slices in a cluster")

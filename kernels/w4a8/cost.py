@@ -6,10 +6,10 @@ The constants were fitted together, to rank plans well, so none is a measurement
 from dataclasses import dataclass
 
 from mkbench import Gpu
+from mkbench.formats.chunks import ceil_div
 from mkbench.spec.cost import dram_clocks, soft_max
 
-from .pace import pace_of
-from .plan import SCHEDULERS, Plan, ceil_div
+from .plan import SCHEDULERS, Plan, pace_of
 
 UNCHAINED = 0.05  # the weight of a launch that has none before it to hide behind
 

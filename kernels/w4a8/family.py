@@ -1,10 +1,10 @@
 """Decode GEMM: bf16 activations, quantised to e4m3 in the kernel, times NVFP4 weights."""
 
 from mkbench import Family, Fixture, Lane
-from mkbench.peers import humming
+from mkbench.peers import cublas, humming
 
 from . import fixtures, lanes, reference, rule
-from .peers import fp8, int4, stock
+from .peers import fp8, int4
 
 FAMILY = Family(
     shapes=[dict(m=8, n=4096, k=4096)],
@@ -19,8 +19,8 @@ FAMILY = Family(
     lanes=dict(
         v2=lanes.v2,
         v1=lanes.v1,
-        torch=stock.stock_torch,
-        cublas=Lane(stock.cublas, reference=stock.cublas_product),
+        torch=reference.stock_torch,
+        cublas=Lane(cublas.cublas, reference=cublas.product),
         cublas_fp8=Lane(fp8.cublas_fp8, reference=fp8.product),
         int4=Lane(int4.int4, reference=int4.product),
         humming=Lane(humming.humming, reference=humming.product, deterministic=False),

@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import product
 
 from mkbench import Gpu
+from mkbench.formats.chunks import ceil_div
 from mkbench.spec.cost import shared_limit
 
-from .plan import BLOCKS_PER_SM, Plan, Tiling, ceil_div
+from .plan import BLOCKS_PER_SM, Plan, Tiling
 
 # Warps along k and along n. Four or eight consumers load an SM's schedulers evenly.
 EVEN_LAYOUTS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))

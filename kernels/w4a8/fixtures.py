@@ -7,6 +7,7 @@ from torch import Tensor
 
 from mkbench.formats.chunks import BLOCK_K
 from mkbench.formats.nvfp4 import GROUP, pack_codes, quantise
+from mkbench.formats.products import any_codes, finite_scales
 
 MAX_ELEMENTS = 1 << 30  # in W, x or y; the float64 reference needs 8 bytes for each
 MAGNITUDES = (1e-25, 1e25)  # within these, no fp32 sum overflows or loses bits to underflow
@@ -50,7 +51,7 @@ def exact_sums(m: int, n: int, k: int) -> dict[str, Any]:
     x *= _powers_of_two(torch.randint(-20, 21, (m, 1)))
     scales = torch.randint(0, 16, (n, k // GROUP)) + 8 * torch.randint(0, 15, (n, 1))
     codes = torch.randint(0, 256, (n, k // 2), dtype=torch.uint8)
-    return dict(x=x.bfloat16(), codes=codes, scales=_finite_scales(scales), alpha=2.0**-5)
+    return dict(x=x.bfloat16(), codes=codes, scales=finite_scales(scales), alpha=2.0**-5)
 
 
 def single_products(m: int, n: int, k: int) -> dict[str, Any]:
@@ -68,15 +69,10 @@ def single_products(m: int, n: int, k: int) -> dict[str, Any]:
     x *= torch.randint(0, 2, x.shape) * 2 - 1
     x *= _powers_of_two(torch.randint(-60, 61, (m, blocks, 1)))
     codes = torch.zeros(n, k, dtype=torch.uint8)
-    codes.scatter_(1, torch.randint(0, k, (n, 1)), torch.randint(0, 16, (n, 1), dtype=torch.uint8))
-    scales = _finite_scales(torch.randint(0, 256, (n, k // GROUP)))
+    codes.scatter_(1, torch.randint(0, k, (n, 1)), any_codes(n, 1))
+    scales = finite_scales(torch.randint(0, 256, (n, k // GROUP)))
     return dict(x=x.flatten(1).bfloat16(), codes=pack_codes(codes), scales=scales, alpha=1.0)
 
 
 def _powers_of_two(exponents: Tensor) -> Tensor:
     return ((exponents.int() + 127) << 23).view(torch.float32)
-
-
-def _finite_scales(codes: Tensor) -> Tensor:
-    """e4m3 with these bits, and 448 in place of NaN."""
-    return (codes - (codes & 0x7F == 0x7F).long()).to(torch.uint8).view(torch.float8_e4m3fn)

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
-from mkbench.formats.chunks import STRIP_COLUMNS, pack_chunks
+from mkbench.formats.chunks import FRAGMENT_BYTES, STRIP_COLUMNS, Problem, pack_chunks
 from mkbench.spec.cost import Auto
 from mkbench.spec.templates import instance
 
-from .pace import pace_of
-from .plan import FRAGMENT_BYTES, Plan, Problem, Tiling
+from .plan import Plan, Tiling, pace_of
 from .rule import Fold, Knobs, Trigger, persistent, quickest, wave_ksr
 
 COUNTERS_BYTES = 256  # sizeof(Counters) in v1.cu

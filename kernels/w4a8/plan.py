@@ -3,45 +3,24 @@
 The names are those of layout.cuh, which asserts that it counts the same shared bytes.
 """
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mkbench import Gpu
-from mkbench.formats.chunks import BLOCK_K, CHUNK_BYTES, STRIP_COLUMNS
-from mkbench.spec.cost import register_limit
+from mkbench.formats.chunks import CHUNK_BYTES, FRAGMENT_BYTES, Problem, ceil_div
+from mkbench.spec.cost import dram_clocks, register_limit
 from mkbench.spec.templates import instance
 
 SCHEDULERS = 4  # in an SM; each has a quarter of the registers
 BLOCKS_PER_SM = 2  # one of this launch, and one of the next
 MOST_REGISTERS = 248  # of a thread, in steps of 8
 X_TILE_BYTES = 2048  # eight rows by one k-block of x
-FRAGMENT_BYTES = 512
 
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-@dataclass(frozen=True)
-class Problem:
-    m: int
-    n: int
-    k: int
-
-    @property
-    def bands(self) -> int:
-        return ceil_div(self.m, 8)
-
-    @property
-    def strips(self) -> int:
-        return ceil_div(self.n, STRIP_COLUMNS)
-
-    @property
-    def k_blocks(self) -> int:
-        return self.k // BLOCK_K
-
-    @property
-    def weight_bytes(self) -> int:
-        return self.strips * self.k_blocks * CHUNK_BYTES
+DRAM_LATENCY_NS = 750
+FLUSH_CLOCKS = 300  # by then the launch that a block took over from has begun its flush
+FLUSH_SHARE = 0.2  # of its stream, which is the most that a short launch can wait for that
+HASTE = 1.25  # times DRAM's peak rate
 
 
 @dataclass(frozen=True)
@@ -152,12 +131,8 @@ class Plan:
         tiling = self.tiling
         staged = min(self.rounds, 2) * self.warps_k * self.round_steps * tiling.problem.bands
         x = (self.warps_n > 1) * staged * X_TILE_BYTES
-        inbox = (
-            tiling.cluster_reduction
-            * ceil_div(tiling.tile_fragments, tiling.ksr)
-            * tiling.ksr
-            * FRAGMENT_BYTES
-        )
+        owned = tiling.cluster_reduction * ceil_div(tiling.tile_fragments, tiling.ksr)
+        inbox = owned * tiling.ksr * FRAGMENT_BYTES
         barriers_and_ticket = 8 * (2 * self.stages + 1) + 4
         return ceil_div(x + self.stages * self.stage_bytes + inbox + barriers_and_ticket, 16) * 16
 
@@ -169,12 +144,34 @@ class Plan:
         tiling, problem = self.tiling, self.tiling.problem
         sizes = (problem.bands, tiling.tile_strips, tiling.ksr, self.warps_k, self.warps_n)
         loop = (self.rounds, self.round_steps, self.stages, self.interleave, self.expanded)
-        choices = (
-            self.prefetch_x,
-            self.producer_warp,
-            tiling.cluster_reduction,
-            tiling.early_trigger,
-        )
+        overlap = (self.prefetch_x, self.producer_warp)
+        launch = (tiling.cluster_reduction, tiling.early_trigger)
         edges = (self.even_slices, problem.n % 2 == 0, tiling.several_units)
         resources = (self.register_limit(gpu), self.shared_bytes)
-        return instance("w4a8::Config", *sizes, *loop, *choices, *edges, *resources)
+        return instance("w4a8::Config", *sizes, *loop, *overlap, *launch, *edges, *resources)
+
+
+class Pace(NamedTuple):
+    """How fast a block asks for its weights. Throttle in weights.cuh says why it holds back."""
+
+    stages_in_flight: int
+    first_clocks: int
+    stage_clocks: int
+
+
+def pace_of(gpu: Gpu, plan: Plan) -> Pace:
+    if not plan.tiling.early_trigger:
+        return Pace(_stages_in_flight(gpu, plan), 0, 0)
+    stream = dram_clocks(gpu, plan.tiling.problem.weight_bytes)
+    stage = dram_clocks(gpu, plan.stage_bytes * min(plan.tiling.units, gpu.sms)) / HASTE
+    return Pace(0, round(min(FLUSH_CLOCKS, FLUSH_SHARE * stream)), round(stage))
+
+
+def _stages_in_flight(gpu: Gpu, plan: Plan) -> int:
+    """Allow an SM its share of what DRAM delivers in its latency, and more for a longer stream."""
+    if not plan.producer_warp:
+        return plan.stages  # a consumer has to ask for them all, and has little time
+    share = gpu.dram_gb_per_s * DRAM_LATENCY_NS / gpu.sms
+    shares = plan.chunks * plan.stage_bytes / share
+    in_flight = share * min(max(math.cbrt(shares / (2.5 * plan.tiling.problem.bands)), 0.5), 3)
+    return min(max(round(in_flight / plan.stage_bytes), 1), plan.stages)

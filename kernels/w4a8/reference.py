@@ -1,16 +1,16 @@
-"""What the W4A8 GEMM must give, in float64, and how near a lane must come."""
-
-from typing import Any
+"""What the W4A8 GEMM must give, in float64, how near a lane must come, and the torch lane."""
 
 import torch
 from torch import Tensor
 
-from mkbench import same_bits, within
-from mkbench.formats.chunks import BLOCK_K, STRIP_COLUMNS
+from mkbench import Call, Gpu, Step
+from mkbench.formats.chunks import BLOCK_K, FRAGMENT
 from mkbench.formats.nvfp4 import E4M3_MAX, dequantise
+from mkbench.formats.products import checks_of
+from mkbench.peers.common import y_of
 from mkbench.peers.rounding import BF16_ROUNDING
 
-FRAGMENT = (8, STRIP_COLUMNS)  # rows and columns of y from one tensor-core product
+within_bound, bit_for_bit = checks_of("y", FRAGMENT)
 
 
 def power_of_two_scale(amax: Tensor) -> Tensor:
@@ -41,9 +41,10 @@ def product(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> dict[str,
     return dict(y=y, bound=BF16_ROUNDING * y.abs() + additions * 2.0**-23 * magnitudes)
 
 
-def within_bound(got: dict[str, Any], want: dict[str, Any], inputs: object) -> str | None:
-    return within(got["y"], want["y"], want["bound"], tile=FRAGMENT)
+def stock_torch(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> list[Step]:
+    """The same operation in fp32 torch. It also runs on the CPU."""
 
+    def multiply(x: Tensor, weights: Tensor, y: Tensor) -> None:
+        y.copy_(quantise_activations(x) @ weights.T * alpha + 0.0)
 
-def bit_for_bit(got: dict[str, Any], want: dict[str, Any], inputs: object) -> str | None:
-    return same_bits(got["y"], want["y"], tile=FRAGMENT)
+    return [Call(multiply, args=(x, dequantise(codes, scales, torch.float32), y_of(x, codes)))]

@@ -7,12 +7,12 @@ from itertools import product
 from typing import Any, Literal
 
 from mkbench import Gpu, Unsupported
-from mkbench.formats.chunks import STRIP_COLUMNS
+from mkbench.formats.chunks import STRIP_COLUMNS, Problem, ceil_div
 from mkbench.spec.cost import Auto, CostModel, require_sm90
 
 from .cost import Constants, clocks
 from .fit import plans_for
-from .plan import Plan, Problem, Tiling, ceil_div
+from .plan import Plan, Tiling
 
 Fold = Literal["auto", "cluster", "global"]
 Trigger = Literal["auto", "early", "late"]

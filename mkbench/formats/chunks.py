@@ -4,17 +4,50 @@ A chunk is a strip of 16 output columns by one k-block of 128. It does not depen
 ksr, so one packing serves every launch plan.
 """
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 STRIP_COLUMNS = 16
 BLOCK_K = 128
 CHUNK_BYTES = 1152
+FRAGMENT = (8, STRIP_COLUMNS)  # rows and columns of y from one tensor-core product
+FRAGMENT_BYTES = 512  # its sums in fp32
 
 # For each pair of a word: how far left of their place in a bf16 pair its bits are kept.
 _ROTATIONS = (-6, -2, 4, 0)
 _LAST_MANTISSA_ROTATION = 8
 _SCALE_BIAS = 2.0**119
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The sizes of y[m, n] = x[m, k] @ W[n, k].T, counted in bands of 8 rows and in chunks."""
+
+    m: int
+    n: int
+    k: int
+
+    @property
+    def bands(self) -> int:
+        return ceil_div(self.m, 8)
+
+    @property
+    def strips(self) -> int:
+        return ceil_div(self.n, STRIP_COLUMNS)
+
+    @property
+    def k_blocks(self) -> int:
+        return self.k // BLOCK_K
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.strips * self.k_blocks * CHUNK_BYTES
 
 
 def pack_chunks(codes: Tensor, scales: Tensor) -> Tensor:

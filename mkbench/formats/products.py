@@ -10,6 +10,8 @@ from torch import Tensor
 
 from mkbench.formats.blocked import NAN_BITS, from_blocked, to_blocked
 from mkbench.formats.nvfp4 import E2M1, E4M3_MAX, GROUP, dequantise, pack_codes, quantise
+from mkbench.spec.checks import Tile, same_bits, within
+from mkbench.spec.family import Check
 
 SIX, MINUS_SIX, LARGEST_SCALE = 7, 15, 0x7E  # as bits
 EXACT_TERMS = 2048
@@ -29,8 +31,7 @@ class Operand(NamedTuple):
     @classmethod
     def of_bits(cls, codes: Tensor, scales: Tensor) -> "Operand":
         """Pack a code for each element and the bits of each scale. A NaN scale becomes 448."""
-        finite = scales - (scales & NAN_BITS == NAN_BITS).long()
-        return cls.of(pack_codes(codes), finite.to(torch.uint8).view(torch.float8_e4m3fn))
+        return cls.of(pack_codes(codes), finite_scales(scales))
 
     @classmethod
     def nearest(cls, values: Tensor) -> "Operand":
@@ -66,6 +67,19 @@ def bounded_product(
     rounding = limits.eps / 2 * exact.abs().clamp(min=limits.smallest_normal)
     overflows = exact.to(dtype).isinf()
     return exact.where(~overflows, exact * torch.inf), rounding + additions * 2.0**-23 * magnitudes
+
+
+def checks_of(name: str, tile: Tile = None) -> tuple[Check, Check]:
+    """Return two checks of an output: within the reference's `bound`, and bit for bit."""
+    return (
+        lambda got, want, inputs: within(got[name], want[name], want["bound"], tile=tile),
+        lambda got, want, inputs: same_bits(got[name], want[name], tile=tile),
+    )
+
+
+def finite_scales(bits: Tensor) -> Tensor:
+    """Return e4m3 with these bits, and 448 in place of NaN."""
+    return (bits - (bits & NAN_BITS == NAN_BITS).long()).to(torch.uint8).view(torch.float8_e4m3fn)
 
 
 def exact_sums(a_rows: tuple[int, ...], b_rows: tuple[int, ...], k: int) -> tuple[Operand, Operand]:

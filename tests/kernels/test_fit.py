@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from kernels.nvfp4_gemm.plan import Problem
 from kernels.nvfp4_gemm.rule import MODEL, Knobs, quickest
 from kernels.w4a8.rule import MODEL as W4A8_MODEL
 from mkbench import Unsupported
+from mkbench.formats.chunks import Problem
 from mkbench.record.reader import read_record
 from mkbench.record.types import Cell, Record, Run
 from mkbench.record.writer import write_record

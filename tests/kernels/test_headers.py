@@ -2,10 +2,9 @@
 
 import pytest
 
-from kernels.nvfp4_gemm import plan as gemm_plan
 from kernels.nvfp4_gemm import rule as gemm_rule
-from kernels.w4a8 import plan as w4a8_plan
 from kernels.w4a8 import rule as w4a8_rule
+from mkbench.formats.chunks import Problem
 from mkbench.paths import KERNELS
 from mkbench.runtime.compiler import CompileJob, Compiler
 from mkbench.spec.gpu import NOMINAL
@@ -34,12 +33,12 @@ def test_a_kernel_may_define_the_usual_ptx_names_beside_the_released_ones(tmp_pa
 
 
 def w4a8_kernel(ksr):
-    plan = w4a8_rule.quickest(H100, w4a8_plan.Problem(8, 64, 512), w4a8_rule.Knobs(ksr=ksr))
+    plan = w4a8_rule.quickest(H100, Problem(8, 64, 512), w4a8_rule.Knobs(ksr=ksr))
     return f"w4a8::v2<{plan.config(H100)}>"
 
 
 def gemm_kernel(ksr):
-    plan = gemm_rule.quickest(H100, gemm_plan.Problem(8, 64, 512), gemm_rule.Knobs(ksr=ksr))
+    plan = gemm_rule.quickest(H100, Problem(8, 64, 512), gemm_rule.Knobs(ksr=ksr))
     return f"gemm::dispatch<{plan.config(fp16=False)}>"
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernels.nvfp4_gemm import fixtures, lanes, peers, reference
-from kernels.nvfp4_gemm.plan import Problem
 from kernels.nvfp4_gemm.rule import Knobs, published, quickest
 from mkbench import Unsupported
+from mkbench.formats.chunks import Problem
 from mkbench.formats.products import Operand
 from mkbench.spec.gpu import NOMINAL
 from tests.kernels.support import compiled

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.w4a8 import lanes
-from kernels.w4a8.plan import Plan, Problem, Tiling
+from kernels.w4a8.plan import Plan, Tiling
 from kernels.w4a8.rule import wave_rule
 from mkbench import Unsupported
+from mkbench.formats.chunks import Problem
 from mkbench.paths import KERNELS
 from mkbench.runtime.compiler import CompileJob, Compiler
 from mkbench.spec.gpu import NOMINAL

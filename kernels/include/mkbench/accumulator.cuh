@@ -8,8 +8,6 @@
 
 namespace mkbench {
 
-using namespace intrinsics;
-
 template <int kFragments, wgmma::Operands kType>
 struct Accumulator {
   float4 fragments[kFragments] = {};

@@ -3,7 +3,11 @@
 
 #include "ptx.cuh"
 
-namespace mkbench::intrinsics {
+namespace mkbench {
+
+using namespace intrinsics;  // for every kernel that uses a building block
+
+namespace intrinsics {
 
 // As std::conditional, whose header NVRTC does not have.
 template <bool kFirst, class First, class Second>
@@ -38,4 +42,12 @@ __device__ __forceinline__ T butterfly_sum(T value) {
   return value;
 }
 
-}  // namespace mkbench::intrinsics
+// Returns the sum over this lane and those below it.
+__device__ __forceinline__ int warp_inclusive_sum(int value) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) value = shfl_up_add(value, distance);
+  return value;
+}
+
+}  // namespace intrinsics
+}  // namespace mkbench

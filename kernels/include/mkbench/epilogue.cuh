@@ -7,8 +7,6 @@
 
 namespace mkbench {
 
-using namespace intrinsics;
-
 enum class Output { bf16, f16, f32 };
 
 // A bias or a residual is an addend. SwiGLU makes one column, silu(first) * second, of the two.

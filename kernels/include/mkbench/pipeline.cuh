@@ -12,8 +12,6 @@
 
 namespace mkbench {
 
-using namespace intrinsics;
-
 struct NoBuffers {};
 
 // It lies in shared memory, usually as a member of the kernel's own struct. Where that struct's

@@ -8,8 +8,6 @@
 
 namespace mkbench {
 
-using namespace intrinsics;
-
 using Fragment = float4[32];
 
 __device__ __forceinline__ void accumulate(float4& sum, const float4& term) {
