@@ -1,5 +1,7 @@
 """Prefill GEMM: fp32 activations times GGUF weights, staged as f16."""
 
+from functools import partial
+
 import torch
 
 from mkbench import Family, Fixture, Lane
@@ -20,11 +22,9 @@ FAMILY = Family(
         "single products": Fixture(fixtures.single_products),
     },
     lanes=dict(
-        rowscale=lanes.staged_by("rowscale"),
-        prescale=lanes.staged_by("prescale"),
-        raw=lanes.staged_by("raw"),
-        ceiling=Lane(peers.in_type(torch.float16), check=reference.within_f16_bound),
-        torch=peers.in_type(torch.float32),
+        **lanes.staged(lanes.dense),
+        ceiling=Lane(partial(peers.in_type, torch.float16), check=reference.within_f16_bound),
+        torch=partial(peers.in_type, torch.float32),
     ),
     hot=("x",),
     activations=("x",),

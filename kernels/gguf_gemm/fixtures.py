@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from mkbench.formats.gguf_blocks import FORMATS, Format, Name, format_of
+from mkbench.spec.family import Named
 
-from .reference import Named
-
+Rows = tuple[int, ...]
 Epilogue = Literal["none", "bias", "residual", "swiglu"]
 MAGNITUDE = 16.0  # at which the sums are near 1, where SiLU bends
 MAX_K = 1 << 16  # beyond it, the truncation in fp32 sums would count beside f16's rounding
@@ -21,9 +21,7 @@ _SIZES = dict(Q8_0=74, Q5_0=9.2, Q5_K=550, Q6_K=1370, IQ4_XS=1260, IQ2_S=50)
 _EVEN_SCALES = dict(Q6_K=(slice(192, 208), 0xFE), IQ4_XS=(slice(4, 8), 0xEE))
 
 
-def validate(
-    m: int, n: int, k: int, epilogue: Epilogue = "none", magnitude: float = MAGNITUDE
-) -> None:
+def validate(m: int, n: int, k: int, epilogue: Epilogue, magnitude: float) -> None:
     if min(m, n, k) < 1:
         raise ValueError("m, n and k must be positive")
     if k > MAX_K or max(m * k, n * k, m * n) > MAX_ELEMENTS:
@@ -41,9 +39,8 @@ def random(
     epilogue: Epilogue = "none",
     magnitude: float = MAGNITUDE,
 ) -> Named:
-    return dict(x=activations((m,), k, magnitude)) | layer(
-        (), (m,), n, k, format, epilogue, magnitude
-    )
+    x = activations((m,), k, magnitude)
+    return dict(x=x) | layer((), (m,), n, k, format, epilogue, magnitude)
 
 
 def single_products(**shape: Any) -> Named:
@@ -54,7 +51,7 @@ def exact_sums(**shape: Any) -> Named:
     return made_exact(random(**shape))
 
 
-def activations(rows: tuple[int, ...], k: int, magnitude: float) -> Tensor:
+def activations(rows: Rows, k: int, magnitude: float) -> Tensor:
     """Draw normal values, with loud and quiet channels and rows."""
     values = torch.randn(*rows, k) * (torch.randn(k) / 2).exp() * (2 * torch.rand(*rows, 1)).exp2()
     return (values.double() / values.abs().max() * magnitude).float()
@@ -87,13 +84,7 @@ def made_exact(inputs: Named) -> Named:
 
 
 def layer(
-    experts: tuple[int, ...],
-    slots: tuple[int, ...],
-    n: int,
-    k: int,
-    format: Name,
-    epilogue: Epilogue,
-    magnitude: float,
+    experts: Rows, slots: Rows, n: int, k: int, format: Name, epilogue: Epilogue, magnitude: float
 ) -> Named:
     """Make the weights, and what the epilogue needs."""
     inputs = dict(w=blocks((*experts, n), k, format))
@@ -105,7 +96,7 @@ def layer(
     return inputs
 
 
-def blocks(rows: tuple[int, ...], k: int, name: Name) -> Tensor:
+def blocks(rows: Rows, k: int, name: Name) -> Tensor:
     """Where k is no whole number of blocks they run past it, and every lane refuses them."""
     format = FORMATS[name]
     shape = (*rows, math.ceil(k / format.block))

@@ -1,44 +1,116 @@
-"""The CUDA lanes, which differ only in how they stage x."""
+"""The CUDA lanes, which differ only in how they stage x, and the launches that gguf_moe shares."""
 
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
 from torch import Tensor
 
-from mkbench import Gpu, Step
-from mkbench.spec.cost import Auto
-from mkbench.spec.family import LaneFunction
+from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step
+from mkbench.spec.cost import Auto, shared_limit
+from mkbench.spec.family import LaneFunction, call_with
+from mkbench.spec.gpu import KIB
 from mkbench.spec.templates import instance
 
-from . import launches
-from .launches import Staging
 from .layer import Layer
 from .plan import Plan, Problem
 from .rule import Knobs, quickest
+from .weights import TILE_K, chunks, grid_for
+
+STAGINGS = ("rowscale", "prescale", "raw")
+STAGE_SOURCE = str(Path(__file__).with_name("stage.cu"))
+STEP_K, MOST_STAGE_THREADS = 16, 512  # a thread of stage.cu takes a step at a time
 
 
-def staged_by(staging: Staging) -> LaneFunction:
+def staged(multiply: Callable[..., list[Launch]]) -> dict[str, LaneFunction]:
+    """Make a lane of each staging. `multiply(gpu, layer, knobs)` may also name inputs to get."""
+
     def lane(
+        staging: str,
         gpu: Gpu,
-        x: Tensor,
-        w: Tensor,
-        up: Tensor | None = None,
-        bias: Tensor | None = None,
-        residual: Tensor | None = None,
         *,
         tile_m: int | Auto = "auto",
         tile_n: int | Auto = "auto",
         ksr: int | Auto = "auto",
         wgmma: bool | Auto = "auto",
+        **inputs: Tensor,
     ) -> list[Step]:
-        layer = Layer(x, w, up, bias, residual)
-        problem = Problem(layer.format, layer.weight_rows, layer.k, len(x))
-        return steps(layer, staging, quickest(gpu, problem, Knobs(tile_m, tile_n, ksr, wgmma)))
+        layer, knobs = call_with(Layer, inputs), Knobs(tile_m, tile_n, ksr, wgmma)
+        return [stage(gpu, layer, staging), *call_with(multiply, inputs, gpu, layer, knobs)]
 
-    return lane
+    return {staging: partial(lane, staging) for staging in STAGINGS}
 
 
-def steps(layer: Layer, staging: Staging, plan: Plan) -> list[Step]:
-    y, rows = layer.y(layer.x_rows), launches.x_rows(layer)
-    kernel = instance("gguf::dense", launches.config(layer, plan))
-    return [
-        launches.stage(plan.gpu, layer, staging),
-        launches.product("dense.cu", kernel, layer, plan, y, rows),
-    ]
+def dense(gpu: Gpu, layer: Layer, knobs: Knobs) -> list[Launch]:
+    plan = quickest(gpu, Problem(layer.format, layer.weight_rows, layer.k, layer.x_rows), knobs)
+    kernel = instance("gguf::dense", config(layer, plan))
+    return [product("dense.cu", kernel, layer, plan, layer.y(layer.x_rows), x_rows(layer))]
+
+
+def staged_x(layer: Layer) -> Scratch:
+    return Scratch("staged", (layer.x_rows * math.ceil(layer.k / TILE_K), TILE_K), torch.float16)
+
+
+def x_rows(layer: Layer) -> Scratch:
+    """The count is made even, since a bulk copy takes the rows' entries two at a time."""
+    return Scratch("rows", (layer.x_rows + layer.x_rows % 2, 2), torch.int32)
+
+
+def stage(gpu: Gpu, layer: Layer, staging: str) -> Launch:
+    warps = math.ceil(layer.k / STEP_K / 32)
+    passes = math.ceil(32 * warps / MOST_STAGE_THREADS)
+    threads = 32 * math.ceil(warps / passes)
+    return Launch(
+        STAGE_SOURCE,
+        instance("gguf::stage", f"gguf::Staging::{staging}", layer.k, threads),
+        grid=layer.x_rows,
+        block=threads,
+        args=(layer.x, staged_x(layer), x_rows(layer)),
+        shared_bytes=_spreading_bytes(gpu, layer.x_rows),
+        carveout=100,  # as the product has it, or an SM must drain between the two
+        pdl=True,
+    )
+
+
+def _spreading_bytes(gpu: Gpu, blocks: int) -> int:
+    """Pad with unused shared memory. Without it, blocks crowd onto the first SMs to come free."""
+    share = shared_limit(gpu, math.ceil(blocks / gpu.sms))
+    return max(0, share // KIB - 1) * KIB if blocks > gpu.sms else 0
+
+
+def config(layer: Layer, plan: Plan) -> str:
+    """Spell the Config of config.cuh."""
+    return instance(
+        "gguf::Config",
+        *(f"gguf::{layer.format}", f"mkbench::Fusion::{layer.epilogue}", layer.n, layer.k),
+        *(plan.tile_m, plan.tile_n, 8 if plan.is_routed else plan.tile_m, plan.ksr, plan.cluster),
+        *(plan.stages, plan.parts, plan.shared_bytes, plan.blocks_per_sm),
+        *(plan.wgmma, plan.overlaps, plan.registers.producer, plan.registers.consumer),
+    )
+
+
+def product(
+    source: str, kernel: str, layer: Layer, plan: Plan, y: Out, *own_args: object
+) -> Launch:
+    tiles, blocks = plan.tiles, plan.blocks
+    partials: tuple[Scratch | None, ...] = (None, None)
+    if plan.ksr > 1:
+        partials = (
+            Scratch("partial_sums", (tiles, plan.ksr, plan.tile_n * plan.tile_m), torch.float32),
+            Scratch("tickets", (tiles, plan.consumer_warps), torch.int32),
+        )
+    operands = (staged_x(layer), chunks(layer.w, layer.up), grid_for(layer.w), layer.addend, y)
+    return Launch(
+        source,
+        kernel,
+        grid=blocks,
+        block=plan.threads,
+        args=(*operands, *partials, layer.x_rows, *own_args, Stamps(blocks)),
+        shared_bytes=plan.shared_bytes,
+        carveout=100,
+        cluster=plan.cluster,
+        pdl=True,
+        knobs=dict(tile_m=plan.tile_m, tile_n=plan.tile_n, ksr=plan.ksr, wgmma=plan.wgmma),
+    )

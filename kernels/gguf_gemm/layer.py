@@ -13,9 +13,9 @@ from mkbench.formats.gguf_blocks import format_of
 class Layer:
     x: Tensor  # [..., k]
     w: Tensor  # blocks [n, ...] or [experts, n, ...]
-    up: Tensor | None
-    bias: Tensor | None
-    residual: Tensor | None
+    up: Tensor | None = None
+    bias: Tensor | None = None
+    residual: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.k % (block := format_of(self.w).block):

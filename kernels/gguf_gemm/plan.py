@@ -35,6 +35,13 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Registers:
+    producer: int  # 0 where the consumer warps would gain nothing from setmaxnreg
+    consumer: int
+    spare: int  # of those, beyond the sums and what the rest needs so as not to spill
+
+
+@dataclass(frozen=True)
 class Plan:
     gpu: Gpu
     problem: Problem
@@ -88,8 +95,6 @@ class Plan:
         waves = ROUTED_WAVES if self.is_routed else 1
         return min(self.tiles * self.ksr, self.sms * self.blocks_per_sm * waves)
 
-    # ---- Shared memory, as in config.cuh.
-
     @property
     def parts(self) -> int:
         """A k tile takes two stages of the pipeline where too few whole ones would fit."""
@@ -104,6 +109,7 @@ class Plan:
         return self._bytes(self.stages, self.parts)
 
     def _bytes(self, stages: int, parts: int) -> int:
+        """Give the size of config.cuh's Shared."""
         format = self.problem.format
         buffer = self.tile_m * ROW_BYTES + self.consumer_warps * chunk_bytes(format)
         buffers = (stages + 2 * parts - 2) // parts
@@ -114,32 +120,19 @@ class Plan:
         room = shared_limit(self.gpu, blocks_per_sm)
         return sum(self._bytes(stages + 1, parts) <= room for stages in range(MOST_STAGES))
 
-    # ---- Registers. The producer warps release what they do not need.
-
     @property
-    def launch_registers(self) -> int:
-        return register_limit(self.gpu, self.blocks_per_sm * self.threads)
-
-    @property
-    def consumer_registers(self) -> int:
-        released = (self.launch_registers - PRODUCER_REGISTERS) * PRODUCER_WARPS
-        each = self.launch_registers + released // self.consumer_warps
-        return min(MOST_REGISTERS, each // 8 * 8)
-
-    @property
-    def spare_registers(self) -> int:
-        """Count those beyond the sums and what the rest needs so as not to spill."""
-        return self.consumer_registers - self.tile_m // 2 - (48 if self.wgmma else 56)
+    def registers(self) -> Registers:
+        """Share out a block's registers. The producer warps release what they do not need."""
+        at_launch = register_limit(self.gpu, self.blocks_per_sm * self.threads)
+        released = (at_launch - PRODUCER_REGISTERS) * PRODUCER_WARPS
+        consumer = min(MOST_REGISTERS, (at_launch + released // self.consumer_warps) // 8 * 8)
+        spare = consumer - self.tile_m // 2 - (48 if self.wgmma else 56)
+        return Registers(PRODUCER_REGISTERS if at_launch < consumer else 0, consumer, spare)
 
     @property
     def overlaps(self) -> bool:
-        return self.blocks_per_sm == 1 and self.spare_registers >= 32
+        return self.blocks_per_sm == 1 and self.registers.spare >= 32
 
     @property
     def fits(self) -> bool:
-        return self.stages >= LEAST_STAGES and self.spare_registers >= 0
-
-    @property
-    def producer_registers(self) -> int:
-        """It is 0 where the consumer warps would gain nothing from setmaxnreg."""
-        return PRODUCER_REGISTERS if self.launch_registers < self.consumer_registers else 0
+        return self.stages >= LEAST_STAGES and self.registers.spare >= 0

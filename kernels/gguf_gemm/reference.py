@@ -1,7 +1,6 @@
 """What the product must give, in float64, and how near f16 staging must come."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,8 +8,10 @@ from torch.nn.functional import silu
 
 from mkbench import once_per_input, within
 from mkbench.formats.gguf_blocks import dequantise, dequantise_by_package, format_of, offsets_of
+from mkbench.spec.family import Named, call_with
 
-Named = dict[str, Any]
+from .layer import Layer
+
 Dequantise = Callable[[Tensor], Tensor]
 
 MOST_FOR_PACKAGE = 1 << 26  # weights; it takes a second for these, and a layer's experts are 2^30
@@ -25,14 +26,9 @@ SILU_ERROR = 2.0**-14  # relative, with the hardware's exponential
 _by_package = once_per_input(dequantise_by_package)
 
 
-def product(
-    x: Tensor,
-    w: Tensor,
-    up: Tensor | None = None,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
-) -> Named:
-    return bounded(x, w, up, residual if bias is None else bias, dequantiser_for(w))
+def product(**inputs: Tensor) -> Named:
+    layer = call_with(Layer, inputs)
+    return bounded(layer.x, layer.w, layer.up, layer.addend, dequantiser_for(layer.w))
 
 
 def within_bound(got: Named, want: Named, inputs: object) -> str | None:

@@ -3,7 +3,6 @@
 No weight is dequantised. The bits are moved, and a block's d is repeated in both of its chunks.
 """
 
-from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -11,13 +10,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from mkbench import once_per_input
-from mkbench.formats.gguf_blocks import FORMATS, Format, Parts, format_of, iq2_s_grid
+from mkbench.formats.gguf_blocks import FORMATS, Format, Name, Parts, format_of, iq2_s_grid
 
 TILE_K, PIECE, STRIP_ROWS = 128, 32, 16
 _BATCH_BYTES = 1 << 26  # of blocks, which take several times that while they are packed
-
-# As bytes: each piece's words [pieces, 4 x words] and scales, and what each block shares.
-Packed = tuple[Tensor, Tensor, Tensor | None]
 
 
 @once_per_input
@@ -49,7 +45,7 @@ def _chunks(blocks: Tensor, format: Format) -> Tensor:
     per_k_tile = max(1, TILE_K // format.block)
     blocks = pad(blocks, (0, 0, 0, -count % per_k_tile, 0, -rows % STRIP_ROWS))
     k_tiles = blocks.shape[2] * format.block // TILE_K
-    words, scales, shared = _PACKERS[format.name](format.parts(blocks))
+    words, scales, shared = _packed(format.name, format.parts(blocks))
 
     def by_lane(values: Tensor, each: int, lanes: int = 4) -> Tensor:
         """Reorder (strip, g, row, k tile, t, unit) to (k tile, strip, unit, g, t, row)."""
@@ -94,35 +90,24 @@ def _end_to_end(codes: Tensor, bits: int) -> Tensor:
     return _bytes(halves)
 
 
-def _q8_0(parts: Parts) -> Packed:
-    return parts.codes ^ 128, _bytes(parts.d), None
-
-
-def _q5_0(parts: Parts) -> Packed:
-    return _end_to_end(parts.codes, 5), _bytes(parts.d), None
-
-
-def _q5_k(parts: Parts) -> Packed:
-    assert parts.dmin is not None
-    scales = torch.cat([_each_piece(parts.scales, 1), _each_piece(parts.mins, 1)], -1)
-    return _end_to_end(parts.codes, 5), scales, _bytes(torch.cat([parts.d, parts.dmin], -1))
-
-
-def _q6_k(parts: Parts) -> Packed:
-    return _end_to_end(parts.codes, 6), _each_piece(parts.scales, 2) ^ 128, _bytes(parts.d)
-
-
-def _iq4_xs(parts: Parts) -> Packed:
-    return _joined(parts.codes, 4), _each_piece(parts.scales, 1) + (128 - 32), _bytes(parts.d)
-
-
-def _iq2_s(parts: Parts) -> Packed:
-    low, top = _bytes(parts.codes).view(-1, 4, 2).unbind(-1)
-    signs = _each_piece(parts.signs, PIECE).view(-1, 4, 8).mT.flatten(1)
-    scales = torch.cat([_joined(_each_piece(parts.scales, 2), 4), _joined(top, 2)], -1)
-    return torch.cat([low, _joined(signs, 1)], -1), scales, _bytes(parts.d)
-
-
-_PACKERS: dict[str, Callable[[Parts], Packed]] = dict(
-    Q8_0=_q8_0, Q5_0=_q5_0, Q5_K=_q5_k, Q6_K=_q6_k, IQ4_XS=_iq4_xs, IQ2_S=_iq2_s
-)
+def _packed(name: Name, parts: Parts) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Give the bytes of each piece's words, of its scales, and of what each block shares."""
+    codes, d = parts.codes, _bytes(parts.d)
+    match name:
+        case "Q8_0":
+            return codes ^ 128, d, None
+        case "Q5_0":
+            return _end_to_end(codes, 5), d, None
+        case "Q5_K":
+            assert parts.dmin is not None
+            scales = torch.cat([_each_piece(parts.scales, 1), _each_piece(parts.mins, 1)], -1)
+            return _end_to_end(codes, 5), scales, torch.cat([d, _bytes(parts.dmin)], -1)
+        case "Q6_K":
+            return _end_to_end(codes, 6), _each_piece(parts.scales, 2) ^ 128, d
+        case "IQ4_XS":
+            return _joined(codes, 4), _each_piece(parts.scales, 1) + (128 - 32), d
+        case "IQ2_S":
+            low, top = _bytes(codes).view(-1, 4, 2).unbind(-1)
+            signs = _each_piece(parts.signs, PIECE).view(-1, 4, 8).mT.flatten(1)
+            scales = torch.cat([_joined(_each_piece(parts.scales, 2), 4), _joined(top, 2)], -1)
+            return torch.cat([low, _joined(signs, 1)], -1), scales, d

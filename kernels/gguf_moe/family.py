@@ -1,9 +1,12 @@
 """Routed prefill GEMM: each token times its experts' GGUF weights."""
 
+from functools import partial
+
 import torch
 
 from mkbench import Family, Fixture, Lane
 
+from ..gguf_gemm.lanes import staged
 from ..gguf_gemm.reference import exactly, within_bound, within_f16_bound
 from . import fixtures, lanes, peers, reference
 
@@ -18,11 +21,9 @@ FAMILY = Family(
         "odd routes": Fixture(fixtures.odd_routes),
     },
     lanes=dict(
-        rowscale=lanes.staged_by("rowscale"),
-        prescale=lanes.staged_by("prescale"),
-        raw=lanes.staged_by("raw"),
-        loop=Lane(peers.loop_in_type(torch.float16), check=within_f16_bound),
-        torch=peers.loop_in_type(torch.float32),
+        **staged(lanes.routed),
+        loop=Lane(partial(peers.loop_in_type, torch.float16), check=within_f16_bound),
+        torch=partial(peers.loop_in_type, torch.float32),
     ),
     hot=("x", "ids"),
     activations=("x",),

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from mkbench.formats.gguf_blocks import Name
+from mkbench.spec.family import Named
 
 from ..gguf_gemm import fixtures as dense
 from ..gguf_gemm.fixtures import MAGNITUDE, MAX_ELEMENTS, Epilogue
-from ..gguf_gemm.reference import Named
 
 Routing = Literal["even", "skewed", "one"]
 Per = Literal["token", "slot"]
@@ -17,13 +17,7 @@ MAX_EXPERTS, MAX_SLOTS, MAX_WEIGHTS = 4096, 1 << 20, 1 << 32
 
 
 def validate(
-    m: int,
-    n: int,
-    k: int,
-    epilogue: Epilogue = "none",
-    experts: int = 512,
-    top: int = 10,
-    magnitude: float = MAGNITUDE,
+    m: int, n: int, k: int, epilogue: Epilogue, experts: int, top: int, magnitude: float
 ) -> None:
     dense.validate(m, n, k, epilogue, magnitude)
     if not 1 <= top <= experts <= MAX_EXPERTS:

@@ -1,50 +1,29 @@
-"""The CUDA lanes: stage, route and multiply. No plan depends on the values of the ids."""
+"""Routes and multiplies a staged x, with tiles that do not depend on the values of the ids."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from mkbench import Gpu, Launch, Scratch, Step
-from mkbench.spec.cost import Auto
-from mkbench.spec.family import LaneFunction
+from mkbench import Gpu, Launch, Scratch
 from mkbench.spec.templates import instance
 
-from ..gguf_gemm import launches
-from ..gguf_gemm.launches import Staging
+from ..gguf_gemm.lanes import config, product, x_rows
 from ..gguf_gemm.layer import Layer
 from ..gguf_gemm.plan import Plan, Problem
-from ..gguf_gemm.rule import Knobs
-from .rule import fitted
+from ..gguf_gemm.rule import Knobs, plans_for
 
 ROUTE_THREADS, MOST_ROUTE_BLOCKS = 1024, 64
+WIDEST = 320  # sweeps/moe.yaml times the tiles that these limits choose against others
+LEAST_WAVES = 4  # of the widest tiles, or the last wave wastes more than they save
+TALL_ROWS = 48  # for each expert, on average
+LEAST_SLICE_K_TILES = 4
 
 
-def staged_by(staging: Staging) -> LaneFunction:
-    def lane(
-        gpu: Gpu,
-        x: Tensor,
-        ids: Tensor,
-        w: Tensor,
-        up: Tensor | None = None,
-        bias: Tensor | None = None,
-        residual: Tensor | None = None,
-        *,
-        tile_m: int | Auto = "auto",
-        tile_n: int | Auto = "auto",
-        ksr: int | Auto = "auto",
-        wgmma: bool | Auto = "auto",
-    ) -> list[Step]:
-        layer = Layer(x, w, up, bias, residual)
-        problem = Problem(layer.format, layer.weight_rows, layer.k, ids.numel(), len(w))
-        plan = fitted(gpu, problem, len(x), Knobs(tile_m, tile_n, ksr, wgmma))
-        return steps(layer, ids, staging, plan)
-
-    return lane
-
-
-def steps(layer: Layer, ids: Tensor, staging: Staging, plan: Plan) -> list[Step]:
+def routed(gpu: Gpu, layer: Layer, knobs: Knobs, ids: Tensor) -> list[Launch]:
     slots, experts = ids.numel(), len(layer.w)
+    problem = Problem(layer.format, layer.weight_rows, layer.k, slots, experts)
+    plan = fitted(gpu, problem, len(ids), knobs)
     routing = (
         Scratch("sorted", (slots, 2), torch.int32),
         Scratch("row_tiles", (plan.row_tiles, 2), torch.int32),
@@ -56,10 +35,27 @@ def steps(layer: Layer, ids: Tensor, staging: Staging, plan: Plan) -> list[Step]
         instance("gguf::route", experts, plan.tile_m, slots_per_row),
         grid=min(math.ceil(slots / ROUTE_THREADS), MOST_ROUTE_BLOCKS),
         block=ROUTE_THREADS,
-        args=(ids, launches.x_rows(layer), *routing, slots),
+        args=(ids, x_rows(layer), *routing, slots),
         carveout=100,
         pdl=True,
     )
-    kernel = instance("gguf::routed", launches.config(layer, plan), slots_per_row)
-    product = launches.product("routed.cu", kernel, layer, plan, layer.y(*ids.shape), *routing)
-    return [launches.stage(plan.gpu, layer, staging), route, product]
+    kernel = instance("gguf::routed", config(layer, plan), slots_per_row)
+    return [route, product("routed.cu", kernel, layer, plan, layer.y(*ids.shape), *routing)]
+
+
+def fitted(gpu: Gpu, problem: Problem, tokens: int, knobs: Knobs) -> Plan:
+    """Pick the plan that is nearest to the wanted tile. A unit narrows that to its own rows."""
+    rows = problem.slots / problem.most_groups
+    tile_m, tile_n = min(64, 2 ** math.ceil(math.log2(tokens))), 128
+    if rows > TALL_ROWS:
+        tile_m, tile_n = 128, 256 if problem.weight_rows % 256 == 0 else 128
+    elif tile_m == 64 and problem.weight_rows % WIDEST == 0:
+        units = problem.most_groups * problem.weight_rows // WIDEST
+        tile_n = WIDEST if units >= LEAST_WAVES * gpu.sms else 128  # which gathers x less often
+
+    def distance(plan: Plan) -> tuple[float, float, float]:
+        room = plan.sms * plan.blocks_per_sm // plan.tiles
+        ksr = min(room, problem.k_tiles // LEAST_SLICE_K_TILES)
+        return abs(plan.tile_m - tile_m), abs(plan.tile_n - tile_n), abs(plan.ksr - ksr)
+
+    return min(plans_for(gpu, problem, knobs), key=distance)

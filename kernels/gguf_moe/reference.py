@@ -5,29 +5,22 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..gguf_gemm.reference import Named, bounded, dequantiser_for
+from mkbench.spec.family import Named, call_with
+
+from ..gguf_gemm.layer import Layer
+from ..gguf_gemm.reference import bounded, dequantiser_for
 
 
-def product(
-    x: Tensor,
-    ids: Tensor,
-    w: Tensor,
-    up: Tensor | None = None,
-    bias: Tensor | None = None,
-    residual: Tensor | None = None,
-) -> Named:
+def product(ids: Tensor, **inputs: Tensor) -> Named:
     """A slot with no valid id gives zeros, whatever the epilogue."""
-    names = ("y", "bound", "f16_bound")
-    wanted = x.new_zeros((len(names), ids.numel(), w.shape[1]), dtype=torch.float64)
-    for expert, slots in slots_by_expert(ids, len(w)):
-        addend = None if residual is None else residual.flatten(0, 1)[slots]
-        part = bounded(
-            x.flatten(0, -2)[rows_of(slots, x, ids)],
-            w[expert],
-            None if up is None else up[expert],
-            addend if bias is None else bias[expert],
-            dequantiser_for(w),
-        )
+    layer, names = call_with(Layer, inputs), ("y", "bound", "f16_bound")
+    wanted = layer.x.new_zeros((len(names), ids.numel(), layer.n), dtype=torch.float64)
+    for expert, slots in slots_by_expert(ids, len(layer.w)):
+        x = layer.x.flatten(0, -2)[rows_of(slots, layer.x, ids)]
+        up = None if layer.up is None else layer.up[expert]
+        residual = None if layer.residual is None else layer.residual.flatten(0, 1)[slots]
+        addend = residual if layer.bias is None else layer.bias[expert]
+        part = bounded(x, layer.w[expert], up, addend, dequantiser_for(layer.w))
         wanted[:, slots] = torch.stack([part[name] for name in names])
     return dict(zip(names, wanted.unflatten(1, ids.shape), strict=True))
 

@@ -1,19 +1,39 @@
 """Batched GEMV: an NVFP4 matrix times an NVFP4 vector, with fp16 out."""
 
-from mkbench import Family, Fixture
+import torch
+from torch import Tensor
 
-from . import fixtures, lanes, reference
+from mkbench import Family, Fixture, same_bits, within
+from mkbench.formats.products import Operand, bounded_product
+from mkbench.spec.family import Named
+
+from . import fixtures, lanes
+
+
+def product(a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> Named:
+    """Give the product in float64, and how near a lane must come."""
+    c, bound = bounded_product(Operand(a, a_scales), Operand(b, b_scales), 1.0, torch.float16)
+    return dict(c=c.squeeze(2), bound=bound.squeeze(2))
+
+
+def within_bound(got: Named, want: Named, inputs: object) -> str | None:
+    return within(got["c"], want["c"], want["bound"])
+
+
+def bit_for_bit(got: Named, want: Named, inputs: object) -> str | None:
+    return same_bits(got["c"], want["c"])
+
 
 FAMILY = Family(
     shapes=[dict(m=384, k=7168, l=2), dict(m=100, k=192, l=3)],
     validate=fixtures.validate,
     inputs=fixtures.random,
-    reference=reference.product,
-    check=reference.within_bound,
+    reference=product,
+    check=within_bound,
     fixtures={
-        "exact sums": Fixture(fixtures.exact_sums, reference.bit_for_bit),
-        "single products": Fixture(fixtures.single_products, reference.bit_for_bit),
-        "large partial sums": Fixture(fixtures.large_partial_sums, reference.bit_for_bit),
+        "exact sums": Fixture(fixtures.exact_sums, bit_for_bit),
+        "single products": Fixture(fixtures.single_products, bit_for_bit),
+        "large partial sums": Fixture(fixtures.large_partial_sums, bit_for_bit),
     },
     lanes=dict(fast=lanes.fast, lut=lanes.lut, torch=lanes.stock_torch),
     hot=("b", "b_scales"),

@@ -7,8 +7,7 @@ from mkbench.formats import products
 from mkbench.formats.blocked import ATOM_GROUPS, ATOM_ROWS
 from mkbench.formats.nvfp4 import GROUP
 from mkbench.formats.products import LARGEST_SCALE, MAX_K, MINUS_SIX, SIX, Operand
-
-from .reference import Named
+from mkbench.spec.family import Named
 
 K_MULTIPLE = GROUP * ATOM_GROUPS
 MAX_ELEMENTS = 1 << 30  # in A, with m padded as its scales are

@@ -1,7 +1,6 @@
 """The lanes of the GEMV. None repacks an operand."""
 
 import math
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -9,6 +8,7 @@ from torch import Tensor
 from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported
 from mkbench.formats.blocked import ATOM_ROWS
 from mkbench.formats.products import Operand
+from mkbench.spec.cost import Auto, require_sm90
 from mkbench.spec.templates import instance
 
 from .plan import THREADS, plan_for
@@ -19,7 +19,7 @@ LUT_WARPS = 16
 
 def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
     """Sum in integers by prmt and dp4a, from a pipeline that fills before the PDL wait."""
-    _require_hopper(gpu)
+    require_sm90(gpu, "the kernel")
     batch, m, chunks = _sizes(a)
     plan = plan_for(gpu, m, chunks, batch)
     tiling = (plan.group_size, chunks, plan.row_steps, plan.stages, m % ATOM_ROWS > 0)
@@ -44,11 +44,11 @@ def lut(
     b: Tensor,
     b_scales: Tensor,
     *,
-    rows_per_warp: int | Literal["auto"] = "auto",
+    rows_per_warp: int | Auto = "auto",
     vec_bytes: int = 16,
 ) -> list[Step]:
     """Sum in fp32, on values that are looked up in tables in constant memory."""
-    _require_hopper(gpu)
+    require_sm90(gpu, "the kernel")
     batch, m, chunks = _sizes(a)
     rows = (2 if batch >= 4 else 4) if rows_per_warp == "auto" else rows_per_warp
     if rows not in (1, 2, 4):
@@ -85,8 +85,3 @@ def _sizes(a: Tensor) -> tuple[int, int, int]:
 
 def _c(a: Tensor) -> Out:
     return Out("c", tuple(a.shape[:2]), torch.float16)
-
-
-def _require_hopper(gpu: Gpu) -> None:
-    if gpu.capability < 90:
-        raise Unsupported(f"it needs sm_90 or later, not {gpu.arch}")

@@ -67,10 +67,8 @@ def _within(budget: Budget, gpu: Gpu, m: int, chunks: int, batch: int) -> Plan:
         blocks = max(one_wave, math.ceil(block_steps / row_steps))
         return Plan(group_size, math.ceil(chunks / group_size), row_steps, blocks, stages)
 
-    def tiles_on_an_sm(plan: Plan) -> int:
-        return math.ceil(plan.blocks * batch / gpu.sms) * plan.tiles
-
-    return min(map(with_groups_of, GROUP_SIZES), key=tiles_on_an_sm)
+    plans = map(with_groups_of, GROUP_SIZES)
+    return min(plans, key=lambda plan: math.ceil(plan.blocks * batch / gpu.sms) * plan.tiles)
 
 
 def _sums_bytes(group_size: int) -> int:

@@ -2,7 +2,7 @@
 
 from mkbench import Family, Lane
 
-from . import inputs, lanes, reference, shape, stock
+from . import inputs, lanes, reference
 
 FAMILY = Family(
     shapes=[
@@ -10,7 +10,7 @@ FAMILY = Family(
         dict(rows=6, n=4000, k=2048, dtype="bf16", width=131072, next_n=2, compress_ratio=4),
         dict(rows=6, n=8192, k=512, dtype="fp16", next_n=3),
     ],
-    validate=shape.validate,
+    validate=inputs.validate,
     inputs=inputs.random,
     reference=reference.top_k,
     check=reference.check,
@@ -18,7 +18,7 @@ FAMILY = Family(
     lanes=dict(
         sampled=Lane(lanes.sampled, deterministic=False),
         gvr=Lane(lanes.gvr, deterministic=False),
-        torch=Lane(stock.stock_torch, deterministic=False),
+        torch=Lane(lanes.stock_torch, deterministic=False),
     ),
     hot=("seq_lens", "hint"),
     constrained=("logits",),  # with no tolerance, sorted scores find a dropped tail

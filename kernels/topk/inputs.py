@@ -1,21 +1,63 @@
-"""A shape's inputs, and the fixtures that change their scores, lengths or hint."""
+"""The shape fields, their inputs, and the fixtures that change scores, lengths or the hint."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial, wraps
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from mkbench import Fixture
+from mkbench.spec.family import Named
 
-from .reference import Named, beyond, listed, valid_columns
-from .scores import KINDS, Kind
-from .shape import DTYPES, Shape
+from .reference import beyond, listed, valid_columns
+from .scores import KINDS, Kind, scores_of
 
+DTYPES = dict(fp32=torch.float32, bf16=torch.bfloat16, fp16=torch.float16)
+MAX_SCORES = 1 << 30
+MAX_ROWS = 1 << 16
+MAX_WIDTH = 1 << 24
+MAX_NEXT_N = 64
 _INT32 = torch.iinfo(torch.int32)
 _NO_FIXTURE = ("normal", "nan")  # the default, and what many a kernel leaves undefined
+
+
+@dataclass(frozen=True)
+class Shape:
+    rows: int
+    n: int  # valid columns, or with `ragged` the most of them
+    k: Literal[512, 1024, 2048] = 1024
+    dtype: Literal["fp32", "bf16", "fp16"] = "fp32"
+    scores: Kind = "normal"
+    overlap: float = 0.75  # the share of a hint that wins again
+    ragged: bool = False
+    width: int = 0  # 0: n
+    next_n: int = 1
+    compress_ratio: Literal[1, 4] = 1
+
+    @property
+    def columns(self) -> int:
+        return self.width or self.n
+
+    @property
+    def requests(self) -> int:
+        return self.rows // self.next_n
+
+
+def validate(**fields: Any) -> None:
+    shape = Shape(**fields)
+    for name, most in (("rows", MAX_ROWS), ("n", MAX_WIDTH), ("next_n", MAX_NEXT_N)):
+        if not 1 <= getattr(shape, name) <= most:
+            raise ValueError(f"{name} must be from 1 to {most:,}")
+    if not shape.n <= shape.columns <= MAX_WIDTH:
+        raise ValueError(f"width must be from n to {MAX_WIDTH:,}")
+    if shape.rows * shape.columns > MAX_SCORES:
+        raise ValueError(f"there may be at most {MAX_SCORES:,} scores")
+    if shape.rows % shape.next_n:
+        raise ValueError("rows must be a multiple of next_n, which is the rows of one request")
+    if not 0 <= shape.overlap <= 1:
+        raise ValueError("overlap must be from 0 to 1")
 
 
 def _drawn(shape: Shape, lengths: Tensor | None = None) -> Named:
@@ -41,7 +83,7 @@ def _logits(shape: Shape, valid: Tensor) -> Tensor:
     """Draw scores, and fill what lies beyond a row's length with values that would win."""
     dtype, longest = DTYPES[shape.dtype], max(1, int(valid.max()))
     logits = torch.empty(shape.rows, shape.columns, dtype=dtype)
-    logits[:, :longest] = KINDS[shape.scores](shape.rows, longest, dtype)
+    logits[:, :longest] = scores_of(shape.scores, shape.rows, longest, dtype)
     loud = torch.tensor([torch.inf, torch.nan, torch.finfo(dtype).max], dtype=dtype)
     return loud[torch.arange(shape.columns) % len(loud)].where(beyond(valid, shape.columns), logits)
 
@@ -63,15 +105,15 @@ def _hint(logits: Tensor, valid: Tensor, k: int, overlap: float) -> Tensor:
 def _of_fields(make: Callable[[Shape], Named]) -> Callable[..., Named]:
     """Give `make` the signature of `Shape`, from which the harness reads the shape fields."""
 
-    @functools.wraps(Shape, assigned=(), updated=())
+    @wraps(Shape, assigned=(), updated=())
     def inputs(**fields: Any) -> Named:
         return make(Shape(**fields))
 
     return inputs
 
 
-def _with_scores(kind: Kind, shape: Shape) -> Named:
-    return _drawn(replace(shape, scores=kind))
+def _with(shape: Shape, **changes: Any) -> Named:
+    return _drawn(replace(shape, **changes))
 
 
 def _with_lengths(shape: Shape, *lengths: int) -> Named:
@@ -85,12 +127,8 @@ def _with_hint(shape: Shape, *columns: int) -> Named:
 
 
 _CHANGED: dict[str, Callable[[Shape], Named]] = {
-    **{
-        f"{kind} scores": functools.partial(_with_scores, kind)
-        for kind in KINDS
-        if kind not in _NO_FIXTURE
-    },
-    "ragged rows": lambda s: _drawn(replace(s, ragged=True)),
+    **{f"{kind} scores": partial(_with, scores=kind) for kind in KINDS if kind not in _NO_FIXTURE},
+    "ragged rows": partial(_with, ragged=True),
     "rows of about k": lambda s: _with_lengths(s, s.k + 1, s.k, s.k - 1),
     "short rows": lambda s: _with_lengths(s, s.k // 3, 1, 0),
     "lengths out of range": lambda s: _with_lengths(s, s.columns + 1, -1, _INT32.max),

@@ -1,13 +1,19 @@
-"""The launches of the two CUDA lanes."""
+"""The two CUDA lanes, and one from stock torch."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mkbench import Gpu, Launch, Out, Stamps, Step, Unsupported
+from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported
+from mkbench.spec.cost import Auto
+from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
 
-from .plan import GVR_CAPACITY, Cluster, GvrPlan, Problem, SampledPlan, gvr_plan, sampled_plan
-from .shape import DTYPES
+from .inputs import DTYPES
+from .plan import GVR_CAPACITY, GvrPlan, Problem, SampledPlan, gvr_plan, sampled_plan
+from .reference import beyond, valid_columns
 
 MAX_REFINE_LEVELS = 2  # with the first histogram, these tell all 32 bits of a key apart
 _FORMATS = {dtype: name for name, dtype in DTYPES.items()}
@@ -17,82 +23,102 @@ _MARKS = dict(
 )
 
 
-def sampled(
-    gpu: Gpu,
-    logits: Tensor,
-    seq_lens: Tensor,
-    k: int,
-    next_n: int,
-    compress_ratio: int,
-    *,
-    cluster: Cluster = "auto",
-) -> list[Step]:
+@dataclass(frozen=True)
+class Batch:
+    """The inputs that both kernels take."""
+
+    logits: Tensor
+    seq_lens: Tensor
+    k: int
+    next_n: int
+    compress_ratio: int
+
+    def problem(self) -> Problem:
+        rows, width = self.logits.shape
+        if self.logits.dtype not in _FORMATS or (width > 1 and self.logits.stride(1) != 1):
+            raise Unsupported("logits must be fp32, bf16 or fp16, with each row contiguous")
+        if self.seq_lens.dtype != torch.int32 or not self.seq_lens.is_contiguous():
+            raise Unsupported("seq_lens must be contiguous int32")
+        return Problem(rows, width, self.k, self.logits.dtype.itemsize)
+
+    def launch(
+        self, name: str, plan: GvrPlan | SampledPlan, form: tuple[int, ...], *own_args: object
+    ) -> Launch:
+        """Launch a kernel, whose template arguments after the Config are `form`."""
+        rows, width = self.logits.shape
+        indices = Out("indices", (rows, self.k), torch.int32)
+        sizes = (self.logits.stride(0), width, self.compress_ratio.bit_length() - 1)
+        stamps = Stamps(rows * plan.cluster, extra=_MARKS[name])
+        block = (plan.threads, plan.cluster, plan.blocks_per_sm, plan.shared_bytes)
+        config = instance("topk::Config", f"topk::{_FORMATS[self.logits.dtype]}", self.k, *block)
+        return Launch(
+            f"{name}.cu",
+            instance(f"topk::{name}", config, *form),
+            grid=(rows // self.next_n * plan.cluster, self.next_n),
+            block=plan.threads,
+            args=(self.logits, self.seq_lens, indices, *sizes, *own_args, stamps),
+            shared_bytes=plan.shared_bytes,
+            cluster=plan.cluster,
+            pdl=True,
+            knobs=dict(cluster=plan.cluster),
+        )
+
+
+def sampled(gpu: Gpu, *, cluster: int | Auto = "auto", **inputs: Any) -> list[Step]:
     """Read each row once, unless the sample that gives its threshold misleads."""
-    plan = sampled_plan(gpu, _problem(logits, k), cluster)
-    tiling = (plan.short_vectors, plan.tile_vectors, plan.stages, plan.list_capacity)
-    own = (plan.prefetched_vectors(gpu),)
-    return [_launch("sampled", plan, tiling, logits, seq_lens, k, next_n, compress_ratio, own)]
+    batch = call_with(Batch, inputs)
+    plan = sampled_plan(gpu, batch.problem(), cluster)
+    form = (plan.short_vectors, plan.tile_vectors, plan.stages, plan.list_capacity)
+    return [batch.launch("sampled", plan, form, plan.prefetched_vectors(gpu))]
 
 
 def gvr(
     gpu: Gpu,
-    logits: Tensor,
-    seq_lens: Tensor,
     hint: Tensor,
-    k: int,
-    next_n: int,
-    compress_ratio: int,
     *,
     p2_warp_redundant: bool = True,
     p4_warp_redundant: bool = True,
     refine_levels: int = MAX_REFINE_LEVELS,
-    cluster: Cluster = "auto",
+    cluster: int | Auto = "auto",
+    **inputs: Any,
 ) -> list[Step]:
     """Guess a threshold from the hint, verify it by counting, and refine among the candidates."""
     if not 0 <= refine_levels <= MAX_REFINE_LEVELS:
         raise Unsupported(f"refine_levels is 0 to {MAX_REFINE_LEVELS}, not {refine_levels}")
-    if hint.dtype != torch.int32 or hint.shape != (len(logits), k) or not hint.is_contiguous():
+    batch = call_with(Batch, inputs)
+    wanted = (torch.int32, (len(batch.logits), batch.k))
+    if (hint.dtype, hint.shape) != wanted or not hint.is_contiguous():
         raise Unsupported("the hint must be contiguous int32 [rows, k]")
-    plan = gvr_plan(gpu, _problem(logits, k), cluster)
+    plan = gvr_plan(gpu, batch.problem(), cluster)
     form = (GVR_CAPACITY, p2_warp_redundant, p4_warp_redundant)
-    own = (hint, refine_levels)
-    return [_launch("gvr", plan, form, logits, seq_lens, k, next_n, compress_ratio, own)]
+    return [batch.launch("gvr", plan, form, hint, refine_levels)]
 
 
-def _problem(logits: Tensor, k: int) -> Problem:
+def stock_torch(
+    gpu: Gpu, logits: Tensor, seq_lens: Tensor, k: int, next_n: int, compress_ratio: int
+) -> list[Step]:
+    """Call torch.topk. It reads its inputs as it plans, which no served lane may, to save work."""
     rows, width = logits.shape
-    if logits.dtype not in _FORMATS or (width > 1 and logits.stride(1) != 1):
-        raise Unsupported("logits must be fp32, bf16 or fp16, with each row contiguous")
-    return Problem(rows, width, k, logits.dtype.itemsize)
+    lengths = valid_columns(seq_lens, next_n, compress_ratio, width)
+    n = int(lengths.max())
+    indices = Out("indices", (rows, k), torch.int64)
 
+    def bare(logits: Tensor, values: Tensor, indices: Tensor) -> None:
+        torch.topk(logits[:, :n], k, sorted=False, out=(values, indices))
 
-def _launch(
-    name: str,
-    plan: GvrPlan | SampledPlan,
-    own_template_args: tuple[int, ...],
-    logits: Tensor,
-    seq_lens: Tensor,
-    k: int,
-    next_n: int,
-    compress_ratio: int,
-    own_args: tuple[object, ...],
-) -> Launch:
-    rows, width = logits.shape
-    if seq_lens.dtype != torch.int32 or not seq_lens.is_contiguous():
-        raise Unsupported("seq_lens must be contiguous int32")
-    indices = Out("indices", (rows, k), torch.int32)
-    sizes = (logits.stride(0), width, compress_ratio.bit_length() - 1)
-    stamps = Stamps(rows * plan.cluster, extra=_MARKS[name])
-    block = (plan.threads, plan.cluster, plan.blocks_per_sm, plan.shared_bytes)
-    config = instance("topk::Config", f"topk::{_FORMATS[logits.dtype]}", k, *block)
-    return Launch(
-        f"{name}.cu",
-        instance(f"topk::{name}", config, *own_template_args),
-        grid=(rows // next_n * plan.cluster, next_n),
-        block=plan.threads,
-        args=(logits, seq_lens, indices, *sizes, *own_args, stamps),
-        shared_bytes=plan.shared_bytes,
-        cluster=plan.cluster,
-        pdl=True,
-        knobs=dict(cluster=plan.cluster),
-    )
+    if n > k and int(lengths.min()) == n:
+        return [Call(bare, args=(logits, Out("values", (rows, k), logits.dtype), indices))]
+
+    ties_with_mask = bool(logits.isneginf().any())
+
+    def masked(logits: Tensor, seq_lens: Tensor, indices: Tensor) -> None:
+        lengths = valid_columns(seq_lens, next_n, compress_ratio, width)
+        indices.copy_(torch.arange(k, device=logits.device)).masked_fill_(beyond(lengths, k), -1)
+        if n > k:
+            scores = logits[:, :n]
+            if ties_with_mask:
+                scores = scores.double().clamp(min=torch.finfo(torch.float64).min)
+            top = scores.masked_fill(beyond(lengths, n), -torch.inf).topk(k, sorted=False)
+            torch.where(lengths[:, None] > k, top.indices, indices, out=indices)
+
+    return [Call(masked, args=(logits, seq_lens, indices))]

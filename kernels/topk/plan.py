@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from mkbench import Gpu, Unsupported
+from mkbench.spec.cost import Auto, at_least_one, require_sm90, shared_limit
 
-Cluster = int | Literal["auto"]
 CLUSTERS = (1, 2, 4, 8)
 VECTOR_BYTES = 16
 CANDIDATE_BYTES = 8
@@ -44,16 +43,8 @@ class Problem:
 class GvrPlan:
     threads: int
     cluster: int
-
-    @property
-    def blocks_per_sm(self) -> int:
-        """The blocks whose registers fit on one SM."""
-        return FULL_SM // self.threads
-
-    @property
-    def shared_bytes(self) -> int:
-        histograms = 2 * BINS_BYTES_PER_THREAD * self.threads
-        return histograms + GVR_CAPACITY * CANDIDATE_BYTES + SMALL_PARTS_BYTES
+    blocks_per_sm: int  # whose registers fit
+    shared_bytes: int
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,7 @@ class SampledPlan:
     def most_survivors(self) -> float:
         """Bound the scores that pass one block's threshold, for a full row in a random order.
 
-        The bound lies four standard deviations beyond the margin of threshold.cuh.
+        The bound lies four standard deviations beyond the margin of window.cuh's Sampling.
         """
         problem, threads = self.problem, self.threads
         share, winning = problem.width / self.cluster, problem.k / problem.width
@@ -100,15 +91,17 @@ class SampledPlan:
         return max(0, min(within_row, max(short, 2 * WIDE * self.cluster))) // self.cluster
 
 
-def gvr_plan(gpu: Gpu, problem: Problem, cluster: Cluster) -> GvrPlan:
+def gvr_plan(gpu: Gpu, problem: Problem, cluster: int | Auto) -> GvrPlan:
     size = _cluster_size(gpu, problem, cluster)
     alone = problem.rows * size <= gpu.sms
     # One block on an SM leaves fewer rows in L2 at once, so more of a second read hits there.
     long = problem.width / size >= (16384 if alone else 65536)
-    return GvrPlan(FULL_SM if long else WIDE, size)
+    threads = FULL_SM if long else WIDE
+    histograms, candidates = 2 * BINS_BYTES_PER_THREAD * threads, GVR_CAPACITY * CANDIDATE_BYTES
+    return GvrPlan(threads, size, FULL_SM // threads, histograms + candidates + SMALL_PARTS_BYTES)
 
 
-def sampled_plan(gpu: Gpu, problem: Problem, cluster: Cluster) -> SampledPlan:
+def sampled_plan(gpu: Gpu, problem: Problem, cluster: int | Auto) -> SampledPlan:
     size = _cluster_size(gpu, problem, cluster)
     alone = problem.rows * size <= gpu.sms
     threads = WIDE if alone or size > 1 else NARROW
@@ -116,9 +109,8 @@ def sampled_plan(gpu: Gpu, problem: Problem, cluster: Cluster) -> SampledPlan:
         vectors = problem.vectors_for(problem.width, threads)
         light = threads == NARROW and vectors * problem.per_vector <= SHORT_SCORES  # 48 registers
         return SampledPlan(problem, threads, size, 5 if light else FULL_SM // threads, vectors)
-    plans = list(_streaming_plans(gpu, problem, size, alone))
-    if not plans:
-        raise Unsupported(f"a block's {gpu.shared_per_block} bytes of shared memory are too few")
+    too_small = f"a block's {gpu.shared_per_block} bytes of shared memory are too few"
+    plans = at_least_one(_streaming_plans(gpu, problem, size, alone), too_small)
     roomy = (plan for plan in plans if plan.list_capacity >= plan.most_survivors)
     return next(roomy, max(plans, key=lambda plan: plan.list_capacity / plan.most_survivors))
 
@@ -137,17 +129,16 @@ def _streaming_plans(gpu: Gpu, problem: Problem, size: int, alone: bool) -> Iter
         one_tile = share <= vectors * problem.per_vector * threads
         for stages in (1,) if one_tile else (2, 1):
             plan = SampledPlan(problem, threads, size, blocks, short_vectors, vectors, stages)
-            room = min(gpu.shared_per_block, gpu.shared_per_sm // blocks - gpu.shared_reserved)
+            room = (shared_limit(gpu, blocks) - plan.shared_bytes) // CANDIDATE_BYTES
             wanted = max(AMPLE_SURVIVORS, size * (plan.most_survivors + RUN))
-            total = min((room - plan.shared_bytes) // CANDIDATE_BYTES, wanted, MASK_BITS * threads)
+            total = min(room, wanted, MASK_BITS * threads)
             if total >= problem.k:
                 yield replace(plan, list_capacity=int(total) // size // RUN * RUN)
 
 
-def _cluster_size(gpu: Gpu, problem: Problem, asked: Cluster) -> int:
+def _cluster_size(gpu: Gpu, problem: Problem, asked: int | Auto) -> int:
     """By default, take the largest cluster that is worthwhile and leaves every block an SM."""
-    if gpu.capability < 90:
-        raise Unsupported(f"it needs sm_90 or later, not {gpu.arch}")
+    require_sm90(gpu, "clusters")
     if asked != "auto":
         if asked not in CLUSTERS:
             raise Unsupported(f"cluster is 1, 2, 4 or 8, not {asked}")

@@ -1,13 +1,11 @@
 """What top-k means, and its check."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from mkbench import close, same_top_k
+from mkbench.spec.family import Named
 
-Named = dict[str, Any]
 _SORTED_AT_ONCE = 1 << 25  # scores; a sort takes several times their memory
 
 
@@ -40,7 +38,7 @@ def winners(scores: Tensor, lengths: Tensor, k: int) -> Tensor:
 
 
 def _descending(scores: Tensor, lengths: Tensor) -> Tensor:
-    """The sort is stable, so a valid -inf comes before the columns that are not valid."""
+    """Sort stably, so that a valid -inf comes before the columns that are not valid."""
     keys = scores.float().masked_fill(scores.isnan(), torch.nan)  # of one sign
     keys = keys.masked_fill(beyond(lengths, keys.shape[1]), -torch.inf)
     return keys.sort(descending=True, stable=True).indices

@@ -8,14 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernels.gguf_gemm import fixtures, lanes
-from kernels.gguf_gemm.launches import config
 from kernels.gguf_gemm.layer import Layer
 from kernels.gguf_gemm.plan import PRODUCER_WARPS, Problem
 from kernels.gguf_gemm.rule import Knobs, quickest
 from kernels.gguf_gemm.weights import chunk_bytes, chunks
 from kernels.gguf_moe import fixtures as routed_fixtures
 from kernels.gguf_moe import lanes as routed_lanes
-from kernels.gguf_moe.rule import fitted
+from kernels.gguf_moe.lanes import fitted
 from mkbench import Launch, Unsupported
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.paths import KERNELS
@@ -115,24 +114,24 @@ def test_both_families_compile_without_spills(arch, name, m, epilogue):
         fitted(gpu, routed_problem, m, Knobs()),
     )
     for family, plan, steps in (
-        ("gguf_gemm", dense_plan, lanes.staged_by("rowscale")(gpu, **dense)),
-        ("gguf_moe", routed_plan, routed_lanes.staged_by("rowscale")(gpu, **routed)),
+        ("gguf_gemm", dense_plan, lanes.staged(lanes.dense)["rowscale"](gpu, **dense)),
+        ("gguf_moe", routed_plan, lanes.staged(routed_lanes.routed)["rowscale"](gpu, **routed)),
     ):
         cubins = [compiled(family, launch, arch) for launch in steps]
         assert all((cubin.spill_bytes, cubin.stack_bytes) == (0, 0) for cubin in cubins)
         assert all(cubin.compiler.startswith("nvrtc") for cubin in cubins)  # it needs no toolkit
         assert (steps[-1].threads, steps[-1].shared_bytes) == (plan.threads, plan.shared_bytes)
-        if plan.producer_registers:  # setmaxnreg.inc would wait for ever for any that are not there
-            wanted = plan.consumer_warps * plan.consumer_registers
-            wanted += PRODUCER_WARPS * plan.producer_registers
+        if plan.registers.producer:  # setmaxnreg.inc would wait for ever for any that are not there
+            wanted = plan.consumer_warps * plan.registers.consumer
+            wanted += PRODUCER_WARPS * plan.registers.producer
             assert 32 * wanted <= cubins[-1].registers * plan.threads
 
 
 def test_two_configurations_fit_in_one_translation_unit(tmp_path):
     configs = []
     for name, knobs in (("Q8_0", Knobs(8, 64, 1)), ("IQ2_S", Knobs(32, 64, 2))):
-        layer = Layer(**fixtures.random(8, 64, 256, name), up=None, bias=None, residual=None)
-        configs.append(config(layer, quickest(H100, Problem(name, 64, 256, 8), knobs)))
+        layer = Layer(**fixtures.random(8, 64, 256, name))
+        configs.append(lanes.config(layer, quickest(H100, Problem(name, 64, 256, 8), knobs)))
     files = ("gguf_gemm/stage.cu", "gguf_gemm/dense.cu", "gguf_moe/route.cu", "gguf_moe/routed.cu")
     lines = [f'#include "{KERNELS / each}"' for each in files]
     lines.append(f"__device__ auto* other = &gguf::routed<{configs[1]}, 2>;")

@@ -155,5 +155,6 @@ def test_the_torch_lane_is_right_and_a_broken_block_is_unsupported(cli, tmp_path
     ],
 )
 def test_a_shape_beyond_the_limits_is_refused(shape, cause):
+    valid = dict(m=8, n=64, k=256, epilogue="none", experts=512, top=10, magnitude=16)
     with pytest.raises(ValueError, match=cause):
-        routed_fixtures.validate(**dict(m=8, n=64, k=256) | shape)
+        routed_fixtures.validate(**valid | shape)

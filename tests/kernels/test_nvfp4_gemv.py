@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernels.nvfp4_gemv import fixtures, lanes, reference
+from kernels.nvfp4_gemv import family, fixtures, lanes
 from kernels.nvfp4_gemv.plan import THREADS, plan_for
 from mkbench import Unsupported
 from mkbench.formats.products import Operand
@@ -70,7 +70,7 @@ def test_a_shape_beyond_the_limits_is_refused(shape):
 def test_float_operands_keep_their_product_or_are_refused():
     torch.manual_seed(0)
     a, b = torch.randn(100, 256), torch.randn(256)
-    c = reference.product(**fixtures.from_matrix(a), **fixtures.from_vector(b))["c"]
+    c = family.product(**fixtures.from_matrix(a), **fixtures.from_vector(b))["c"]
     assert c.shape == (1, 100) and (c - a @ b).norm() < 0.2 * c.norm()
     for values, reason in ((a * 1e4, "up to 2688"), (a.int(), "floats"), (a * torch.nan, "NaN")):
         with pytest.raises(ValueError, match=reason):
@@ -91,10 +91,10 @@ def test_a_fixture_passes_fp32_sums_and_catches_a_shortcut(fixture, fault):
     inputs = fixture(100, 1024, 2)
     a, b = (Operand(inputs[name], inputs[f"{name}_scales"]) for name in "ab")
     groups = (a.values(torch.float32) * b.values(torch.float32)).unflatten(2, (-1, 16)).sum(3)
-    want = reference.product(**inputs)
+    want = family.product(**inputs)
 
     def verdict(terms):
-        return reference.bit_for_bit(dict(c=(terms.sum(2) + 0.0).half()), want, inputs)
+        return family.bit_for_bit(dict(c=(terms.sum(2) + 0.0).half()), want, inputs)
 
     assert verdict(groups) is None
     assert verdict(fault(groups, a.plain_scales.float())) is not None

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernels.topk import inputs, reference
+from kernels.topk.inputs import DTYPES, validate
 from kernels.topk.scores import KINDS
-from kernels.topk.shape import DTYPES, validate
 
 K, N = 512, 16385
 VALUES = st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 2.0, math.inf, math.nan, -math.nan])
