@@ -1,4 +1,4 @@
-// The configuration of a product, its shared memory and its arguments. gemm.cuh has the partition.
+// What a product's producer and consumer warps share. gemm.cuh has the partition.
 #pragma once
 
 #include <mkbench/epilogue.cuh>
@@ -10,7 +10,7 @@ namespace gguf {
 
 constexpr int kProducerWarps = 4;
 
-// launches.py gives the arguments in this order, and plan.py chooses them.
+// lanes.py gives the arguments in this order, and plan.py chooses them.
 template <class WeightFormat, Fusion Fused, int N, int K, int TileM, int TileN, int NarrowestM,
           int Slices, int Cluster, int Stages, int Parts, int SharedBytes, int BlocksPerSm,
           bool Wgmma, bool Overlaps, int ProducerRegisters, int ConsumerRegisters>
@@ -32,7 +32,7 @@ struct Config {
   // A k tile takes kParts stages of the pipeline: one, or one for each slab where x is large.
   static constexpr int kStages = Stages, kParts = Parts, kStageSlabs = 2 / kParts;
   static constexpr int kBuffers = (kStages + 2 * kParts - 2) / kParts;  // k tiles in the pipeline
-  static constexpr int kSlabBytes = kTileM * kSlabRowBytes, kGridRows = kGridRowsOf<Format>;
+  static constexpr int kSlabBytes = kTileM * kSlabRowBytes, kGridRows = Format::kGridRows;
 
   // With kOverlaps a warp dequantises while its wgmma runs, which takes more registers.
   static constexpr bool kWgmma = Wgmma, kOverlaps = Overlaps;
@@ -79,6 +79,32 @@ struct Unit {
   __device__ __forceinline__ u32 first_k_tile() const { return C::kKTiles * slice / C::kSlices; }
   __device__ __forceinline__ u32 end_k_tile() const {
     return C::kKTiles * (slice + 1) / C::kSlices;
+  }
+};
+
+// A warp's position in the pipeline. A stage is full once its weights and its x have arrived. It is
+// empty once every lane of the block's consumer warps has released it, and every consumer warp of
+// the cluster's other block. One lane for a warp would do, but racecheck cannot follow that.
+template <class C>
+struct Cursor : Pipeline<C::kStages>::Cursor {
+  static constexpr u32 kEmptyArrivals = (32 + C::kCluster - 1) * C::kConsumerWarps;
+  u32 buffer = 0;  // of this stage's weights and rows
+
+  // Steps past this part of a k tile.
+  __device__ __forceinline__ void advance(int part = 0) {
+    Pipeline<C::kStages>::Cursor::advance();
+    if (C::kParts == 1)
+      buffer = this->stage;
+    else if (part == C::kParts - 1 && ++buffer == C::kBuffers)
+      buffer = 0;
+  }
+
+  // It has no branch, with which ptxas would make each product wait for the one before.
+  __device__ __forceinline__ void release(u32 own_lane_id, bool wanted = true) const {
+    const u32 empty = C::shared().pipeline.empty_barrier(*this);
+    mbarrier_arrive_if(wanted, empty);
+    if constexpr (C::kCluster > 1)  // whose copies only wgmma reads, for all lanes at once
+      remote_mbarrier_arrive_if(wanted & own_lane_id == 0, mapa(empty, ~blockIdx.x % 2));
   }
 };
 

@@ -5,7 +5,7 @@
 #include <mkbench/split_k.cuh>
 #include <mkbench/stamps.cuh>
 
-#include "cursor.cuh"
+#include "config.cuh"
 
 namespace gguf {
 

@@ -34,7 +34,7 @@ struct Piece {
   static constexpr int kWords = sizeof(Chunk::words) / sizeof(Chunk::words[0]);
   const Chunk& chunk;
   u32 lane_id, row, words[kWords];
-  typename Chunk::Scale own_scales = chunk.scales[lane_id][row];
+  typename Chunk::Scale scales = chunk.scales[lane_id][row];
 
   __device__ __forceinline__ Piece(const Chunk& chunk, u32 lane_id, u32 row)
       : chunk(chunk), lane_id(lane_id), row(row) {
@@ -45,8 +45,6 @@ struct Piece {
     }
   }
 
-  __device__ __forceinline__ u32 word(int i) const { return words[i]; }
-  __device__ __forceinline__ auto scales() const { return own_scales; }
   __device__ __forceinline__ auto block() const { return chunk.blocks[lane_id / 4][row]; }
 };
 
@@ -82,10 +80,10 @@ struct Fields {
   template <class Piece>
   __device__ __forceinline__ u32 pair(const Piece& piece, int i) const {
     const int first = i * kBits / 16, start = i * kBits % 16;
-    u32 bits = start < kAt ? piece.word(first) << kAt - start : piece.word(first) >> start - kAt;
+    u32 bits = start < kAt ? piece.words[first] << kAt - start : piece.words[first] >> start - kAt;
     if (start + kBits > 16) {
       const u32 low = both_halves((1 << kAt + 16 - start) - 1);
-      bits = bits & low | piece.word(first + 1) << kAt + 16 - start & ~low;
+      bits = bits & low | piece.words[first + 1] << kAt + 16 - start & ~low;
     }
     return sub2(lop3_and_or(bits, both_halves((1 << kBits) - 1 << kAt), power),
                 both_halves(kPower | 1 << kFractionBits - 1));
@@ -98,26 +96,29 @@ struct Fields {
   }
 };
 
-// ---- The formats. scales() reads what a piece needs for each of its octets.
+// ---- The formats.
+
+template <class Layout>
+struct Dequantiser {
+  using Chunk = Layout;
+  static constexpr int kGridRows = 0;
+
+  // Reads what a piece needs for each of its octets.
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales; }
+};
 
 // d * code
-struct Q8_0 {
-  using Chunk = Pieces<8, u16>;
+struct Q8_0 : Dequantiser<Pieces<8, u16>> {
   Bytes<> codes;
 
-  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales(); }
-
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
-    return codes.octet(piece.word(2 * i), piece.word(2 * i + 1), repeat_half(d, false));
+    return codes.octet(piece.words[2 * i], piece.words[2 * i + 1], repeat_half(d, false));
   }
 };
 
 // d * (code - 16)
-struct Q5_0 {
-  using Chunk = Pieces<5, u16>;
+struct Q5_0 : Dequantiser<Pieces<5, u16>> {
   Fields<5> codes;
-
-  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales(); }
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
     return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, repeat_half(d, false)); });
@@ -125,13 +126,12 @@ struct Q5_0 {
 };
 
 // d * scale * code - dmin * min. Measured from code 16, the two terms seldom cancel.
-struct Q5_K {
-  using Chunk = PiecesOfBlocks<5, uchar2, ushort2>;  // scale and min; d and dmin
+struct Q5_K : Dequantiser<PiecesOfBlocks<5, uchar2, ushort2>> {  // scale and min; d and dmin
   Fields<5> codes;
 
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
-    const float step = f16_to_float(piece.block().x) * piece.scales().x;
-    return pack_f16x2(step, 16 * step - f16_to_float(piece.block().y) * piece.scales().y);
+    const float step = f16_to_float(piece.block().x) * piece.scales.x;
+    return pack_f16x2(step, 16 * step - f16_to_float(piece.block().y) * piece.scales.y);
   }
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 both, int i, const u32*) const {
@@ -141,13 +141,12 @@ struct Q5_K {
 };
 
 // d * scale * (code - 32), with a scale for each 16.
-struct Q6_K {
-  using Chunk = PiecesOfBlocks<6, u16, u16>;
+struct Q6_K : Dequantiser<PiecesOfBlocks<6, u16, u16>> {
   Fields<6> codes;
   Bytes<> bytes;
 
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
-    return mul2(bytes.pair(piece.scales(), 0), repeat_half(piece.block(), false));
+    return mul2(bytes.pair(piece.scales, 0), repeat_half(piece.block(), false));
   }
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 steps, int i, const u32*) const {
@@ -157,14 +156,13 @@ struct Q6_K {
 };
 
 // d * scale * one of 16 levels, of which the first 8 are negative.
-struct IQ4_XS {
-  using Chunk = PiecesOfBlocks<4, unsigned char, u16>;
+struct IQ4_XS : Dequantiser<PiecesOfBlocks<4, unsigned char, u16>> {
   static constexpr u64 kNegative = 0x0a16'2331'4153'687f, kPositive = 0x7159'4535'2619'0d01;
   u32 negative = materialise(u32(kNegative)), positive = materialise(u32(kPositive));
   Bytes<> bytes;
 
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
-    return mul2(bytes.pair(piece.scales(), 0), piece.block());
+    return mul2(bytes.pair(piece.scales, 0), piece.block());
   }
 
   // Four levels, plus 128. A code with its top bit set picks a magnitude's sign, which is zero.
@@ -174,7 +172,7 @@ struct IQ4_XS {
   }
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 step, int i, const u32*) const {
-    const u32 codes = piece.word(i), flipped = codes ^ 0x88888888;
+    const u32 codes = piece.words[i], flipped = codes ^ 0x88888888;
     return bytes.octet(levels(codes, flipped), levels(codes >> 16, flipped >> 16),
                        repeat_half(step, false));
   }
@@ -182,34 +180,28 @@ struct IQ4_XS {
 
 // d * (2 scale + 1) * a row of the grid / 8, with a sign for each weight and a scale for each 16.
 // Word 0 has the four rows' low bytes. Nibble j of word 1 has the signs of weight j of each octet.
-struct IQ2_S {
-  using Chunk = PiecesOfBlocks<2, u16, u16>;  // two scales, and above them the rows' top bits
-  static constexpr int kGridRows = 1024;      // each has a nibble of 0, 1 or 2 for each weight
+struct IQ2_S : Dequantiser<PiecesOfBlocks<2, u16, u16>> {  // two scales, then the rows' top bits
+  static constexpr int kGridRows = 1024;  // each has a nibble of 0, 1 or 2 for each weight
   static constexpr u32 kMagnitudes = 43 << 16 | 25 << 8 | 8, kZeros = 0x808080;
   u32 positive = materialise(kZeros + kMagnitudes);
   Bytes<true> eighths;
 
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
     constexpr u32 kPower = both_halves(Bytes<>::kPower << 8);
-    const u32 doubled = piece.scales() % 256 * (2 + (2 << 12));  // a nibble in each half
+    const u32 doubled = piece.scales % 256 * (2 + (2 << 12));  // a nibble in each half
     const u32 odd = sub2(lop3_and_or(doubled, both_halves(30), kPower | both_halves(1)), kPower);
     return mul2(odd, repeat_half(piece.block(), false));
   }
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 steps, int i,
                                          const u32* grid) const {
-    const u32 low = prmt(piece.word(0), 0, 0x4440 + i);
-    const u32 ranks = grid[lop3_and_or(piece.scales() >> 2 * i, 0x300, low)];
+    const u32 low = prmt(piece.words[0], 0, 0x4440 + i);
+    const u32 ranks = grid[lop3_and_or(piece.scales >> 2 * i, 0x300, low)];
     const u32 codes =
-        lop3_and_or(i < 2 ? piece.word(1) << 2 - i : piece.word(1) >> i - 2, 0x44444444, ranks);
+        lop3_and_or(i < 2 ? piece.words[1] << 2 - i : piece.words[1] >> i - 2, 0x44444444, ranks);
     const auto levels = [&](u32 four) { return prmt(positive, kZeros - kMagnitudes, four); };
     return eighths.octet(levels(codes), levels(codes >> 16), repeat_half(steps, i >= 2));
   }
 };
-
-template <class Format>
-constexpr int kGridRowsOf = 0;
-template <>
-constexpr int kGridRowsOf<IQ2_S> = IQ2_S::kGridRows;
 
 }  // namespace gguf

@@ -21,6 +21,16 @@ struct alignas(8) Row {
   float scale;  // undoes what its staging did
 };
 
+// A routed product also gets these from gguf_moe/route.cu.
+struct alignas(8) RowTile {
+  u32 first_row;  // among the sorted ones
+  u16 rows, expert;
+};
+
+struct alignas(8) Totals {
+  u32 row_tiles, routed_slots;
+};
+
 // `staged` is [k tiles][2][rows][kSlabPieces].
 template <class Piece>
 __device__ __forceinline__ Piece* slab_row(Piece* staged, u32 rows, u32 slab, u32 row) {

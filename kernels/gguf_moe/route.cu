@@ -1,10 +1,13 @@
-// Sorts the slots by expert. Every block counts them all, which is quick, and places its own share.
-// Their order within an expert varies from launch to launch. No output shows that, since each row's
-// sums are its own.
+// A slot is one token's place for one of its experts. This sorts the slots by expert, with those
+// that have no valid id last, and cuts each expert's slots into row tiles. An expert with none has
+// no tile, so its weights are never read.
+//
+// Every block counts all slots, which is quick, and places its own share. Their order within an
+// expert varies from launch to launch. No output shows that, since each row's sums are its own.
 //
 // It runs beside the staging, which lets it start only once all earlier launches have ended. So it
 // waits only before it reads the rows' scales.
-#include "routing.cuh"
+#include "../gguf_gemm/staged.cuh"
 
 namespace gguf {
 
@@ -17,26 +20,24 @@ struct Counts {
   u32 earlier[kExperts + 1], later[kExperts + 1];  // than the block's first slot
 
   __device__ __forceinline__ u32 of(u32 expert) const { return earlier[expert] + later[expert]; }
-};
 
-template <u32 kExperts>
-__device__ __forceinline__ void count(const u32* ids, u32 slots, u32 own_first,
-                                      Counts<kExperts>& counts) {
-  for (u32 expert = threadIdx.x; expert <= kExperts; expert += kThreads)
-    counts.earlier[expert] = counts.later[expert] = 0;
-  __syncthreads();
-  for (u32 first = threadIdx.x; first < slots; first += kBatch * kThreads) {
-    u32 experts[kBatch];
+  __device__ __forceinline__ void count(const u32* ids, u32 slots, u32 own_first) {
+    for (u32 expert = threadIdx.x; expert <= kExperts; expert += kThreads)
+      earlier[expert] = later[expert] = 0;
+    __syncthreads();
+    for (u32 first = threadIdx.x; first < slots; first += kBatch * kThreads) {
+      u32 experts[kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i)
-      experts[i] = min(ids[min(first + i * kThreads, slots - 1)], kExperts);
+      for (int i = 0; i < kBatch; ++i)
+        experts[i] = min(ids[min(first + i * kThreads, slots - 1)], kExperts);
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i)
-      if (const u32 slot = first + i * kThreads; slot < slots)
-        atomicAdd((slot < own_first ? counts.earlier : counts.later) + experts[i], 1);
+      for (int i = 0; i < kBatch; ++i)
+        if (const u32 slot = first + i * kThreads; slot < slots)
+          atomicAdd((slot < own_first ? earlier : later) + experts[i], 1);
+    }
+    __syncthreads();
   }
-  __syncthreads();
-}
+};
 
 // Returns the sum over the threads before this one.
 __device__ __forceinline__ u32 sum_before(u32 own, u32 (&of_warps)[kWarps]) {
@@ -82,7 +83,7 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ u32 warp_rows[kWarps], warp_tiles[kWarps];
   pdl_launch_dependents();
   const u32 share = (slots + gridDim.x - 1) / gridDim.x, first = blockIdx.x * share;
-  count(ids, slots, first, counts);
+  counts.count(ids, slots, first);
   cut_tiles<kTileM>(counts, tiles, totals, warp_rows, warp_tiles);
   for (u32 slot = first + threadIdx.x; slot < min(first + share, slots); slot += kThreads) {
     const u32 place = atomicAdd(&counts.earlier[min(ids[slot], kExperts)], 1);

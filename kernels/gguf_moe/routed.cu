@@ -2,7 +2,6 @@
 //
 // A token's activations are staged once, however many experts it has, so producers gather them.
 #include "../gguf_gemm/gemm.cuh"
-#include "routing.cuh"
 
 namespace gguf {
 

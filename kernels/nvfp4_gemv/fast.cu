@@ -10,9 +10,64 @@
 // Tiles come through a cp.async pipeline, which fills before the PDL wait.
 #include <mkbench/copy_pipeline.cuh>
 
-#include "chunk.cuh"
+#include "operands.cuh"
 
 namespace gemv {
+
+// ---- Dot products of chunks by dp4a. Twice a code's value is an integer of at most 12, so the sum
+// over the 16 codes that share a scale is exact.
+
+constexpr u32 kSigns = 0x88888888;
+
+// Turns each of the low half's four codes into a byte: twice its value, or 0 if it is negative.
+__device__ __forceinline__ u32 positive_part(u32 codes) {
+  return prmt(0x03020100, 0x0c080604, codes);
+}
+
+// Calls visit(quad, positive part, negative part) on each four codes of a chunk.
+template <class Visit>
+__device__ __forceinline__ void each_quad(const uint4& chunk, Visit visit) {
+  const u32 words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
+#pragma unroll
+  for (int quad = 0; quad < 8; ++quad) {
+    const u32 word = words[quad / 2], shift = 16 * (quad % 2);
+    visit(quad, positive_part(word >> shift), positive_part((word ^ kSigns) >> shift));
+  }
+}
+
+// A chunk of b, expanded once to bytes and then multiplied by the same chunk of many rows.
+struct VectorChunk {
+  int doubled[8], negated[8];
+  float quarters[2];
+
+  __device__ __forceinline__ VectorChunk(const uint4& codes, u16 scales) {
+    constexpr u32 kBias = 0x80808080;  // so that no byte borrows from the next
+    each_quad(codes, [&](int quad, u32 positive, u32 negative) {
+      doubled[quad] = (kBias + positive - negative) ^ kBias;
+      negated[quad] = (kBias + negative - positive) ^ kBias;
+    });
+    const float2 wide = e4m3x2_to_float2(scales);
+    quarters[0] = wide.x / 4, quarters[1] = wide.y / 4;
+  }
+
+  // Only the last addition for each group rounds.
+  __device__ __forceinline__ void add_product(float& sum, const uint4& codes, u16 scales) const {
+    // An integer that is added to the bits of this float is added to its value.
+    constexpr float kMagic = 0x1.8p23f;
+    int groups[2] = {__float_as_int(kMagic), __float_as_int(kMagic)};
+    each_quad(codes, [&](int quad, int positive, int negative) {
+      int& group = groups[quad / 4];
+      group = __dp4a(negative, negated[quad], __dp4a(positive, doubled[quad], group));
+    });
+    const auto scaled = [&](int i) {
+      return fmaf(__int_as_float(groups[i]), quarters[i], -kMagic * quarters[i]);
+    };
+    const float2 wide = e4m3x2_to_float2(scales);
+    sum = fmaf(scaled(1), wide.y, fmaf(scaled(0), wide.x, sum));
+  }
+};
+
+// ---- Tiles.
 
 constexpr int kThreads = 256, kTileRows = 8;  // as in plan.py
 
@@ -22,13 +77,14 @@ using Stage = uint4[kTileRows + 1][kThreads];  // the codes of each row, and the
 __device__ __forceinline__ int row_offset(int r) { return r % 4 * 32 + r / 4; }
 
 // One thread's part of a tile, in registers.
-class Fragment {
- public:
+struct Fragment {
+  uint4 words, codes[kTileRows];
+
   // Beyond k the scales are 0, whatever the stage holds.
   __device__ __forceinline__ Fragment(const Stage& from, bool within_k)
-      : words_(within_k ? from[kTileRows][threadIdx.x] : uint4{}) {
+      : words(within_k ? from[kTileRows][threadIdx.x] : uint4{}) {
 #pragma unroll
-    for (int r = 0; r < kTileRows; ++r) codes_[r] = from[r][threadIdx.x];
+    for (int r = 0; r < kTileRows; ++r) codes[r] = from[r][threadIdx.x];
   }
 
   // The whole warp calls this. Each lane keeps its half of the scales, and trades the other.
@@ -38,18 +94,15 @@ class Fragment {
     u32 scales[kTileRows / 2];
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
-      const u32 first = pair ? words_.z : words_.x, second = pair ? words_.w : words_.y;
+      const u32 first = pair ? words.z : words.x, second = pair ? words.w : words.y;
       const u32 kept = prmt(first, second, odd ? kHigh : kLow);
       const u32 got = __shfl_xor_sync(kFullMask, prmt(first, second, odd ? kLow : kHigh), 1);
       scales[pair] = odd ? got : kept, scales[2 + pair] = odd ? kept : got;
     }
 #pragma unroll
     for (int r = 0; r < kTileRows; ++r)
-      b.add_product(sums[r], codes_[r], scales[r / 2] >> 16 * (r % 2));
+      b.add_product(sums[r], codes[r], scales[r / 2] >> 16 * (r % 2));
   }
-
- private:
-  uint4 words_, codes_[kTileRows];
 };
 
 // Reduces each row over kLanes neighbouring lanes. Lane i ends with the sum of row i % 8.

@@ -1,5 +1,6 @@
 // NVFP4 GEMV, lane lut: fp32 arithmetic on values from tables in constant memory. A block stages b
-// in shared memory, a span of k at a time, and each of its warps takes a few rows.
+// in shared memory, a span of k at a time, and each of its warps takes a few rows. It is what lane
+// fast is compared with, so it shares only the operands, and none of that lane's arithmetic.
 #include "operands.cuh"
 
 namespace gemv {

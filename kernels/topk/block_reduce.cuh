@@ -10,7 +10,9 @@
 
 namespace topk {
 
-// Partial{} is neutral, a + b merges two, and warp_reduce() merges those of the lanes.
+__device__ __forceinline__ int warp_reduce(int count) { return warp_sum(count); }
+
+// Partial{} is neutral, a + b merges two, and warp_reduce(a) merges those of the lanes.
 template <class Config, class Partial, class Decision, bool kRedundant>
 struct BlockReduce {
   struct Memory {
@@ -26,7 +28,7 @@ struct BlockReduce {
   // Begins a round. The result means something only in the threads that decide.
   __device__ __forceinline__ Partial reduce(Partial own) {
     parity ^= 1;
-    own = own.warp_reduce();
+    own = warp_reduce(own);
     if (lane_id() == 0) memory.partials[parity][warp_id()] = own;
     __syncthreads();
     if (kRedundant) return of_first_warps(Config::kWarps);
@@ -48,7 +50,7 @@ struct BlockReduce {
 
   // A whole warp calls this to reduce the latest round's results of the first so many warps.
   __device__ __forceinline__ Partial of_first_warps(int warps) const {
-    return (lane_id() < warps ? memory.partials[parity][lane_id()] : Partial{}).warp_reduce();
+    return warp_reduce(lane_id() < warps ? memory.partials[parity][lane_id()] : Partial{});
   }
 };
 

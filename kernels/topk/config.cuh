@@ -9,7 +9,27 @@ namespace topk {
 using namespace mkbench;
 using namespace mkbench::intrinsics;
 
-// Format is one of those in scores.cuh. A cluster takes one row, and its block of rank 0 leads.
+// A format of scores has its bits, a word of -inf, and the least distance between two different
+// scores' keys. All of them widen to float.
+struct fp32 {
+  using Score = u32;
+  static constexpr u32 kPadding = 0xff800000, kKeyStep = 1;
+  static __device__ __forceinline__ float widen(Score bits) { return __uint_as_float(bits); }
+};
+
+struct bf16 {
+  using Score = u16;
+  static constexpr u32 kPadding = 0xff80ff80, kKeyStep = 1 << 16;
+  static __device__ __forceinline__ float widen(Score bits) { return fp32::widen(u32(bits) << 16); }
+};
+
+struct fp16 {
+  using Score = u16;
+  static constexpr u32 kPadding = 0xfc00fc00, kKeyStep = 1 << 13;
+  static __device__ __forceinline__ float widen(Score bits) { return f16_to_float(bits); }
+};
+
+// A cluster takes one row, and its block of rank 0 leads.
 template <class Format, int k, int threads, int cluster, int blocks_per_sm, int shared_bytes>
 struct Config : Format {
   static constexpr int kK = k, kThreads = threads, kWarps = threads / 32, kCluster = cluster;
@@ -19,6 +39,16 @@ struct Config : Format {
   static_assert(threads % 32 == 0 && kWarps % cluster == 0);
 
   static __device__ __forceinline__ int rank() { return blockIdx.x % cluster; }
+
+  static __device__ __forceinline__ float score_in(const uint4& vector, int index) {
+    constexpr int kPerWord = kPerVector / 4;
+    const u32 words[] = {vector.x, vector.y, vector.z, vector.w};
+    return Format::widen(words[index / kPerWord] >> 16 * (index % kPerWord));
+  }
+
+  static __device__ __forceinline__ uint4 padding() {
+    return {Format::kPadding, Format::kPadding, Format::kPadding, Format::kPadding};
+  }
 
   template <class Shared>
   static __device__ __forceinline__ Shared& shared_memory() {

@@ -8,7 +8,7 @@
 // Each count reads the row, and so does phase 3. Where no threshold is found, as when more scores
 // tie at the cut than the list holds, the leading block falls back on exact.cuh.
 #include "refine.cuh"
-#include "verify.cuh"
+#include "search.cuh"
 
 namespace topk {
 
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
     typename Histogram<Config, kRedundantRefine>::Memory histogram;
     typename Guessing<Config>::Memory guessing;
     typename Verifier<Config, kRedundantVerify>::Counting::Memory counting;
-    typename Snapping<Config, kRedundantRefine>::Memory snapping;
+    typename Candidates<Config, kRedundantRefine>::Snapping::Memory snapping;
     Exchange<Config> exchange;
     Written written;
     Candidate candidates[kCapacity];
@@ -62,11 +62,11 @@ __global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
   stamps.mark(unit, kLoopDone);
 
   if (Config::rank() == 0 && step.next == Step::kCollect) {
-    const Candidates<Config> candidates{shared.candidates, step.count};
-    const Bracket bracket = settled(Bracket::above(step.threshold, kK, step.count), candidates,
-                                    refine_levels, histogram, {shared.snapping});
+    const Candidates<Config, kRedundantRefine> list{shared.candidates, step.count};
+    const Bracket bracket = list.settled(Bracket::above(step.threshold, kK, step.count),
+                                         refine_levels, histogram, {shared.snapping});
     stamps.mark(unit, kRefined);
-    write_winners(bracket, candidates, row, shared.written);
+    write_winners(bracket, list, row, shared.written);
   } else if (Config::rank() == 0) {
     stamps.mark(unit, kFellBack);
     radix_select(Bracket::above(-infinity(), kK, row.length), row, row, histogram, shared.written);

@@ -1,4 +1,4 @@
-// One row's valid columns, and its place in the output.
+// One row: the order of its scores, its valid columns, and its place in the output.
 //
 // The grid is (requests x cluster, next_n). A row may start and end anywhere, so it is read as
 // aligned 16-byte vectors, and a few single scores at its edges:
@@ -6,9 +6,35 @@
 //   | head | vector 0 | vector 1 | ... | tail | not valid, and never read |
 #pragma once
 
-#include "scores.cuh"
+#include "config.cuh"
 
 namespace topk {
+
+constexpr float kLargest = 3.402823466e38f;
+
+__device__ __forceinline__ float infinity() { return __uint_as_float(0x7f800000); }
+__device__ __forceinline__ bool is_finite(float value) { return fabsf(value) <= kLargest; }
+
+// Keys sort as unsigned integers. Adding 0 turns -0 into 0, and any NaN into the one NaN that a
+// GPU's arithmetic gives, 0x7fffffff, whose key is the largest.
+__device__ __forceinline__ u32 key_of(float score) {
+  const int bits = __float_as_int(__fadd_rn(score, 0.f));
+  return bits ^ ((bits >> 31) | 0x80000000);
+}
+
+__device__ __forceinline__ float score_of(u32 key) {
+  return __int_as_float(key ^ ((int(~key) >> 31) | 0x80000000));
+}
+
+// A NaN reaches every threshold.
+__device__ __forceinline__ bool reaches(float score, float threshold) {
+  return !(score < threshold);
+}
+
+struct alignas(8) Candidate {
+  float score;
+  int column;
+};
 
 template <class Config>
 struct Batch {
@@ -89,7 +115,7 @@ struct Row {
         if (at >= vectors) break;
 #pragma unroll
         for (int i = 0; i < kPerVector; ++i)
-          visit(score_in<Config>(loaded[load], i), column(at) + i);
+          visit(Config::score_in(loaded[load], i), column(at) + i);
       }
     }
     if (part == 0 && has_edge()) {

@@ -10,7 +10,6 @@
 #include "short_row.cuh"
 #include "stream.cuh"
 #include "survivors.cuh"
-#include "threshold.cuh"
 
 namespace topk {
 
@@ -27,7 +26,7 @@ struct SampledBlock {
   struct Common {
     typename Histogram<Config>::Memory histogram;
     Extremes extremes;
-    Boundary boundary;
+    Boundary<Config> boundary;
   };
 
   struct ForShortRows : Common {
@@ -68,7 +67,7 @@ struct SampledBlock {
     stamps.mark(unit, kFirstRecord);
     const Found cut = find_cut(items, window, histogram);
     stamps.mark(unit, kCutFound);
-    if (!is_rankable<Config>(cut)) return false;
+    if (!Boundary<Config>::can_rank(cut)) return false;
     select_at(cut, items, window, row, shared.winners, shared.boundary);
     return true;
   }
@@ -124,7 +123,7 @@ struct SampledBlock {
     if (cut.bin == Config::kLastBin) outcome = kTooFew;  // some may lie below the threshold
     shared.lists.answer(outcome);
     if (outcome != kEnough) return outcome;
-    if (is_rankable<Config>(cut))
+    if (Boundary<Config>::can_rank(cut))
       select_at(cut, items, window, row, shared.winners, shared.boundary);
     else
       fall_back(Bracket::above(items.threshold, Config::kK, items.total), items);
@@ -162,7 +161,7 @@ __global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
   using Block = SampledBlock<Config, kShortVectors, kTileVectors, kStages, kListCapacity>;
   auto& shared = Config::template shared_memory<typename Block::Shared>();
   Histogram<Config> histogram(shared.histogram);
-  shared.boundary.template clear<Config>();
+  shared.boundary.clear();
   if (threadIdx.x == 0) shared.written = Written{0, 0};
   if constexpr (Block::kLongRows)
     if (threadIdx.x == 0) shared.lists.set_up();

@@ -9,7 +9,6 @@
 //   has_extra(), extra()      a thread may have one more, which is not among them
 #pragma once
 
-#include "row.cuh"
 #include "window.cuh"
 
 namespace topk {
@@ -17,12 +16,12 @@ namespace topk {
 constexpr int kMaxRanked = 256;  // ranking is quadratic, and beyond this more histograms cost less
 
 // The items in the cut's bin. An entry has the key above the column, so no two of them tie.
+template <class Config>
 struct Boundary {
   alignas(16) u64 entries[kMaxRanked];  // 0 beyond those in use
   u32 used;
   int winners_used;
 
-  template <class Config>
   __device__ __forceinline__ void clear() {
     static_assert(kMaxRanked <= Config::kThreads);
     if (threadIdx.x < kMaxRanked) entries[threadIdx.x] = 0;
@@ -34,13 +33,35 @@ struct Boundary {
     entries[atomicInc(&used, kMaxRanked)] =
         u64(key_of(candidate.score)) << 32 | u32(candidate.column);
   }
-};
 
-// The last bin may hold padding, so a cut there proves nothing.
-template <class Config>
-__device__ __forceinline__ bool is_rankable(Found cut) {
-  return cut.bin != Config::kLastBin && cut.inside <= kMaxRanked;
-}
+  // The last bin may hold padding, so a cut there proves nothing.
+  static __device__ __forceinline__ bool can_rank(Found cut) {
+    return cut.bin != Config::kLastBin && cut.inside <= kMaxRanked;
+  }
+
+  // Four lanes count what is ahead of one entry, which gives its place in the output.
+  __device__ __forceinline__ void rank(Found cut, const Row<Config>& row) const {
+    constexpr int kLanesPerEntry = 4, kPerWarp = 32 / kLanesPerEntry, kAtOnce = 32;
+    const ulonglong2* pairs =
+        reinterpret_cast<const ulonglong2*>(entries) + lane_id() % kLanesPerEntry;
+#pragma unroll 1
+    for (int first = warp_id() * kPerWarp; first < cut.inside; first += Config::kWarps * kPerWarp) {
+      const u64 own = entries[first + lane_id() / kLanesPerEntry];
+      int ahead = 0;
+#pragma unroll 1
+      for (int others = 0; others < cut.inside; others += kAtOnce) {
+#pragma unroll
+        for (int i = 0; i < kAtOnce / 2; i += kLanesPerEntry) {
+          const ulonglong2 pair = pairs[others / 2 + i];
+          ahead += (pair.x > own) + (pair.y > own);
+        }
+      }
+      ahead = butterfly_sum<1, kLanesPerEntry / 2>(ahead);
+      const int place = cut.before + ahead;  // for an entry that is not in use, at least k
+      if (lane_id() % kLanesPerEntry == 0 && place < Config::kK) row.winners[place] = u32(own);
+    }
+  }
+};
 
 // The block must have at least k items.
 template <class Config, class Items>
@@ -54,7 +75,7 @@ __device__ __forceinline__ Found find_cut(const Items& items, const Window<Confi
 template <class Config, class Items>
 __device__ __forceinline__ void split_at(Found cut, const Items& items,
                                          const Window<Config>& window, int* winners,
-                                         Boundary& boundary) {
+                                         Boundary<Config>& boundary) {
   u32 before = 0, up_to = 0;
   items.each_score([&](float score) {
     before = push_sign_bit(window.bin(score) - cut.bin, before);
@@ -73,42 +94,17 @@ __device__ __forceinline__ void split_at(Found cut, const Items& items,
   }
 }
 
-// Four lanes count what is ahead of one entry, which gives its place in the output.
-template <class Config>
-__device__ __forceinline__ void rank_boundary(Found cut, const Boundary& boundary,
-                                              const Row<Config>& row) {
-  constexpr int kLanesPerEntry = 4, kPerWarp = 32 / kLanesPerEntry, kAtOnce = 32;
-  const ulonglong2* pairs =
-      reinterpret_cast<const ulonglong2*>(boundary.entries) + lane_id() % kLanesPerEntry;
-#pragma unroll 1
-  for (int first = warp_id() * kPerWarp; first < cut.inside; first += Config::kWarps * kPerWarp) {
-    const u64 own = boundary.entries[first + lane_id() / kLanesPerEntry];
-    int ahead = 0;
-#pragma unroll 1
-    for (int others = 0; others < cut.inside; others += kAtOnce) {
-#pragma unroll
-      for (int i = 0; i < kAtOnce / 2; i += kLanesPerEntry) {
-        const ulonglong2 pair = pairs[others / 2 + i];
-        ahead += (pair.x > own) + (pair.y > own);
-      }
-    }
-    ahead = butterfly_sum<1, kLanesPerEntry / 2>(ahead);
-    const int place = cut.before + ahead;  // for an entry that is not in use, at least k
-    if (lane_id() % kLanesPerEntry == 0 && place < Config::kK) row.winners[place] = u32(own);
-  }
-}
-
-// The whole block calls this for a rankable cut. `winners` stages the output, so stores coalesce.
+// The whole block calls this if can_rank(cut). `winners` stages the output, so stores coalesce.
 template <class Config, class Items>
 __device__ __forceinline__ void select_at(Found cut, const Items& items,
                                           const Window<Config>& window, const Row<Config>& row,
-                                          int* winners, Boundary& boundary) {
+                                          int* winners, Boundary<Config>& boundary) {
   split_at(cut, items, window, winners, boundary);
   __syncthreads();
 #pragma unroll
   for (int first = 0; first < Config::kK; first += Config::kThreads)
     if (const int i = first + threadIdx.x; i < cut.before) row.winners[i] = winners[i];
-  rank_boundary(cut, boundary, row);
+  boundary.rank(cut, row);
 }
 
 }  // namespace topk

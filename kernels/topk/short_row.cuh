@@ -24,7 +24,7 @@ struct ShortRow {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v)
       loaded[v] =
-          v * kThreads < row.vectors - int(threadIdx.x) ? first[v * kThreads] : padding<Config>();
+          v * kThreads < row.vectors - int(threadIdx.x) ? first[v * kThreads] : Config::padding();
     if (row.has_edge()) edge = row.edge();
   }
 
@@ -59,7 +59,7 @@ struct ShortRow {
 
  private:
   __device__ __forceinline__ float score(int item) const {
-    return score_in<Config>(loaded[item / kPerVector], item % kPerVector);
+    return Config::score_in(loaded[item / kPerVector], item % kPerVector);
   }
 
   __device__ __forceinline__ int column(u32 item) const {

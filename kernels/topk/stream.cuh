@@ -50,7 +50,7 @@ struct Stream {
 #pragma unroll
       for (int i = 0; i < kPerVector; ++i) {
         float& greatest = i % 4 ? of_others : of_fourths;
-        greatest = fmaxf(greatest, score_in<Config>(vector, i));
+        greatest = fmaxf(greatest, Config::score_in(vector, i));
       }
     }
     return sparse ? of_fourths : fmaxf(of_fourths, of_others);
@@ -102,7 +102,7 @@ struct Stream {
         if (index(tile, v) < row.vectors)
           copy(v);
         else
-          *slot(tile, v) = padding<Config>();
+          *slot(tile, v) = Config::padding();
       }
     }
   }
@@ -116,7 +116,7 @@ struct Stream {
       const uint4 vector = *slot(tile, v);
 #pragma unroll
       for (int i = kPerVector - 1; i >= 0; --i) {
-        const float distance = __fsub_rn(score_in<Config>(vector, i), threshold);
+        const float distance = __fsub_rn(Config::score_in(vector, i), threshold);
         dropped = push_sign_bit(__float_as_uint(distance), dropped);
       }
     }

@@ -1,10 +1,11 @@
 // The scores that reached their block's threshold, and their way to the cluster's leader.
 //
 // Each block fills its own first list, and sends it to the leader's list of its rank. Thresholds
-// differ, so the lists are complete only from the highest of them upwards.
+// differ, so the lists are complete only from the highest of them upwards. Unlike in search.cuh,
+// nothing was counted beforehand, so the blocks have no offsets at which to share one list.
 #pragma once
 
-#include "scores.cuh"
+#include "row.cuh"
 
 namespace topk {
 

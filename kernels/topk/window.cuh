@@ -1,10 +1,8 @@
-// Bins of equal width over the part of the scores in which the cut is likely to lie.
-//
-// Whatever the window, a higher score never gets a later bin. So a poor window only crowds a bin.
+// What one sample from each thread tells of the cut: a window around it, and a threshold below it.
 #pragma once
 
 #include "histogram.cuh"
-#include "scores.cuh"
+#include "row.cuh"
 
 namespace topk {
 
@@ -13,6 +11,8 @@ struct Extremes {
   u32 least[32], greatest[32];
 };
 
+// Bins of equal width over the part of the scores in which the cut is likely to lie. Whatever the
+// window, a higher score never gets a later bin, so a poor window only crowds a bin.
 template <class Config>
 struct Window {
   float top, height;    // bin 0 starts at `top`, and the last bin lies `height` below it
@@ -28,7 +28,8 @@ struct Window {
   }
 
   // The whole block calls this. The window spans the threads' finite scores, less the warps with
-  // the highest: a few outliers, or a heavy tail, would widen every bin.
+  // the highest: a few outliers, or a heavy tail, would widen every bin. That takes each warp's
+  // own result, which a BlockReduce would merge.
   static __device__ __forceinline__ Window around(float score, Extremes& extremes) {
     constexpr int kWarpsLeftOut = 2;
     const u32 least = warp_min(is_finite(score) ? key_of(score) : ~0u);
@@ -53,6 +54,43 @@ struct Window {
   // Returns a little less than any score of a bin, but for those beyond the window's end.
   __device__ __forceinline__ float below(int bin) const {
     return top - (bin + 1) * (1.f / Config::kLastBin) * height;
+  }
+};
+
+// A threshold that k scores of a long row are very likely to reach: the sample of rank `order` from
+// the greatest. plan.py sizes the lists by it.
+//
+// If the scores are in a random order, the number of samples above the true cut is binomial. The
+// order lies so far beyond its mean that about one block in a million sets too high a threshold.
+template <class Config>
+struct Sampling {
+  bool sparse;  // winners are so dense that nearly every thread's greatest score would be one
+  int order;
+
+  __device__ __forceinline__ Sampling(const Row<Config>& row, int tiles) {
+    constexpr float kDeviations = 4.5f, kSkew = 4;
+    const float vectors = __fdividef(row.vectors, tiles * Config::kCluster);
+    const float threads = fminf(vectors, Config::kThreads),
+                winning = __fdividef(Config::kK, row.length);
+    const float scores = __fdividef(vectors * Config::kPerVector, threads);
+    sparse = scores * winning > 1;
+    const float miss = __powf(1 - winning, sparse ? scores / 4 : scores);
+    const float mean = threads * (1 - miss), variance = mean * miss;
+    order = min(int(mean + kDeviations * variance * rsqrtf(variance) + kSkew), Config::kThreads);
+  }
+
+  // Moves the order so that about twice as many scores survive, or half as many.
+  __device__ __forceinline__ void amend(bool too_few) {
+    const float miss = 1 - order * (1.f / Config::kThreads);
+    order = max(1, int(Config::kThreads * (1 - __powf(miss, too_few ? 2 : 0.5f))));
+  }
+
+  // The whole block calls this. The threshold is finite, so that padding never reaches it.
+  __device__ __forceinline__ float threshold(float sample, const Window<Config>& window,
+                                             Histogram<Config>& histogram) const {
+    histogram.add(window.bin(sample));
+    const int bin = histogram.find(order).bin;
+    return bin == Config::kLastBin ? -kLargest : fmaxf(window.below(bin), -kLargest);
   }
 };
 
