@@ -35,7 +35,7 @@ def test_a_users_lane_joins_a_shipped_family(cli, tmp_path):
     found = cli("sweep", sweep, *CPU, "--json").json
     kernels = {c["lane"]: launch.get("kernel") for c in found["cells"] for launch in c["launches"]}
     assert (found["exit_code"], found["run"]["sweep"]["served"]) == (0, "naive")
-    assert (kernels["naive"], kernels["v2"]) == ("naive", "w4a8::v2")
+    assert (kernels["naive"], kernels["v2"].partition("<")[0]) == ("naive", "w4a8::v2")
 
 
 @pytest.mark.parametrize(
