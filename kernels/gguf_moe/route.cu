@@ -42,9 +42,7 @@ struct Counts {
 // Returns the sum over the threads before this one.
 __device__ __forceinline__ u32 sum_before(u32 own, u32 (&of_warps)[kWarps]) {
   const u32 own_lane_id = lane_id(), warp = threadIdx.x / 32;
-  int through = own;
-#pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) through = shfl_up_add(through, distance);
+  const int through = warp_inclusive_sum(own);
   if (own_lane_id == 31) of_warps[warp] = through;
   __syncthreads();
   return __reduce_add_sync(kFullMask, own_lane_id < warp ? of_warps[own_lane_id] : 0) + through -

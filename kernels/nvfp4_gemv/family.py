@@ -3,25 +3,19 @@
 import torch
 from torch import Tensor
 
-from mkbench import Family, Fixture, same_bits, within
-from mkbench.formats.products import Operand, bounded_product
+from mkbench import Family, Fixture
+from mkbench.formats.products import Operand, bounded_product, checks_of
 from mkbench.spec.family import Named
 
 from . import fixtures, lanes
+
+within_bound, bit_for_bit = checks_of("c")
 
 
 def product(a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> Named:
     """Give the product in float64, and how near a lane must come."""
     c, bound = bounded_product(Operand(a, a_scales), Operand(b, b_scales), 1.0, torch.float16)
     return dict(c=c.squeeze(2), bound=bound.squeeze(2))
-
-
-def within_bound(got: Named, want: Named, inputs: object) -> str | None:
-    return within(got["c"], want["c"], want["bound"])
-
-
-def bit_for_bit(got: Named, want: Named, inputs: object) -> str | None:
-    return same_bits(got["c"], want["c"])
 
 
 FAMILY = Family(

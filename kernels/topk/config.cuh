@@ -63,12 +63,6 @@ __device__ __forceinline__ int warp_sum(int value) { return __reduce_add_sync(kF
 __device__ __forceinline__ u32 warp_max(u32 value) { return __reduce_max_sync(kFullMask, value); }
 __device__ __forceinline__ u32 warp_min(u32 value) { return __reduce_min_sync(kFullMask, value); }
 
-__device__ __forceinline__ int warp_inclusive_sum(int value) {
-#pragma unroll
-  for (int distance = 1; distance < 32; distance *= 2) value = shfl_up_add(value, distance);
-  return value;
-}
-
 // Shifts a difference's sign into the low end of a mask. The float units can take the difference,
 // so this costs one instruction of the slower integer units, where a comparison would cost two.
 __device__ __forceinline__ u32 push_sign_bit(u32 difference, u32 mask) {
