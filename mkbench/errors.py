@@ -1,7 +1,8 @@
 """Failures that end a command with one line and an exit code, never a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class MkbenchError(Exception):
@@ -22,6 +23,15 @@ class CannotJudge(MkbenchError):
     """The input is fine, but this machine cannot give an answer now."""
 
     exit_code = 3
+
+
+@contextmanager
+def os_errors_as(kind: type[MkbenchError], what: object, advice: str = "") -> Iterator[None]:
+    """Turns an OSError into one line: what failed, the system's reason, and any advice."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{what}: {error.strerror}" + (f"; {advice}" if advice else "")) from error
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> str:

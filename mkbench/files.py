@@ -6,18 +6,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mkbench.errors import BadInput
+from mkbench.errors import BadInput, os_errors_as
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
     data = content.encode(errors="replace") if isinstance(content, str) else content
-    try:
+    with os_errors_as(BadInput, f"cannot write {path}"):
         if path.exists() and not path.is_file():  # a pipe or a device, which cannot be replaced
             path.write_bytes(data)
         else:
             replace_file(path.resolve(), data)
-    except OSError as error:
-        raise BadInput(f"cannot write {path}: {error.strerror}") from error
 
 
 def replace_file(path: Path, data: bytes) -> None:
@@ -43,18 +41,17 @@ def refuse_to_overwrite(
         raise BadInput(f"{option}: {output} is an input or another output, so it is not replaced")
     with suppress(OSError):  # writing it will say what is wrong
         if kind and output.is_file() and output.stat().st_size and output.suffix.lower() != kind:
-            raise BadInput(
-                f"{option}: {output} exists and is no {kind} file, so it is not replaced"
-            )
+            cause = f"{output} exists and is no {kind} file"
+            raise BadInput(f"{option}: {cause}, so it is not replaced")
 
 
-def starts_otherwise(path: Path, start: str) -> bool:
-    """Says whether there is a file here that begins with something else."""
-    with suppress(OSError):  # writing it will say what is wrong
+def first_bytes(path: Path, count: int) -> bytes:
+    """Reads the start of a file, or nothing if there is no plain file here that can be read."""
+    with suppress(OSError):  # whoever goes on to use the path will say what is wrong
         if path.is_file():
             with path.open("rb") as file:
-                return file.read(len(start.encode())) not in (b"", start.encode())
-    return False
+                return file.read(count)
+    return b""
 
 
 def shareable(typed: str) -> str:

@@ -1,27 +1,14 @@
 """The command line. Each command imports what it needs when it runs, so --help stays quick."""
 
+from importlib import import_module
+
 import click
 
 from mkbench import __version__
-from mkbench.cli import (
-    build,
-    compare,
-    doctor,
-    exact,
-    fit,
-    listing,
-    merge,
-    new,
-    nightly,
-    overlap,
-    pins,
-    profile,
-    report,
-    show,
-    stamps,
-    sweep,
-    trace,
-    tune,
+
+_MODULES = (  # each has one `command`
+    *("sweep", "exact", "stamps", "profile", "tune", "fit", "overlap", "build", "listing"),
+    *("doctor", "new", "show", "compare", "merge", "report", "trace", "pins", "nightly"),
 )
 
 
@@ -36,8 +23,5 @@ def main() -> None:
     """
 
 
-for _module in (
-    *(sweep, exact, stamps, profile, tune, fit, overlap, build, listing, doctor, new),
-    *(show, compare, merge, report, trace, pins, nightly),
-):
-    main.add_command(_module.command)
+for _name in _MODULES:
+    main.add_command(import_module(f"{__name__}.{_name}").command)

@@ -3,7 +3,7 @@ from dataclasses import asdict, replace
 
 import click
 
-from mkbench.cli.common import exits, shard_option
+from mkbench.cli.common import conclude, exits, shard_option
 from mkbench.errors import BadInput
 from mkbench.spec.gpu import NOMINAL
 from mkbench.spec.sweep import Shard
@@ -21,14 +21,11 @@ from mkbench.spec.sweep import Shard
 @click.option("--here", is_flag=True, help="Plan for this machine's GPU instead, as a run would.")
 @shard_option
 @click.argument("target", default="ksr")
-def command(
-    target: str, archs: tuple[str, ...], here: bool, shard: Shard | None, as_json: bool
-) -> int:
+def command(target: str, archs: tuple[str, ...], here: bool, shard: Shard | None) -> int:
     """Compile, and report registers, spills, stack and the launch plan. Needs no GPU.
 
     TARGET is as for `sweep`, and defaults to ksr. A spill or a stack frame fails the build.
     """
-    from mkbench.cli.output import conclude
     from mkbench.engine.bench import Bench
     from mkbench.judge.build import judge_build
     from mkbench.report.build import show_builds
@@ -51,4 +48,4 @@ def command(
         with progress() as show:
             built = [*build_all(host, sweep, () if here else names or [*NOMINAL], show)]
     document = {"builds": [*map(asdict, built)]}
-    return conclude(judge_build(built), as_json, lambda: document, lambda o: show_builds(o, built))
+    return conclude(judge_build(built), lambda: document, lambda out: show_builds(out, built))

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the one place where failures become exit codes."""
+"""Options that several commands share, and the one place where results and failures leave."""
 
 import difflib
 import functools
@@ -6,10 +6,10 @@ import json
 import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,11 +17,16 @@ from mkbench.errors import BadInput, CannotJudge, MkbenchError
 from mkbench.record.writer import is_record
 from mkbench.spec.sweep import SANITIZERS, Shard
 
+if TYPE_CHECKING:
+    from mkbench.judge.verdict import Verdict
+    from mkbench.report.terminal import Terminal
+
 MAX_SECONDS = 86_400
 LATEST = "\0latest"  # the value of a bare --resume; no path can be this
 
 Command = Callable[..., int]
 Decorator = Callable[[Command], Command]
+Document = Callable[[], Mapping[str, object]]  # it is made only for --json
 
 
 def seconds_option(name: str, default: float, help: str, *, zero: bool = False) -> Decorator:
@@ -87,8 +92,6 @@ out_option = click.option(
     metavar="FILE",
     help="The record to write.  [default: a new file under ./results]",
 )
-
-
 shape_option = click.option(
     "--shape",
     "shapes",
@@ -109,26 +112,16 @@ shard_option = click.option(
     callback=_shard,
     help="Run only every N-th shape, from the I-th on. `mkbench merge` joins the records.",
 )
-
-
-_MEASURING = (
-    shape_option,
-    set_option,
-    device_option,
-    out_option,
-    click.option(
-        "--resume",
-        metavar="[RECORD]",
-        help="Finish an interrupted record.  [alone: the latest of this sweep, or of --out]",
-    ),
-    shard_option,
-    timeout_option,
-    wait_option(600),
+resume_option = click.option(
+    "--resume",
+    metavar="[RECORD]",
+    help="Finish an interrupted record.  [alone: the latest of this sweep, or of --out]",
 )
 
 
 def measuring_options(command: Command) -> Command:
-    for option in reversed(_MEASURING):
+    options = [shape_option, set_option, device_option, out_option, resume_option, shard_option]
+    for option in reversed([*options, timeout_option, wait_option(600)]):
         command = option(command)
     return command
 
@@ -158,8 +151,35 @@ class MeasuringCommand(click.Command):
         return super().parse_args(ctx, filled)
 
 
-def print_json(document: dict[str, Any]) -> None:
-    click.echo(json.dumps(document, allow_nan=False))
+def was_typed(option: str) -> bool:
+    source = click.get_current_context().get_parameter_source(option)
+    return source is not click.ParameterSource.DEFAULT
+
+
+def json_or_terminal(document: Document) -> "Terminal | None":
+    """Prints the document under --json. Otherwise it returns a terminal to show the result on."""
+    if click.get_current_context().params["as_json"]:
+        click.echo(json.dumps(document(), allow_nan=False))
+        return None
+    from mkbench.report.terminal import Terminal
+
+    return Terminal()
+
+
+def conclude(
+    verdict: "Verdict",
+    document: Document,
+    show: Callable[["Terminal"], None],
+    record: Path | None = None,
+) -> int:
+    """Prints a result and returns its verdict's exit code. `record` holds what was judged."""
+    named = {"record": str(record)} if record else {}
+    if out := json_or_terminal(lambda: {**named, **verdict.to_json(), **document()}):
+        show(out)
+        if record:
+            out.line(f"Record: {record}")
+        out.verdict(verdict.word, verdict.reason)
+    return verdict.exit_code
 
 
 def warn(message: str) -> None:
@@ -173,29 +193,28 @@ def exits(command: Command) -> Callable[..., None]:
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead.")
     @functools.wraps(command)
-    def run(**options: Any) -> None:
+    def run(as_json: bool, **options: Any) -> None:
         for stop in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(stop) == signal.SIG_DFL:  # as it is not under nohup
                 signal.signal(stop, signal.default_int_handler)
         try:
             code = command(**options)
         except KeyboardInterrupt:
-            code = _report(CannotJudge("interrupted"), options["as_json"])
+            code = _report(CannotJudge("interrupted"), as_json)
         except MkbenchError as error:
-            code = _report(error, options["as_json"])
+            code = _report(error, as_json)
         sys.exit(code)
 
     return run
 
 
 def _report(error: MkbenchError, as_json: bool) -> int:
-    from mkbench.cli.output import conclude
     from mkbench.judge.verdict import FAIL, NOT_JUDGED, Verdict
 
     if not isinstance(error, BadInput):
         word = NOT_JUDGED if isinstance(error, CannotJudge) else FAIL
-        return conclude(Verdict(word, str(error)), as_json, dict, lambda terminal: None)
+        return conclude(Verdict(word, str(error)), dict, lambda terminal: None)
     warn(f"error: {error}")
     if as_json:
-        print_json({"error": str(error), "exit_code": error.exit_code})
+        click.echo(json.dumps({"error": str(error), "exit_code": error.exit_code}))
     return error.exit_code

@@ -3,23 +3,17 @@ from pathlib import Path
 
 import click
 
-from mkbench.cli.common import (
-    device_option,
-    exits,
-    fraction,
-    out_option,
-    wait_option,
-    warn,
-)
+from mkbench.cli import common
+from mkbench.cli.common import conclude, exits, fraction, warn
 from mkbench.errors import BadInput, CannotJudge
 
 THRESHOLD, PAIRS = 0.01, 300
-THRESHOLDS = (0.001, 0.25)
+LEAST, MOST = 0.001, 0.25  # of the thresholds
 
 
 @click.command("doctor")
 @exits
-@wait_option(0)
+@common.wait_option(0)
 @click.option("--calibrate", is_flag=True, help="Measure how often this machine's verdicts err.")
 @click.option(
     "--threshold",
@@ -32,8 +26,8 @@ THRESHOLDS = (0.001, 0.25)
     type=click.IntRange(3, 10_000),
     help=f"Identical pairs to race; a third as many are planted.  [default: {PAIRS}]",
 )
-@device_option
-@out_option
+@common.device_option
+@common.out_option
 def command(
     wait: float,
     calibrate: bool,
@@ -41,18 +35,15 @@ def command(
     pairs: int | None,
     device: str,
     out: Path | None,
-    as_json: bool,
 ) -> int:
     """Say whether this machine can measure, or how well. Exits 3 if it cannot."""
     if not calibrate:
         if threshold is not None or pairs or out or device != "cuda":
             raise BadInput("--threshold, --pairs, --device and --out go with --calibrate")
-        return _examine(wait, as_json)
+        return _examine(wait)
     threshold = THRESHOLD if threshold is None else threshold
-    if not THRESHOLDS[0] <= threshold <= THRESHOLDS[1]:
-        raise BadInput(
-            "--threshold: calibration takes one from {:.1%} to {:.0%}".format(*THRESHOLDS)
-        )
+    if not LEAST <= threshold <= MOST:
+        raise BadInput(f"--threshold: calibration takes one from {LEAST:.1%} to {MOST:.0%}")
 
     from mkbench.cli.measure import report, setting_for
     from mkbench.supervisor.calibrate import calibrate as run
@@ -62,11 +53,10 @@ def command(
         measured = run(setting, threshold, pairs or PAIRS, out)
     if measured.stopped:
         warn(f"Stopped: {measured.stopped}.")
-    return report(measured.record, measured.path, as_json)
+    return report(measured.record, measured.path)
 
 
-def _examine(wait: float, as_json: bool) -> int:
-    from mkbench.cli.output import conclude
+def _examine(wait: float) -> int:
     from mkbench.engine.bench import Bench
     from mkbench.engine.jobs.doctor import Finding, examine_gpu, examine_software
     from mkbench.judge.verdict import NOT_JUDGED, PASS, Verdict
@@ -80,10 +70,8 @@ def _examine(wait: float, as_json: bool) -> int:
             findings += worker.call(examine_gpu)
         except CannotJudge as error:
             findings.append(Finding("GPU", False, str(error).removesuffix(", or `mkbench doctor`")))
-    faults = [each.detail for each in findings if not each.good]
-    verdict = (
-        Verdict(NOT_JUDGED, faults[0]) if faults else Verdict(PASS, "this machine can measure")
-    )
+    faults = (Verdict(NOT_JUDGED, each.detail) for each in findings if not each.good)
+    verdict = next(faults, Verdict(PASS, "this machine can measure"))
     rows = [(each.subject, "ok" if each.good else "NO", each.detail) for each in findings]
     document, header = {"findings": [*map(asdict, findings)]}, ("check", "", "found")
-    return conclude(verdict, as_json, lambda: document, lambda out: out.table(header, rows, left=3))
+    return conclude(verdict, lambda: document, lambda out: out.table(header, rows, left=3))

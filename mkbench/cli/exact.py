@@ -1,12 +1,10 @@
-from dataclasses import replace
 from typing import Any
 
 import click
 
-from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
+from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options, was_typed
 from mkbench.errors import BadInput
-from mkbench.spec.outline import Outline
-from mkbench.spec.sweep import SANITIZERS, Sweep
+from mkbench.spec.sweep import SANITIZERS
 
 MAX_REPEAT = 1_000_000
 
@@ -41,7 +39,6 @@ def command(
     sanitize: tuple[str, ...],
     magnitudes: bool,
     span: str | None,
-    as_json: bool,
     **options: Any,
 ) -> int:
     """Check exactness only, on the sweep's cells and those of its `exact:` section.
@@ -49,20 +46,19 @@ def command(
     TARGET is as for `sweep`, and defaults to ksr.
     """
     from mkbench.cli.measure import measure, report
-    from mkbench.engine.jobs.exact import EXACT
-    from mkbench.spec.narrow import Choice, narrowed
-    from mkbench.spec.target import with_exact_cells
+    from mkbench.engine.jobs.exact import EXACT, MAGNITUDES
+    from mkbench.spec.ladder import DEFAULT_SPAN, span_of
+    from mkbench.spec.narrow import cells_to_check, cells_to_scale
     from mkbench.supervisor.sanitizer import find_sanitizer
-
-    def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-        sweep = narrowed(with_exact_cells(sweep), family, choice)
-        return replace(sweep, repeat=repeat, sanitize=tuple(dict.fromkeys(sanitize)))
 
     if magnitudes:
         if repeat or sanitize:
             other = "--repeat" if repeat else "--sanitize"
             raise BadInput(f"--magnitudes launches once at each, so it does not go with {other}")
-        return _scale(target, span, as_json, options)
+        ends = DEFAULT_SPAN if span is None else span_of(span)
+        if not was_typed("lanes"):
+            options["lanes"] = ()
+        return report(*measure(MAGNITUDES, target, cells_to_scale, {"magnitudes": ends}, **options))
     if span is not None:
         raise BadInput("--span goes with --magnitudes")
     if sanitize:
@@ -70,20 +66,5 @@ def command(
             raise BadInput("--sanitize watches a GPU, so it does not go with --device cpu")
         find_sanitizer()
         options["device"] = "cuda"
-    return report(*measure(EXACT, target, narrow, **options), as_json)
-
-
-def _scale(target: str, span: str | None, as_json: bool, options: dict[str, Any]) -> int:
-    from mkbench.cli.measure import measure, report
-    from mkbench.engine.jobs.exact import MAGNITUDES
-    from mkbench.spec.ladder import DEFAULT_SPAN, span_of
-    from mkbench.spec.narrow import Choice, cells_to_scale
-
-    ends = DEFAULT_SPAN if span is None else span_of(span)
-
-    def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-        return replace(cells_to_scale(sweep, family, choice), magnitudes=ends)
-
-    if click.get_current_context().get_parameter_source("lanes") is click.ParameterSource.DEFAULT:
-        options["lanes"] = ()
-    return report(*measure(MAGNITUDES, target, narrow, **options), as_json)
+    fields = {"repeat": repeat, "sanitize": tuple(dict.fromkeys(sanitize))}
+    return report(*measure(EXACT, target, cells_to_check, fields, **options))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from mkbench.cli.common import exits, print_json
+from mkbench.cli.common import exits, json_or_terminal
 from mkbench.errors import BadInput
 from mkbench.spec.sweep import REGIMES
 
@@ -13,14 +13,13 @@ from mkbench.spec.sweep import REGIMES
 @click.option("--regime", type=click.Choice(REGIMES), help="[default: the record's first]")
 @click.argument("path", metavar="RECORD", type=click.Path(path_type=Path))
 @click.argument("family", required=False)
-def command(path: Path, family: str | None, regime: str | None, as_json: bool) -> int:
+def command(path: Path, family: str | None, regime: str | None) -> int:
     """Refit a family's cost model to a record's times, and print the constants. Needs no GPU.
 
     FAMILY is the folder of a family that is not shipped. No file is changed.
     """
     from mkbench.engine.jobs.fit import fit
     from mkbench.record.reader import read_record
-    from mkbench.report.terminal import Terminal
     from mkbench.spec.target import find_target
     from mkbench.supervisor.host import Host
     from mkbench.supervisor.source import fetched
@@ -33,10 +32,8 @@ def command(path: Path, family: str | None, regime: str | None, as_json: bool) -
         if (name := host.read_sweep().family) != sweep.family:
             raise BadInput(f"{path} is a record of {sweep.family}, and not of {name}")
         found = host.call(fit, record, regime := regime or sweep.regimes[0])
-    if as_json:
-        print_json({"family": name, "regime": regime, **asdict(found)})
+    if not (out := json_or_terminal(lambda: {"family": name, "regime": regime, **asdict(found)})):
         return 0
-    out = Terminal()
     out.heading(f"{name} on {record.run.model}: {found.plans} plans in {regime}")
     rows = [[k, f"{value:.4g}", f"{found.fitted[k]:.4g}"] for k, value in found.present.items()]
     errors = ["error", f"{found.error_before:.1%}", f"{found.error_after:.1%}"]

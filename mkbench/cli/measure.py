@@ -1,15 +1,15 @@
 """What the commands that measure have in common: read, run, record, judge, report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from click import get_current_context
 
-from mkbench.cli.common import LATEST, warn
-from mkbench.cli.output import conclude
+from mkbench.cli.common import LATEST, conclude, warn
 from mkbench.engine.job import Job
 from mkbench.judge.verdict import judge
 from mkbench.record.resume import latest_interrupted
@@ -30,11 +30,8 @@ def measure(
     job: Job,
     target: str,
     narrow: Callable[[Sweep, Outline, Choice], Sweep],
+    fields: Mapping[str, Any] | None = None,
     *,
-    shapes: tuple[str, ...],
-    lanes: tuple[str, ...],
-    settings: tuple[str, ...],
-    regimes: tuple[str, ...] = (),
     device: str,
     out: Path | None,
     resume: str | None = None,
@@ -43,11 +40,12 @@ def measure(
     wait: float,
     against: str | None = None,
     task: run.Task | None = None,
+    **chosen: Sequence[str],
 ) -> tuple[Record, Path]:
-    choice = Choice(shapes=shapes, lanes=lanes, settings=settings, regimes=regimes)
+    """Runs the job on the cells that `narrow` picks. `fields` are set on the narrowed sweep."""
 
     def own_part(sweep: Sweep, family: Outline) -> Sweep:
-        return replace(narrow(sweep, family, choice), shard=shard)
+        return replace(narrow(sweep, family, Choice(**chosen)), shard=shard, **fields or {})
 
     found, earlier = find_target(target), Path(resume) if resume else None
     if resume == LATEST:
@@ -64,12 +62,10 @@ def measure(
 @contextmanager
 def setting_for(device: str, wait: float, deadlines: Deadlines) -> Iterator[run.Setting]:
     with GpuLock(wait, warn) as lock:
-        yield run.Setting(
-            device=device, lock=lock, deadlines=deadlines, progress=progress, warn=warn
-        )
+        yield run.Setting(device, lock, deadlines, progress, warn)
 
 
-def report(record: Record, path: Path, as_json: bool) -> int:
+def report(record: Record, path: Path) -> int:
     verdict = judge(record)
     document = partial(record_document, record, verdict)
-    return conclude(verdict, as_json, document, lambda out: show_record(out, record, verdict), path)
+    return conclude(verdict, document, lambda out: show_record(out, record, verdict), path)

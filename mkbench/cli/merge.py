@@ -9,7 +9,7 @@ from mkbench.cli.common import exits, out_option, warn
 @exits
 @out_option
 @click.argument("shards", nargs=-1, required=True, type=click.Path(path_type=Path))
-def command(shards: tuple[Path, ...], out: Path | None, as_json: bool) -> int:
+def command(shards: tuple[Path, ...], out: Path | None) -> int:
     """Join the records of --shard runs, and judge the whole. Needs no GPU."""
     from mkbench.cli.measure import report
     from mkbench.files import refuse_to_overwrite
@@ -21,4 +21,4 @@ def command(shards: tuple[Path, ...], out: Path | None, as_json: bool) -> int:
     merged = merge_shards(read_records(shards))
     if merged.run.git.get("dirty"):
         warn("The shards ran with uncommitted changes, which need not have been the same in all.")
-    return report(merged, write_record(out, merged), as_json)
+    return report(merged, write_record(out, merged))

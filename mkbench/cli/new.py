@@ -6,7 +6,7 @@ from string import Template
 
 import click
 
-from mkbench.cli.common import exits, print_json
+from mkbench.cli.common import exits, json_or_terminal
 from mkbench.errors import BadInput
 from mkbench.files import write_whole
 from mkbench.paths import PACKAGE
@@ -17,15 +17,12 @@ MAX_NAME = 100
 @click.command("new")
 @exits
 @click.argument("folder", metavar="NAME", type=click.Path(path_type=Path))
-def command(folder: Path, as_json: bool) -> int:
+def command(folder: Path) -> int:
     """Write a working family and sweep to start from, in a new folder NAME."""
-    from mkbench.report.terminal import Terminal
-
     name = folder.absolute().name
     if len(name) > MAX_NAME or not re.fullmatch(r"\w[\w.-]*", name):
-        raise BadInput(
-            f"a name is up to {MAX_NAME} letters, digits, '_', '-' and '.': {name[:200]!r}"
-        )
+        allowed = f"up to {MAX_NAME} letters, digits, '_', '-' and '.'"
+        raise BadInput(f"a name is {allowed}: {name[:200]!r}")
     starters = {
         "family.py": "family.py.in",
         f"{name}.cu": "kernel.cu.in",
@@ -39,12 +36,9 @@ def command(folder: Path, as_json: bool) -> int:
     written = [str(folder / file) for file in starters]
     sweep = shlex.quote(str(folder) if folder.parts[1:] else f"./{folder}")
     steps = [f"mkbench {step} {sweep}" for step in ("build", "exact", "sweep")]
-    if as_json:
-        print_json({"files": written, "next": steps})
-        return 0
-    terminal = Terminal()
-    terminal.line(f"Wrote {', '.join(written)}. Next:")
-    for step in steps:
-        terminal.line(f"  {step}")
-    terminal.line("Without a GPU, add --device cpu to the last two.")
+    if out := json_or_terminal(lambda: {"files": written, "next": steps}):
+        out.line(f"Wrote {', '.join(written)}. Next:")
+        for step in steps:
+            out.line(f"  {step}")
+        out.line("Without a GPU, add --device cpu to the last two.")
     return 0

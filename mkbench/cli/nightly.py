@@ -1,10 +1,11 @@
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from mkbench.cli import common
-from mkbench.cli.common import exits, print_json
+from mkbench.cli.common import exits, json_or_terminal
 
 
 @click.command("nightly")
@@ -35,20 +36,7 @@ from mkbench.cli.common import exits, print_json
 @common.timeout_option
 @click.argument("sweeps", nargs=-1)
 def command(
-    *,
-    sweeps: tuple[str, ...],
-    device: str,
-    root: Path,
-    accept: bool,
-    accept_slower: bool,
-    pins: tuple[Path, ...],
-    offline: bool,
-    share_gpu: bool,
-    threshold: float | None,
-    budget: float,
-    wait: float,
-    timeout: float,
-    as_json: bool,
+    device: str, wait: float, timeout: float, budget: float, share_gpu: bool, **options: Any
 ) -> int:
     """Check, time and compare with the accepted baseline, unattended.
 
@@ -56,26 +44,20 @@ def command(
     junit.xml, summary.md and report.html.
     """
     from mkbench.cli.measure import setting_for
-    from mkbench.nightly.night import Order, run_night
-    from mkbench.nightly.one_sweep import Policy
+    from mkbench.nightly.night import run_night
+    from mkbench.nightly.one_sweep import Order
     from mkbench.nightly.store import Store
     from mkbench.report.night import night_document, show_night
     from mkbench.report.page import verdict_line
-    from mkbench.report.terminal import Terminal
     from mkbench.supervisor.client import Deadlines
 
-    policy = Policy(
-        threshold=threshold, accept=accept or accept_slower, accept_slower=accept_slower
-    )
-    order = Order(sweeps=sweeps, pins=pins, online=not offline, policy=policy, store=Store(root))
+    options["accept"] |= options["accept_slower"]
+    options["store"] = Store(options.pop("root"))
     with setting_for(device, wait, Deadlines(timeout, budget)) as setting:
-        night, folder = run_night(order, replace(setting, alone=not share_gpu))
-    if as_json:
-        print_json({"folder": folder and str(folder), **night_document(night)})
-    else:
-        terminal = Terminal()
-        show_night(terminal, night)
+        night, folder = run_night(Order(**options), replace(setting, alone=not share_gpu))
+    if out := json_or_terminal(lambda: {"folder": folder and str(folder), **night_document(night)}):
+        show_night(out, night)
         if folder:
-            terminal.line(f"Files: {folder}")
-        verdict_line(terminal, night.verdict.word, night.verdict.reason, night.commit)
+            out.line(f"Files: {folder}")
+        verdict_line(out, night.verdict.word, night.verdict.reason, night.commit)
     return night.exit_code

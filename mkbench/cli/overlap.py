@@ -3,16 +3,8 @@ from typing import Any
 
 import click
 
-from mkbench.cli.common import (
-    device_option,
-    exits,
-    lane_option,
-    out_option,
-    set_option,
-    shape_option,
-    timeout_option,
-    wait_option,
-)
+from mkbench.cli import common
+from mkbench.cli.common import exits
 from mkbench.errors import BadInput
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Sweep
@@ -22,17 +14,17 @@ MAX_SHAPES = 16
 
 @click.command("overlap")
 @exits
-@shape_option
-@lane_option(None)
-@set_option
+@common.shape_option
+@common.lane_option(None)
+@common.set_option
 @click.option("--beside", metavar="TARGET", help="The background.  [default: a streaming read]")
 @click.option("--beside-shape", metavar="SHAPE", help="[default: its first]")
 @click.option("--beside-lane", metavar="NAME", help="[default: its served lane]")
 @click.option("--beside-set", multiple=True, metavar="KNOB=VALUE", help="A knob of that lane.")
-@device_option
-@out_option
-@timeout_option
-@wait_option(600)
+@common.device_option
+@common.out_option
+@common.timeout_option
+@common.wait_option(600)
 @click.argument("target", default="overlap")
 def command(
     target: str,
@@ -40,7 +32,6 @@ def command(
     beside_shape: str | None,
     beside_lane: str | None,
     beside_set: tuple[str, ...],
-    as_json: bool,
     **options: Any,
 ) -> int:
     """Show what each lane costs while another kernel owns the GPU.
@@ -64,10 +55,7 @@ def command(
             raise BadInput(f"at most {MAX_SHAPES} shapes may run in turn; choose some with --shape")
         return replace(sweep, beside=typed)
 
-    chosen = Choice(
-        shapes=[*filter(None, [beside_shape])],
-        lanes=[*filter(None, [beside_lane])],
-        settings=beside_set,
-    )
+    shapes, lanes = ([each] if each else [] for each in (beside_shape, beside_lane))
+    chosen = Choice(shapes=shapes, lanes=lanes, settings=beside_set)
     with background_cell(beside, chosen, on_gpu=options["device"] == "cuda") as background:
-        return report(*measure(overlap_job(background), target, narrow, **options), as_json)
+        return report(*measure(overlap_job(background), target, narrow, **options))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from mkbench.cli.common import exits, print_json, seconds_option
+from mkbench.cli.common import conclude, exits, json_or_terminal, seconds_option
 from mkbench.errors import BadInput
 
 timeout_option = seconds_option("--timeout", 300, "How long a repository may take to answer.")
@@ -24,9 +24,8 @@ def command() -> None:
 )
 @timeout_option
 @click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-def check(files: tuple[Path, ...], online: bool, timeout: float, as_json: bool) -> int:
+def check(files: tuple[Path, ...], online: bool, timeout: float) -> int:
     """Check that each pin names one commit, and with --online that it is on the default branch."""
-    from mkbench.cli.output import conclude
     from mkbench.judge.verdict import PASS, Verdict, count, worst_of
     from mkbench.pins.check import check_pin, pin_problems
     from mkbench.report.page import styled
@@ -41,7 +40,7 @@ def check(files: tuple[Path, ...], online: bool, timeout: float, as_json: bool) 
         for state in states:
             terminal.line(styled(state.verdict), f"  {state.reason}")
 
-    return conclude(verdict, as_json, lambda: {"pins": [*map(asdict, states)]}, show)
+    return conclude(verdict, lambda: {"pins": [*map(asdict, states)]}, show)
 
 
 @command.command("range")
@@ -49,18 +48,16 @@ def check(files: tuple[Path, ...], online: bool, timeout: float, as_json: bool) 
 @timeout_option
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("new_sha")
-def commit_range(file: Path, new_sha: str, timeout: float, as_json: bool) -> int:
+def commit_range(file: Path, new_sha: str, timeout: float) -> int:
     """List the commits and kernel files between a pin and NEW_SHA. The pin is not changed."""
     from mkbench.pins.bump import describe_bump
     from mkbench.pins.pin import is_sha, read_pin, sha_flaw
     from mkbench.report.pins import show_bump
-    from mkbench.report.terminal import Terminal
 
     if not is_sha(new_sha):
         raise BadInput(f"NEW_SHA {sha_flaw(new_sha)}")
     bump = describe_bump(read_pin(file), new_sha, timeout)
-    if as_json:
-        print_json({"count": len(bump.commits), **asdict(bump), "exit_code": 0})
-    else:
-        show_bump(Terminal(), bump)
+    document = {"count": len(bump.commits), **asdict(bump), "exit_code": 0}
+    if out := json_or_terminal(lambda: document):
+        show_bump(out, bump)
     return 0

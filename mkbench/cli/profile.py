@@ -4,31 +4,22 @@ from typing import Any
 
 import click
 
-from mkbench.cli.common import (
-    exits,
-    out_option,
-    output_option,
-    set_option,
-    shape_option,
-    timeout_option,
-    wait_option,
-)
+from mkbench.cli import common
+from mkbench.cli.common import exits, output_option
 from mkbench.errors import BadInput
 
 
 @click.command("profile")
 @exits
-@shape_option
+@common.shape_option
 @click.option("--lane", metavar="NAME", help="[default: the served lane]")
-@set_option
+@common.set_option
 @output_option("--export", "Also keep Nsight Compute's full report, with sources, as a .ncu-rep.")
-@out_option
-@timeout_option
-@wait_option(600)
+@common.out_option
+@common.timeout_option
+@common.wait_option(600)
 @click.argument("target", default="ksr")
-def command(
-    target: str, lane: str | None, export: Path | None, as_json: bool, **options: Any
-) -> int:
+def command(target: str, lane: str | None, export: Path | None, **options: Any) -> int:
     """Run one cell under Nsight Compute: DRAM, occupancy, local memory and stalls.
 
     TARGET is as for `sweep`, and defaults to ksr. With no --shape it is the first shape.
@@ -43,7 +34,6 @@ def command(
         raise BadInput(f"--export: there is no folder {export.parent}")
     refuse_to_overwrite(export, filter(None, [options["out"]]), "--export", ".ncu-rep")
     find_profiler()
-    options |= dict(
-        lanes=(lane,) if lane else (), device="cuda", task=partial(profile_cell, export)
-    )
-    return report(*measure(PROFILE, target, one_cell, **options), as_json)
+    options |= dict(lanes=(lane,) if lane else (), device="cuda")
+    task = partial(profile_cell, export)
+    return report(*measure(PROFILE, target, one_cell, task=task, **options))

@@ -2,14 +2,14 @@ from pathlib import Path
 
 import click
 
-from mkbench.cli.common import exits, output_option, print_json
+from mkbench.cli.common import exits, json_or_terminal, output_option
 
 
 @click.command("report")
 @exits
 @output_option("--out", "The page to write.", default="report.html")
 @click.argument("records", nargs=-1, required=True, type=click.Path(path_type=Path))
-def command(records: tuple[Path, ...], out: Path, as_json: bool) -> int:
+def command(records: tuple[Path, ...], out: Path) -> int:
     """Write records as one self-contained HTML page. Needs no GPU.
 
     Of several runs of one sweep on one model of GPU, the latest is shown whole, and all as its
@@ -18,12 +18,9 @@ def command(records: tuple[Path, ...], out: Path, as_json: bool) -> int:
     from mkbench.files import refuse_to_overwrite, write_whole
     from mkbench.record.reader import read_records
     from mkbench.report.html import html_report
-    from mkbench.report.terminal import Terminal
 
     refuse_to_overwrite(out, records, "--out", ".html")
     write_whole(out, html_report(list(read_records(records).values())))
-    if as_json:
-        print_json({"report": str(out), "exit_code": 0})
-    else:
-        Terminal().line(f"Report: {out}")
+    if terminal := json_or_terminal(lambda: {"report": str(out), "exit_code": 0}):
+        terminal.line(f"Report: {out}")
     return 0

@@ -11,9 +11,7 @@ from mkbench.cli.common import exits, output_option
 @output_option("--markdown", "Also write the tables and the verdict.")
 @output_option("--chart", "Also draw each lane's distance to the floor, as SVG.")
 @click.argument("record", type=click.Path(path_type=Path))
-def command(
-    record: Path, csv: Path | None, markdown: Path | None, chart: Path | None, as_json: bool
-) -> int:
+def command(record: Path, csv: Path | None, markdown: Path | None, chart: Path | None) -> int:
     """Print a record's tables and judge it again. Needs no GPU."""
     from mkbench.cli.measure import report
     from mkbench.errors import BadInput
@@ -38,4 +36,4 @@ def command(
         write_whole(csv, record_csv(record_document(read, judge(read))))
     if markdown:
         write_whole(markdown, record_markdown(read, judge(read)))
-    return report(read, record, as_json)
+    return report(read, record)

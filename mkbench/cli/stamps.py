@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options, warn
-from mkbench.errors import BadInput
+from mkbench.errors import BadInput, os_errors_as
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
 
@@ -22,9 +22,7 @@ from mkbench.spec.sweep import REGIMES, Sweep
     help="Also write a timeline of every block, for ui.perfetto.dev.",
 )
 @click.argument("target", default="ksr")
-def command(
-    target: str, regime: str | None, perfetto: Path | None, as_json: bool, **options: Any
-) -> int:
+def command(target: str, regime: str | None, perfetto: Path | None, **options: Any) -> int:
     """Show where the time goes inside a kernel.
 
     TARGET is as for `sweep`, and defaults to ksr. Each lane runs as it is served, or as the
@@ -43,9 +41,7 @@ def command(
         raise BadInput(f"--perfetto: there is no folder {perfetto.parent}")
     record, path = measure(STAMPS, target, narrow, **options)
     if perfetto and record.stamps:
-        try:
+        with os_errors_as(BadInput, f"cannot write {perfetto}", f"see {path}"):
             perfetto.write_text(json.dumps(perfetto_trace(record)))
-        except OSError as error:
-            raise BadInput(f"cannot write {perfetto}: {error.strerror}; see {path}") from error
         warn(f"Timeline: {perfetto}")
-    return report(record, path, as_json)
+    return report(record, path)

@@ -3,8 +3,7 @@ from typing import Any
 import click
 
 from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
-from mkbench.spec.outline import Outline
-from mkbench.spec.sweep import REGIMES, Sweep
+from mkbench.spec.sweep import REGIMES
 
 
 @click.command("sweep", cls=MeasuringCommand)
@@ -24,7 +23,7 @@ from mkbench.spec.sweep import REGIMES, Sweep
     help="Race the served lane against itself at a git revision, or at another pin.",
 )
 @click.argument("target", metavar="NAME|FILE|FOLDER")
-def command(target: str, as_json: bool, **options: Any) -> int:
+def command(target: str, **options: Any) -> int:
     """Check, time and judge every cell.
 
     The target is a shipped sweep or family (see `mkbench list`), a sweep file, a folder with a
@@ -32,9 +31,6 @@ def command(target: str, as_json: bool, **options: Any) -> int:
     """
     from mkbench.cli.measure import measure, report
     from mkbench.engine.jobs.sweep import SWEEP
-    from mkbench.spec.narrow import Choice, narrowed, without_a_lost_race
+    from mkbench.spec.narrow import cells_to_race
 
-    def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
-        return without_a_lost_race(narrowed(sweep, family, choice), choice)
-
-    return report(*measure(SWEEP, target, narrow, **options), as_json)
+    return report(*measure(SWEEP, target, cells_to_race, **options))

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mkbench.cli.common import exits, output_option, print_json
+from mkbench.cli.common import exits, json_or_terminal, output_option
 
 
 @click.command("trace")
@@ -22,23 +23,15 @@ from mkbench.cli.common import exits, output_option, print_json
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("other", type=click.Path(path_type=Path), required=False)
 def command(
-    file: Path,
-    other: Path | None,
-    kernel: tuple[str, ...],
-    csv: Path | None,
-    as_json: bool,
-    **choices: Any,
+    file: Path, other: Path | None, kernel: tuple[str, ...], csv: Path | None, **choices: Any
 ) -> int:
     """Show what kernels cost inside a step of a profiler trace.
 
     FILE is a Chrome trace from torch.profiler, gzipped or not. With OTHER, the two are compared
     position by position. Needs no GPU.
     """
-    from dataclasses import replace
-
     from mkbench.files import refuse_to_overwrite, write_whole
     from mkbench.report import trace_data
-    from mkbench.report.terminal import Terminal
     from mkbench.report.trace import show_trace, show_traces
     from mkbench.trace.analysis import Question, analyse, analyse_two
     from mkbench.trace.positions import pair_positions
@@ -50,16 +43,12 @@ def command(
         pairs = pair_positions(a.positions or [], b.positions or [])
         if csv:
             write_whole(csv, trace_data.pairs_csv(pairs))
-        if as_json:
-            print_json(trace_data.pairs_document(a, b, pairs))
-        else:
-            show_traces(Terminal(), a, b, pairs)
+        if out := json_or_terminal(lambda: trace_data.pairs_document(a, b, pairs)):
+            show_traces(out, a, b, pairs)
         return 0
     a = analyse(file, question)
     if csv:
         write_whole(csv, trace_data.positions_csv(a.positions or []))
-    if as_json:
-        print_json(trace_data.trace_document(a))
-    else:
-        show_trace(Terminal(), a if kernel else replace(a, positions=None))
+    if out := json_or_terminal(lambda: trace_data.trace_document(a)):
+        show_trace(out, a if kernel else replace(a, positions=None))
     return 0

@@ -1,31 +1,25 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from mkbench.cli.common import (
-    MeasuringCommand,
-    exits,
-    fraction,
-    measuring_options,
-    output_option,
-    warn,
-)
+from mkbench.cli import common
+from mkbench.cli.common import conclude, exits, fraction, output_option, warn, was_typed
 from mkbench.errors import BadInput
+from mkbench.files import first_bytes, refuse_to_overwrite, write_whole
+from mkbench.record.reader import read_record
+from mkbench.record.types import Record
 from mkbench.record.writer import is_record
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
-
-if TYPE_CHECKING:
-    from mkbench.record.types import Record
-    from mkbench.spec.table import Table
+from mkbench.spec.table import Table, read_table
 
 
-@click.command("tune", cls=MeasuringCommand)
+@click.command("tune", cls=common.MeasuringCommand)
 @exits
-@measuring_options
+@common.measuring_options
 @click.option("--regime", type=click.Choice(REGIMES), help="[default: the sweep's first]")
 @output_option("--table", "Write the winners as JSON for a lane to load. Other rows are kept.")
 @output_option("--header", "Write the winners, or with --table all its rows, as a C header.")
@@ -39,14 +33,12 @@ def command(
     header: Path | None,
     max_geomean: float | None,
     max_worst: float | None,
-    as_json: bool,
     **options: Any,
 ) -> int:
     """Hold the served lane's rule against the best cell of each shape.
 
     SWEEP is a target as for `sweep`. A RECORD of one needs no GPU.
     """
-    from mkbench.cli.output import conclude
     from mkbench.judge.regret import Limits, judge_tuning, tune
     from mkbench.report.regret import show_tuning, tuning_document, winners_table
 
@@ -60,17 +52,12 @@ def command(
     if table or header:
         _write(winners_table(record.run, tuning), table, header)
     document = partial(tuning_document, record.run, tuning, verdict)
-    return conclude(
-        verdict, as_json, document, lambda o: show_tuning(o, record, tuning, verdict), path
-    )
+    return conclude(verdict, document, lambda out: show_tuning(out, record, tuning, verdict), path)
 
 
-def _read(path: Path, regime: str | None, options: dict[str, Any]) -> "Record":
-    from mkbench.record.reader import read_record
-
-    context = click.get_current_context()
-    for option in (each for each in context.command.params if each.name in options):
-        if context.get_parameter_source(option.name or "") is not click.ParameterSource.DEFAULT:
+def _read(path: Path, regime: str | None, options: dict[str, Any]) -> Record:
+    for option in click.get_current_context().command.params:
+        if option.name in options and was_typed(option.name):
             raise BadInput(f"{option.opts[0]} is for a sweep to be run, and {path} is a record")
     record = read_record(path)
     run = record.run
@@ -83,7 +70,7 @@ def _read(path: Path, regime: str | None, options: dict[str, Any]) -> "Record":
 
 def _measure(
     target: str, regime: str | None, table: Path | None, options: dict[str, Any]
-) -> tuple["Record", Path]:
+) -> tuple[Record, Path]:
     from mkbench.cli.measure import measure
     from mkbench.engine.jobs.sweep import SWEEP
     from mkbench.judge.regret import with_its_rule
@@ -98,27 +85,24 @@ def _measure(
 
 
 def _check_outputs(table: Path | None, header: Path | None, others: list[Path]) -> None:
-    from mkbench.files import refuse_to_overwrite, starts_otherwise
     from mkbench.report.c_header import FIRST_LINE
 
     refuse_to_overwrite(table, [*others, *filter(None, [header])], "--table")
     refuse_to_overwrite(header, others, "--header")
-    if header and starts_otherwise(header, FIRST_LINE):
+    start = FIRST_LINE.encode()
+    if header and first_bytes(header, len(start)) not in (b"", start):
         raise BadInput(f"--header: `mkbench tune` did not write {header}, so it is not replaced")
 
 
-def _table_of(path: Path | None, family: str, lane: str) -> "Table":
+def _table_of(path: Path | None, family: str, lane: str) -> Table:
     """Reads the table that is there already, and refuses one of another lane."""
-    from mkbench.spec.table import Table, read_table
-
     found = (path and read_table(path)) or Table(family, lane, ())
     if (found.family, found.lane) != (family, lane):
         raise BadInput(f"--table: {path} is for {found.lane} of {found.family}; name another file")
     return found
 
 
-def _write(winners: "Table", table: Path | None, header: Path | None) -> None:
-    from mkbench.files import write_whole
+def _write(winners: Table, table: Path | None, header: Path | None) -> None:
     from mkbench.report.c_header import c_header
 
     if not winners.rows:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from mkbench.errors import BadInput, Failed, MkbenchError
 from mkbench.files import write_whole
 from mkbench.judge.night import NO_COMMIT, Night, SweepOutcome
 from mkbench.judge.verdict import FAIL, NOT_JUDGED, PASS, Problem
-from mkbench.nightly.one_sweep import Policy, SweepNight
+from mkbench.nightly.one_sweep import Order, SweepNight
 from mkbench.nightly.store import Store
 from mkbench.paths import builtin_sweeps
 from mkbench.pins.check import check_pin, pin_problems
@@ -27,22 +27,13 @@ from mkbench.supervisor.source import checkout_state, git_state
 PIN_TIMEOUT_S = 300.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Order:
-    sweeps: Sequence[str]  # none means all that are shipped
-    pins: Sequence[Path]  # to check, besides those that the sweeps use
-    online: bool
-    policy: Policy
-    store: Store
-
-
 def run_night(order: Order, setting: Setting) -> tuple[Night, Path | None]:
     night = Night(started=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
     folder, targets, states = None, [], []
     with _caught(night, night.problems):
         targets = _targets(order.sweeps)
         states = [git_state(target) for target in targets]
-        _tie_to_commit(night, targets, states, order.policy)
+        _tie_to_commit(night, targets, states, order)
     with _caught(night, night.problems, writing=True):
         folder = order.store.new_night(night.started)
         # A night that is killed must not leave the one before it standing as the latest.
@@ -57,9 +48,7 @@ def run_night(order: Order, setting: Setting) -> tuple[Night, Path | None]:
             for target, git in zip(targets, states, strict=True):
                 night.sweeps.append(outcome := SweepOutcome(target.name))
                 with _caught(night, outcome.problems):
-                    SweepNight(
-                        target, git, setting, order.policy, order.store, folder, outcome
-                    ).run()
+                    SweepNight(target, git, setting, order, folder, outcome).run()
         except KeyboardInterrupt:
             night.problems.insert(0, Problem(NOT_JUDGED, INTERRUPTED))
     _finish(night, order, folder)
@@ -86,7 +75,7 @@ def _targets(names: Sequence[str]) -> list[Target]:
 
 
 def _tie_to_commit(
-    night: Night, targets: Sequence[Target], states: Sequence[dict[str, Any]], policy: Policy
+    night: Night, targets: Sequence[Target], states: Sequence[dict[str, Any]], order: Order
 ) -> None:
     """Sets the night's commit. If families have several, it is that of the sweeps' checkout."""
     own = states[0]
@@ -97,7 +86,7 @@ def _tie_to_commit(
     if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit := own["commit"] or NO_COMMIT):
         raise BadInput("MKBENCH_COMMIT must be a commit's 40 lowercase hex digits")
     night.commit = commit
-    if night.dirty and policy.accept:
+    if night.dirty and order.accept:
         raise BadInput("--accept: the checkout has uncommitted changes, so no commit is measured")
 
 
@@ -105,7 +94,7 @@ def _check_pins(night: Night, order: Order, targets: Sequence[Target], setting: 
     for path in dict.fromkeys([*order.pins, *(each.pin for each in targets if each.pin)]):
         with _caught(night, night.problems):
             timeout_s = min(PIN_TIMEOUT_S, setting.deadlines.left_s())
-            state = check_pin(path, online=order.online, timeout_s=timeout_s)
+            state = check_pin(path, online=not order.offline, timeout_s=timeout_s)
             night.problems += pin_problems([state])
             night.notes += [state.reason] * (state.verdict == PASS)
 
@@ -124,11 +113,11 @@ def _finish(night: Night, order: Order, folder: Path) -> None:
 
 
 def _accept(night: Night, order: Order) -> None:
-    if order.policy.accept and night.all_problems:
+    if order.accept and night.all_problems:
         slower = any(each.of_time for sweep in night.sweeps for each in sweep.problems)
         hint = " A loss against the old baseline needs --accept-slower." if slower else ""
         night.notes.append(f"Not accepted, since it did not pass.{hint}")
-    elif order.policy.accept:
+    elif order.accept:
         for sweep in night.sweeps:
             assert sweep.timed is not None
             order.store.accept(sweep.timed, sweep.name)

@@ -1,6 +1,6 @@
 """One sweep's night: exactness, timing, the baseline, and further looks at what seems slower."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ from mkbench.judge.runs import RunComparison, compare_runs, is_headline
 from mkbench.judge.verdict import NOT_JUDGED, Problem, first_of, judge, label
 from mkbench.nightly.store import Store, record_path
 from mkbench.record.types import FAILURES, Record
+from mkbench.spec.narrow import with_lanes
+from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import ShapeKey, Sweep, shape_key
-from mkbench.spec.target import Target
-from mkbench.supervisor.measure import INTERRUPTED, Narrow, Setting, exact_cells, measure, whole
+from mkbench.spec.target import Target, with_exact_cells
+from mkbench.supervisor.measure import INTERRUPTED, Narrow, Setting, measure
 
 REPEATS = 2  # each in a new process with new buffers; a slowdown must show in all of them
 CPU_THRESHOLD = 0.75  # the wall clock of a shared machine drifts far more than a GPU does
@@ -25,10 +27,16 @@ Suspects = dict[tuple[str, object], Problem]  # by what it lost to, and the cell
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
-    threshold: float | None = None
-    accept: bool = False  # so that a missing or outdated baseline is no obstacle
-    accept_slower: bool = False
+class Order:
+    """What a night is asked to do."""
+
+    sweeps: Sequence[str]  # none means all that are shipped
+    pins: Sequence[Path]  # to check, besides those that the sweeps use
+    offline: bool
+    store: Store
+    threshold: float | None
+    accept: bool  # so that a missing or outdated baseline is no obstacle
+    accept_slower: bool
 
 
 @dataclass
@@ -36,8 +44,7 @@ class SweepNight:
     target: Target
     git: dict[str, Any]  # as it was when the night began
     setting: Setting
-    policy: Policy
-    store: Store
+    order: Order
     folder: Path
     outcome: SweepOutcome
     _baseline: Record | None = None
@@ -45,17 +52,17 @@ class SweepNight:
     def run(self) -> None:
         """Fills in the outcome as it goes, so that what was found outlasts an exception."""
         outcome = self.outcome
-        outcome.exact, stopped = self._measure(EXACT, "exact", exact_cells("both"))
+        outcome.exact, stopped = self._measure(EXACT, "exact", _exact_cells)
         self._add(judge(outcome.exact).problems)
         _stop_if(stopped)
-        outcome.timed, stopped = self._measure(SWEEP, "sweep", whole)
+        outcome.timed, stopped = self._measure(SWEEP, "sweep", lambda sweep, _: sweep)
         self._baseline = self._read_baseline(outcome.timed)
         suspects = self._judge(outcome.timed, self._baseline)
         latest = suspects  # those of the last measurement, whatever the earlier ones showed
         try:
             _stop_if(stopped)
             for repeat in range(1, REPEATS + 1):
-                if wanted := latest if self.policy.accept else suspects:
+                if wanted := latest if self.order.accept else suspects:
                     latest = self._look_again(wanted, repeat)
                     suspects = {key: each for key, each in latest.items() if key in suspects}
         except BaseException:
@@ -65,10 +72,9 @@ class SweepNight:
             if self._baseline:
                 outcome.comparison = self._compare(self._baseline, outcome.timed)
         self._add(suspects.values())
-        if self.policy.accept and latest and not suspects:
-            self._add(
-                [Problem(NOT_JUDGED, "its times vary too much from run to run for a baseline")]
-            )
+        if self.order.accept and latest and not suspects:
+            cause = "its times vary too much from run to run for a baseline"
+            self._add([Problem(NOT_JUDGED, cause)])
 
     def _measure(self, job: Job, part: str, narrow: Narrow) -> tuple[Record, str | None]:
         self.setting.warn(f"{self.target.name}: {part}")
@@ -84,24 +90,22 @@ class SweepNight:
 
     def _read_baseline(self, record: Record) -> Record | None:
         try:
-            if baseline := self.store.baseline(record.run, self.target.name):
+            if baseline := self.order.store.baseline(record.run, self.target.name):
                 if (family := baseline.run.sweep.family) != record.run.sweep.family:
                     raise CannotJudge(f"the baseline of this name is of {family}; rename the sweep")
                 return baseline
-            lack, fatal = (
-                f"no baseline is accepted for {record.run.model}",
-                record.run.device != "cpu",
-            )
+            lack = f"no baseline is accepted for {record.run.model}"
+            fatal = record.run.device != "cpu"
         except BadInput as error:
             lack, fatal = f"its baseline cannot be read ({error})", True
-        if fatal and not self.policy.accept:
+        if fatal and not self.order.accept:
             self._add([Problem(NOT_JUDGED, f"{lack}; make one with --accept")])
         else:
             self.outcome.notes.append(f"Nothing to compare with: {lack}.")
         return None
 
     def _compare(self, baseline: Record, record: Record) -> RunComparison:
-        threshold = self.policy.threshold
+        threshold = self.order.threshold
         if threshold is None and record.run.device == "cpu":
             threshold = max(CPU_THRESHOLD, record.run.sweep.threshold)
         return compare_runs(baseline, record, threshold)
@@ -109,12 +113,12 @@ class SweepNight:
     def _judge(self, record: Record, baseline: Record | None) -> Suspects:
         """Keeps the problems that no second timing could clear, and returns the others."""
         found = [("lane", each) for each in judge(record).problems]
-        if self.policy.accept:
+        if self.order.accept:
             found += [("card", each) for each in _disturbed(record)]
-        if baseline and not self.policy.accept_slower:
+        if baseline and not self.order.accept_slower:
             for each in self._compare(baseline, record).verdict.problems:
                 failed = each.cell and each.cell.status in FAILURES  # already found above
-                if each.of_time or not (failed or self.policy.accept):
+                if each.of_time or not (failed or self.order.accept):
                     found.append(("baseline", each))
         self._add([each for _, each in found if not each.of_time])
         return {(to, each.cell.key): each for to, each in found if each.of_time and each.cell}
@@ -127,14 +131,16 @@ class SweepNight:
         _stop_if(stopped)
         assert self.outcome.timed is not None
         self.outcome.timed = _updated(self.outcome.timed, again)
-        passing = [
-            each for key, each in (suspects | found).items() if (key in found) != (key in suspects)
-        ]
+        once = suspects.keys() ^ found.keys()
+        passing = [each for key, each in (suspects | found).items() if key in once]
         if labels := list(dict.fromkeys(label(each.cell) for each in passing if each.cell)):
-            self.outcome.notes.append(
-                f"Measured again, and not slower each time: {first_of(labels)}."
-            )
+            note = f"Measured again, and not slower each time: {first_of(labels)}."
+            self.outcome.notes.append(note)
         return found
+
+
+def _exact_cells(sweep: Sweep, family: Outline) -> Sweep:
+    return with_lanes(with_exact_cells(sweep), ["both"], family)
 
 
 def _disturbed(record: Record) -> list[Problem]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mkbench.errors import BadInput, CannotJudge
+from mkbench.errors import BadInput, CannotJudge, os_errors_as
 from mkbench.files import write_whole
 from mkbench.record.reader import read_record
 from mkbench.record.types import Record, Run
@@ -23,7 +23,7 @@ class Store:
 
     def new_night(self, started: str) -> Path:
         nights, stamp = self.root / "nights", re.sub("[-:]", "", started)
-        try:
+        with os_errors_as(CannotJudge, f"cannot write {nights}", "try --dir"):
             (self.root / "latest").unlink(missing_ok=True)  # which even a full disk allows
             nights.mkdir(parents=True, exist_ok=True)
             (nights / ".gitignore").write_text("*\n")
@@ -32,17 +32,13 @@ class Store:
                 with suppress(FileExistsError):
                     folder.mkdir()
                     break
-        except OSError as error:
-            raise CannotJudge(f"cannot write {nights}: {error.strerror}; try --dir") from error
         return folder
 
     def mark_latest(self, night: Path) -> None:
         draft = night / "latest"
-        try:
+        with os_errors_as(CannotJudge, f"cannot write {self.root / 'latest'}"):
             draft.symlink_to(night.relative_to(self.root))
             draft.replace(self.root / "latest")
-        except OSError as error:
-            raise CannotJudge(f"cannot write {self.root / 'latest'}: {error.strerror}") from error
 
     def baseline_path(self, run: Run, name: str) -> Path:
         model = re.sub("[^a-z0-9]+", "-", run.model.lower()).strip("-")[:100]

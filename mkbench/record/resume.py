@@ -67,9 +67,8 @@ def _why_not(old: Run, new: Run) -> str | None:
             return f"{name} changed from {old.versions.get(name)} to {version}"
     if old.data != new.data:
         return "the data of its inputs changed"
-    if changed := [
-        name for name in old.code | new.code if old.code.get(name) != new.code.get(name)
-    ]:
+    names = old.code | new.code
+    if changed := [name for name in names if old.code.get(name) != new.code.get(name)]:
         return f"the code changed ({', '.join(changed[:5])})"
     if old.git.get("against") != new.git.get("against"):
         return "the commit that it is raced against changed"

@@ -218,6 +218,10 @@ class Record:
     complete: bool = True
 
     @property
+    def items(self) -> list[Cell | Reading]:
+        return [*self.cells, *self.readings]
+
+    @property
     def stamps(self) -> list[StampReading]:
         return [each for each in self.readings if isinstance(each, StampReading)]
 

@@ -5,14 +5,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TextIO
 
-from mkbench.errors import BadInput, CannotJudge
-from mkbench.files import replace_file, shareable
+from mkbench.errors import BadInput, CannotJudge, os_errors_as
+from mkbench.files import first_bytes, replace_file, shareable
 from mkbench.record.types import READINGS, SCHEMA, Cell, Reading, Record, Run
 
 _OFTEN_EMPTY = ["warnings", "output_hash", "health", "disturbed", "took_s"]
@@ -38,21 +37,15 @@ def line_of(item: Cell | Reading) -> dict[str, Any]:
 
 def check_replaceable(path: Path) -> None:
     """Refuse to replace anything but a record, so that a mistyped --out destroys no file."""
-    try:
+    with os_errors_as(BadInput, f"cannot write {path}"):
         if path.is_dir():
             raise BadInput(f"{path} is a folder; --out names a file")
         if _has_content(path) and not is_record(path):
             raise BadInput(f"{path} exists and is not a record, so it is not replaced")
-    except OSError as error:
-        raise BadInput(f"cannot write {path}: {error.strerror}") from error
 
 
 def is_record(path: Path) -> bool:
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return bool(re.match(rb'\{\s*"kind":\s*"run"', file.read(32)))
-    return False
+    return bool(re.match(rb'\{\s*"kind":\s*"run"', first_bytes(path, 32)))
 
 
 def _has_content(path: Path) -> bool:
@@ -60,12 +53,8 @@ def _has_content(path: Path) -> bool:
 
 
 def record_text(record: Record) -> str:
-    lines = [run_line(record.run), *map(line_of, _items(record))]
+    lines = [run_line(record.run), *map(line_of, record.items)]
     return "".join(map(_text, lines + [_END] * record.complete))
-
-
-def _items(record: Record) -> list[Cell | Reading]:
-    return [*record.cells, *record.readings]
 
 
 def _text(line: dict[str, Any]) -> str:
@@ -74,7 +63,7 @@ def _text(line: dict[str, Any]) -> str:
 
 def write_record(path: Path | None, record: Record) -> Path:
     writer = RecordWriter(path, record.run)
-    for item in _items(record):
+    for item in record.items:
         writer.add(item)
     if record.complete:
         writer.end()
@@ -88,13 +77,11 @@ class RecordWriter:
     def __init__(self, path: Path | None, run: Run, resumed: tuple[Path, Record] | None = None):
         """Start a new file, or go on in the file of `resumed` after the record that is to stay."""
         self.run, self._wanted = run, path
-        self.items: list[Cell | Reading] = _items(resumed[1]) if resumed else []
+        self.items = resumed[1].items if resumed else []
         self.complete = False
-        try:
+        where = resumed[0] if resumed else path or "a record under ./results"
+        with os_errors_as(BadInput, f"cannot write {where}", "try --out FILE"):
             self.path, self._file = _reopen(*resumed) if resumed else _create(path, run)
-        except OSError as error:
-            where = resumed[0] if resumed else path or "a record under ./results"
-            raise BadInput(f"cannot write {where}: {error.strerror}; try --out FILE") from error
         if not resumed:
             self._write(run_line(run))
 
@@ -106,7 +93,7 @@ class RecordWriter:
         self._write(_END)
         self.complete = True
         if self._wanted and self._wanted != self.path:
-            with self._writing():
+            with os_errors_as(CannotJudge, f"cannot write {self.path}"):
                 os.fsync(self._file.fileno())
                 self._wanted.parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(self.path.resolve(), self._wanted.resolve())
@@ -120,16 +107,9 @@ class RecordWriter:
         return Record(self.run, cells, readings, self.complete)
 
     def _write(self, line: dict[str, Any]) -> None:
-        with self._writing():
+        with os_errors_as(CannotJudge, f"cannot write {self.path}"):
             self._file.write(_text(line))
             self._file.flush()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise CannotJudge(f"cannot write {self.path}: {error.strerror}") from error
 
 
 def dated_stem(out: Path | None, name: str, command: str) -> tuple[Path, str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from mkbench.errors import CannotJudge
+from mkbench.errors import CannotJudge, os_errors_as
 from mkbench.paths import cache_folder
 from mkbench.runtime.cubin import Cubin
 from mkbench.runtime.signature import Parameter
@@ -48,12 +48,9 @@ def save_entry(key: str, cubin: Cubin, toolchain: str, read: Mapping[str, str]) 
 
 
 def _write(path: Path, data: bytes) -> None:
-    try:
+    what = f"cannot write the compile cache {path.parent}"
+    with os_errors_as(CannotJudge, what, "set MKBENCH_CACHE"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
             partial.write(data)
         Path(partial.name).replace(path)
-    except OSError as error:
-        raise CannotJudge(
-            f"cannot write the compile cache {path.parent}: {error.strerror}; set MKBENCH_CACHE"
-        ) from error

@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from mkbench.errors import BadInput
+from mkbench.errors import BadInput, os_errors_as
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 50
@@ -74,11 +74,8 @@ class Pairs(Node):
 def read_text(path: Path) -> str:
     """Reads a file that a person typed, in whichever encoding their editor saved it."""
     file = str(path)
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{file}: {error.strerror}") from error
+    with os_errors_as(BadInput, file), path.open("rb") as stream:
+        data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Node(file, 1).error("the file is over the limit of 1 MiB")
     return _decode(data, file)

@@ -54,12 +54,16 @@ def narrowed(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
     return replace(sweep, regimes=tuple(dict.fromkeys(choice.regimes)) or sweep.regimes)
 
 
-def without_a_lost_race(sweep: Sweep, choice: Choice) -> Sweep:
+def cells_to_race(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
     """Drops the baseline where the options have left out the served cell or the baseline."""
+    sweep = narrowed(sweep, family, choice)
     whole = sweep.baseline in sweep.variants and any(map(sweep.is_served, sweep.variants))
-    return (
-        sweep if whole or not (choice.lanes or choice.settings) else replace(sweep, baseline=None)
-    )
+    lost = not whole and (choice.lanes or choice.settings)
+    return replace(sweep, baseline=None) if lost else sweep
+
+
+def cells_to_check(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
+    return narrowed(with_exact_cells(sweep), family, choice)
 
 
 def main_cells(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:

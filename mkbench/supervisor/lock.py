@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from mkbench.errors import CannotJudge
+from mkbench.errors import CannotJudge, os_errors_as
 from mkbench.files import replace_file
 from mkbench.pins.pin import without_secrets
 
@@ -22,33 +22,26 @@ _FOLDER = "/tmp/mkbench-locks"  # not TMPDIR, which differs between users and be
 _NOTE_BYTES = 400
 
 
-class GpuLock:
+class GpuLock(ExitStack):
     """It is taken once the card is known, and held until the `with` block ends."""
 
     def __init__(self, wait_s: float, warn: Callable[[str], None]) -> None:
+        super().__init__()
         self._wait_s, self._warn = wait_s, warn
         self._held: set[str] = set()
-        self._releases = ExitStack()
-
-    def __enter__(self) -> "GpuLock":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._releases.close()
 
     def take(self, card: str) -> None:
         if card in self._held:
             return
         folder = Path(os.environ.get("MKBENCH_LOCKS") or _FOLDER)
         note = folder / f"{card}.holder"
-        try:
-            _make_shared(folder)
+        with os_errors_as(CannotJudge, f"cannot lock {card} in {folder}", "set MKBENCH_LOCKS"):
+            with suppress(FileExistsError):
+                folder.mkdir(parents=True)
+                folder.chmod(0o777)  # every user of the card must be able to lock, and leave a note
             lock = FileLock(folder / f"{card}.lock", mode=0o666)
             self._acquire(lock, card, note)
-        except OSError as error:
-            cause = f"cannot lock {card} in {folder}: {error.strerror}"
-            raise CannotJudge(f"{cause}; set MKBENCH_LOCKS") from error
-        self._releases.callback(lock.release)
+        self.callback(lock.release)
         self._held.add(card)
         with suppress(OSError):  # the note is a courtesy; the lock does not depend on it
             replace_file(note, _this_process().encode(errors="replace"))
@@ -68,20 +61,13 @@ class GpuLock:
             raise CannotJudge(f"{waited}, {card} is still held by {_holder(note)}") from None
 
 
-def _make_shared(folder: Path) -> None:
-    with suppress(FileExistsError):
-        folder.mkdir(parents=True)
-        folder.chmod(0o777)  # every user of the card must be able to lock it, and to leave a note
-
-
 def _this_process() -> str:
     user = str(os.getuid())
     with suppress(KeyError):
         user = pwd.getpwuid(os.getuid()).pw_name
     command = without_secrets(shlex.join(["mkbench", *sys.argv[1:]]))
-    return (
-        f"process {os.getpid()} of {user} since {datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}: {command}"
-    )
+    since = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return f"process {os.getpid()} of {user} since {since}: {command}"
 
 
 def _holder(note: Path) -> str:

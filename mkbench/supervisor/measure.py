@@ -14,10 +14,9 @@ from mkbench.record.reader import read_record
 from mkbench.record.resume import what_stays
 from mkbench.record.types import Cell, Record
 from mkbench.record.writer import RecordWriter, check_replaceable
-from mkbench.spec.narrow import with_lanes
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Sweep, shape_key
-from mkbench.spec.target import Target, with_exact_cells
+from mkbench.spec.target import Target
 from mkbench.supervisor.client import Deadlines
 from mkbench.supervisor.host import Host
 from mkbench.supervisor.lock import GpuLock
@@ -37,7 +36,7 @@ Task = Callable[[Host, Job, RecordWriter, Progress], None]  # adds the lines bet
 INTERRUPTED = "interrupted"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Setting:
     """What the runs of one command share."""
 
@@ -137,11 +136,3 @@ def _measure_parts(host: Host, job: Job, writer: RecordWriter, progress: Progres
                 measure_part(host, job, run, replace(part, variants=left), keep, show)
         for sanitizer in sanitizers:
             sanitizer.finish()
-
-
-def whole(sweep: Sweep, family: Outline) -> Sweep:
-    return sweep
-
-
-def exact_cells(lanes: str) -> Narrow:
-    return lambda sweep, family: with_lanes(with_exact_cells(sweep), [lanes], family)

@@ -12,7 +12,7 @@ from mkbench.judge.verdict import FAIL, Problem
 from mkbench.paths import KERNELS
 from mkbench.record.types import Cell, Run
 from mkbench.spec.loader import load_family
-from mkbench.spec.narrow import Choice, narrowed, without_a_lost_race
+from mkbench.spec.narrow import Choice, cells_to_race
 from mkbench.spec.sweep import Sweep, Variant, shape_text
 from mkbench.spec.target import find_target, make_sweep
 
@@ -25,7 +25,7 @@ def chosen(line, sweep=KSR):
     words = shlex.split(line)
     options = {"shapes": "--shape", "lanes": "--lane", "settings": "--set", "regimes": "--regime"}
     given = {k: [words[i + 1] for i, w in enumerate(words) if w == o] for k, o in options.items()}
-    return without_a_lost_race(narrowed(sweep, FAMILY, Choice(**given)), Choice(**given))
+    return cells_to_race(sweep, FAMILY, Choice(**given))
 
 
 @pytest.mark.parametrize(
