@@ -9,7 +9,7 @@ import pytest
 
 from mkbench.engine.bench import Bench
 from mkbench.engine.code_hash import Dependencies
-from mkbench.engine.job import Working
+from mkbench.engine.job import ContextLost, Working
 from mkbench.supervisor import client
 
 _RealWorker, _note_imports = client.Worker, Dependencies.note_imports
@@ -93,8 +93,6 @@ class LocalWorker:
     close = stop
 
     def call(self, function, *args, listen=None):
-        from mkbench.engine.trial import ContextLost
-
         self._step, self._listen = Working("starting", patient=True), listen
         function, args = _sent((function, args))
         try:

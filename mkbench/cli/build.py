@@ -31,7 +31,7 @@ def command(target: str, archs: tuple[str, ...], here: bool, shard: Shard | None
     from mkbench.report.build import show_builds
     from mkbench.report.progress import progress
     from mkbench.spec.target import find_target
-    from mkbench.supervisor.host import Host
+    from mkbench.supervisor.client import Host
     from mkbench.supervisor.runner import build_all
     from mkbench.supervisor.source import fetched
 

@@ -21,7 +21,7 @@ def command(path: Path, family: str | None, regime: str | None) -> int:
     from mkbench.engine.jobs.fit import fit
     from mkbench.record.reader import read_record
     from mkbench.spec.target import find_target
-    from mkbench.supervisor.host import Host
+    from mkbench.supervisor.client import Host
     from mkbench.supervisor.source import fetched
 
     record = read_record(path)

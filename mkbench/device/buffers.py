@@ -1,5 +1,6 @@
-"""Memory that the harness owns: several copies of a tensor, each with a guard at both ends."""
+"""Memory that the harness owns: guarded copies of a tensor, and the arena that they move in."""
 
+import random
 from collections.abc import Sequence
 from enum import Enum
 
@@ -20,18 +21,14 @@ class Poison(Enum):
 
 
 class Buffer:
-    def __init__(
-        self,
-        like: Tensor,
-        device: torch.device,
-        copies: int = 1,
-        guard_bytes: int = GUARD_BYTES,
-    ) -> None:
+    """Several copies of a tensor, each with a guard at both ends."""
+
+    def __init__(self, like: Tensor, device: torch.device, copies: int, guard_bytes: int) -> None:
         """Takes the shape, strides and type of `like`, and not its values."""
         self.shape, self.strides, self.dtype = like.shape, like.stride(), like.dtype
         self.copies, self.nbytes, self._guard_bytes = copies, span_bytes(like), guard_bytes
         aligned = guard_bytes or copies > 1
-        self._pitch = self.nbytes + (-self.nbytes % ALIGNMENT if aligned else 0) + guard_bytes
+        self._pitch = (_aligned(self.nbytes) if aligned else self.nbytes) + guard_bytes
         self.size = guard_bytes + copies * self._pitch
         self.move(torch.empty(self.size, dtype=torch.uint8, device=device))
 
@@ -64,10 +61,10 @@ class Buffer:
 
     def broken_guard(self) -> str | None:
         """Says which end was written, if any, and mends the guards for the next lane."""
-        for end, guard in (("before", self._front), ("past", self._backs)):
+        for end, guard in (("before the start", self._front), ("past the end", self._backs)):
             if (guard != _GUARD).any():
                 self.fill_guards(_GUARD)
-                return f"{end} the {'start' if end == 'before' else 'end'}"
+                return end
         return None
 
 
@@ -100,6 +97,34 @@ class InputBuffer(Buffer):
         return self.data.view(torch.int64), self.values.view(torch.int64)
 
 
+class Arena:
+    """One stretch of memory in which every lane's buffers take turns, at random places."""
+
+    def __init__(self, device: torch.device, slack_bytes: int, seed: object) -> None:
+        self._device, self._slack_bytes = device, slack_bytes
+        self._random = random.Random(repr(seed))
+        self._memory = torch.empty(0, dtype=torch.uint8, device=device)
+
+    def scatter(self, sizes: Sequence[int]) -> list[Tensor]:
+        """Finds a place for each size, in random order with random gaps. Earlier places lapse."""
+        needed = sum(map(_aligned, sizes))
+        if needed + self._slack_bytes // 2 > len(self._memory):
+            size = needed + self._slack_bytes
+            self._memory = torch.empty(size, dtype=torch.uint8, device=self._device)
+        free = (len(self._memory) - needed) // ALIGNMENT
+        gaps = sorted(self._random.randint(0, free) * ALIGNMENT for _ in sizes)
+        order = self._random.sample(range(len(sizes)), len(sizes))
+        starts, used = {}, 0
+        for index, gap in zip(order, gaps, strict=True):
+            starts[index] = gap + used
+            used += _aligned(sizes[index])
+        return [self._memory[starts[i] : starts[i] + size] for i, size in enumerate(sizes)]
+
+
+def _aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
 def span_bytes(tensor: Tensor) -> int:
     """Counts the bytes from a tensor's first element to its last, gaps included."""
     if tensor.numel() == 0:
@@ -115,10 +140,6 @@ def _span(tensor: Tensor) -> Tensor:
 def clone_with_gaps(tensor: Tensor) -> Tensor:
     """Copies a tensor and, unlike Tensor.clone, keeps any strides."""
     return _span(tensor).clone().as_strided(tensor.shape, tensor.stride())
-
-
-def layout(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device="meta")
 
 
 def poison(buffer: Buffer, kind: Poison) -> None:

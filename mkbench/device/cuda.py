@@ -9,16 +9,16 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
+from cuda.bindings import driver as cu
 from torch import Tensor
 
 from mkbench.device.base import CaptureFailed, Work, in_order
 from mkbench.device.buffers import Poison
-from mkbench.device.health import Monitor
-from mkbench.device.machine import gpu_uuid
+from mkbench.device.machine import Monitor, gpu_uuid
 from mkbench.judge.health import Reading
 from mkbench.runtime.compiler import Compiler
 from mkbench.runtime.cubin import CompileJob
-from mkbench.runtime.driver import Modules, describe_gpu, profiled
+from mkbench.runtime.driver import Modules, checked, describe_gpu
 from mkbench.runtime.program import Action
 from mkbench.spec.steps import Launch
 
@@ -90,9 +90,10 @@ class CudaDevice(Modules):
     def profile(self, action: Action) -> None:
         """Runs the action as the only work that a waiting profiler sees."""
         self.synchronize()
-        with profiled():
-            action()
-            self.synchronize()
+        checked(cu.cuProfilerStart())
+        action()
+        self.synchronize()
+        checked(cu.cuProfilerStop())
 
     def release_graphs(self) -> None:
         """Frees the kept graphs and their pool, which nothing else can allocate from."""

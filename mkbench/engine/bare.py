@@ -14,8 +14,8 @@ import torch
 from mkbench.device.buffers import Buffer
 from mkbench.engine.case import Case
 from mkbench.engine.instance import Instance, Memory
-from mkbench.engine.job import Working
-from mkbench.engine.trial import ContextLost, Stage, classify
+from mkbench.engine.job import ContextLost, Working
+from mkbench.engine.trial import Stage, classify
 from mkbench.spec.steps import Scratch
 from mkbench.spec.sweep import Variant
 

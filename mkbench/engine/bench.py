@@ -38,6 +38,8 @@ class Card:
 
 @dataclass(frozen=True)
 class Machine:
+    """The fields of a record's first line that describe the machine."""
+
     gpu: dict[str, Any]
     versions: dict[str, Any]
     empty_kernel_us: dict[str, float]
@@ -93,10 +95,8 @@ class Bench:
         for shape in [each for each in sweep.shapes if sweep.data_for(each)][:1]:
             self.stage(sweep, shape).case_to_plan()
         if sweep.magnitudes:
-            small = min(
-                sweep.shapes, key=lambda s: math.prod(v for v in s.values() if type(v) is int)
-            )
-            case = self.stage(sweep, small).case_to_plan()
+            sizes = [math.prod(v for v in s.values() if type(v) is int) for s in sweep.shapes]
+            case = self.stage(sweep, sweep.shapes[sizes.index(min(sizes))]).case_to_plan()
             try:
                 activations_of(case, self.loaded.outline.activations)
             except ValueError as error:
@@ -159,7 +159,5 @@ class Bench:
 
         if self.cuda:
             self.cuda.release_graphs()
-        device = self.cuda or CpuDevice()
-        return Stage(
-            self.loaded, self.compiler, device, sweep, shape, regimes, self.tell, self.cuda
-        )
+        device, cuda = self.cuda or CpuDevice(), self.cuda
+        return Stage(self.loaded, self.compiler, device, sweep, shape, regimes, self.tell, cuda)

@@ -4,15 +4,13 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mkbench.device.arena import Arena
 from mkbench.device.base import Device, in_order
-from mkbench.device.buffers import GUARD_BYTES, Buffer, InputBuffer, Poison, layout, poison
+from mkbench.device.buffers import GUARD_BYTES, Arena, Buffer, InputBuffer, Poison, poison
 from mkbench.engine.case import Case, Wrong
 from mkbench.engine.returned import Returned
 from mkbench.runtime.compiler import Compiler
@@ -46,7 +44,8 @@ class Memory:
         return Memory(self.device, case, self.guard_bytes, kept)
 
     def new(self, shape: tuple[int, ...], dtype: torch.dtype, copies: int = 1) -> Buffer:
-        return Buffer(layout(shape, dtype), self.device.memory, copies, self.guard_bytes)
+        like = torch.empty(shape, dtype=dtype, device="meta")
+        return Buffer(like, self.device.memory, copies, self.guard_bytes)
 
 
 class Instance:
@@ -62,6 +61,7 @@ class Instance:
         """`scratch` outlives the instance, so that what one case leaves there meets the next."""
         self.plan, self.compiler, self.copies, self.memory = plan, compiler, copies, memory
         self.case, self.device = memory.case, memory.device
+        self.lane = self.case.family.lane(plan.variant.lane)
         self.program = Program(plan, compiler)
         self.inputs = {id(tensor): memory.input(tensor, copies) for tensor in plan.tensors}
         self.outs: dict[str, Buffer] = {}
@@ -80,7 +80,16 @@ class Instance:
             for launch in plan.jobs
             if stamped_launches and (stamps := stamps_of(launch))
         }
-        place_of = partial(_place_of, self.inputs, self.writable, self.stamps)
+        inputs, writable, stamped = self.inputs, self.writable, self.stamps
+
+        def place_of(arg: Any, step: Step) -> Buffer | None:
+            """Finds an argument's buffer. With `self` it would make a cycle that holds memory."""
+            if isinstance(arg, Tensor):
+                return inputs[id(arg)]
+            if isinstance(arg, Stamps) and isinstance(step, Launch):
+                return stamped.get(step)
+            return writable[arg.name] if isinstance(arg, Out | Scratch) else None
+
         self._bound = {step: self.program.bind(step, place_of, self.device) for step in plan.steps}
 
     @property
@@ -155,21 +164,6 @@ class Instance:
             if where := buffer.broken_guard():
                 damage.append(f"it wrote {where} of {name}")
         raise Wrong(damage[0])
-
-
-def _place_of(
-    inputs: dict[int, InputBuffer],
-    writable: dict[str, Buffer],
-    stamps: dict[Launch, Buffer],
-    arg: Any,
-    step: Step,
-) -> Buffer | None:
-    """Finds an argument's buffer. As a method it would make a cycle that holds GPU memory."""
-    if isinstance(arg, Tensor):
-        return inputs[id(arg)]
-    if isinstance(arg, Stamps) and isinstance(step, Launch):
-        return stamps.get(step)
-    return writable[arg.name] if isinstance(arg, Out | Scratch) else None
 
 
 def digest(outputs: Outputs) -> str:

@@ -20,6 +20,10 @@ class Working:
     patient: bool = False  # compiling and references may take longer than a launch
 
 
+class ContextLost(BaseException):
+    """CUDA's error is sticky, or what lanes share is spoilt, so only a new process can go on."""
+
+
 Message = Working | Cell | Reading
 Tell = Callable[[Message], None]
 

@@ -22,7 +22,7 @@ from mkbench.errors import BadInput
 from mkbench.spec.extend import anchored
 from mkbench.spec.loader import Loaded, load_family
 from mkbench.spec.outline import outline
-from mkbench.spec.rival import rival_name
+from mkbench.spec.target import rival_name
 
 
 def with_old_lanes(loaded: Loaded, folder: Path, commit: str) -> Loaded:

@@ -12,7 +12,7 @@ from mkbench.device.buffers import Buffer
 from mkbench.engine.bench import NoInputs
 from mkbench.engine.case import Case, InputsChanged, Wrong, fixtures_of
 from mkbench.engine.checks.vacuity import Vacuous
-from mkbench.engine.job import Tell, Working
+from mkbench.engine.job import ContextLost, Tell, Working
 from mkbench.errors import MkbenchError
 from mkbench.record.types import Cell
 from mkbench.runtime.compiler import Compiler
@@ -28,10 +28,6 @@ if TYPE_CHECKING:
     from mkbench.device.cuda import CudaDevice
 
 UNBUILDABLE = (BadLane, CompileError, ArgumentError)
-
-
-class ContextLost(BaseException):
-    """CUDA's error is sticky, or what lanes share is spoilt, so only a new process can go on."""
 
 
 @dataclass(eq=False)

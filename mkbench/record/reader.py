@@ -10,18 +10,9 @@ from typing import Any, TypedDict, TypeVar
 import msgspec
 
 from mkbench.errors import BadInput
+from mkbench.record import types
 from mkbench.record.points import KINDS
-from mkbench.record.types import (
-    READINGS,
-    SCHEMA,
-    STATUSES,
-    Cell,
-    Health,
-    Overlap,
-    Reading,
-    Record,
-    Run,
-)
+from mkbench.record.types import SCHEMA, Cell, Health, Overlap, Reading, Record, Run
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import FLOOR, Sweep, Variant, distinct_shapes
 
@@ -71,7 +62,7 @@ def read_record(path: Path) -> Record:
                     raise ValueError(f"it has schema {schema}, and this mkbench reads {SCHEMA}")
             elif kind == "cell":
                 cells.append(_cell(line))
-            elif kind in READINGS:
+            elif kind in types.READINGS:
                 readings.append(_reading(line))
         if header is None:
             raise BadInput(f"{path}: not a record: it has no `run` line")
@@ -115,7 +106,7 @@ def _cell(line: dict[str, Any]) -> Cell:
     cell = _convert(Cell, line)
     msgspec.convert(line, _Launches)
     cell.points.sort(key=lambda point: point.magnitude)
-    if cell.status not in STATUSES:
+    if cell.status not in types.STATUSES:
         raise ValueError(f"unknown status {cell.status!r}")
     if cell.samples_us and cell.status != "ok":
         raise ValueError(f"a cell that is {cell.status} has samples")
@@ -126,7 +117,7 @@ def _cell(line: dict[str, Any]) -> Cell:
 
 
 def _reading(line: dict[str, Any]) -> Reading:
-    reading: Reading = _convert(READINGS[line["kind"]], line)
+    reading: Reading = _convert(types.READINGS[line["kind"]], line)
     rounds = {*map(len, reading.samples)} if isinstance(reading, Overlap) else set()
     if len(rounds) > 1 or 0 in rounds:
         raise ValueError("an overlap needs a sample of each kind for every round")

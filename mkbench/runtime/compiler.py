@@ -56,9 +56,8 @@ class Compiler:
         asked = (job.kernel, job.arch, job.defines, job.lineinfo, texts)
         nvrtc_key = cubin_cache.key_of("nvrtc", asked, nvrtc.program_name(job, sources))
         # nvcc's entry lists the files that it read, so it holds for this folder only.
-        nvcc_key = cubin_cache.key_of(
-            "nvcc", asked, [*map(str, (job.source, *job.includes))], nvrtc.toolchain()
-        )
+        paths = [*map(str, (job.source, *job.includes))]
+        nvcc_key = cubin_cache.key_of("nvcc", asked, paths, nvrtc.toolchain())
         cached = cubin_cache.load(nvrtc_key, nvrtc.toolchain)
         if cached := cached or cubin_cache.load(nvcc_key, nvcc_build.toolchain):
             return cached
@@ -70,7 +69,7 @@ class Compiler:
         except Rejected as rejected:
             cubin, code, read = self._by_nvcc(job, sources, problems_in(rejected))
             key, toolchain = nvcc_key, nvcc_build.toolchain()
-        cubin_cache.save_code(cubin, code)
+        cubin_cache.write(cubin.path, code)
         if read is not None and _sources(job) == sources:  # else one was saved while it compiled
             cubin_cache.save_entry(key, cubin, toolchain, read)
         return cubin

@@ -42,9 +42,8 @@ class CompileJob:
         source: Path, kernel: str, arch: str, defines: Mapping[str, Value], lineinfo: bool = False
     ) -> "CompileJob":
         plain = {k: int(v) if isinstance(v, bool) else v for k, v in sorted(defines.items())}
-        return CompileJob(
-            source, kernel, arch, tuple(f"-D{k}={v}" for k, v in plain.items()), lineinfo
-        )
+        options = tuple(f"-D{name}={value}" for name, value in plain.items())
+        return CompileJob(source, kernel, arch, options, lineinfo)
 
     @property
     def define_lines(self) -> str:

@@ -37,17 +37,13 @@ def load(key: str, toolchain: Callable[[], str]) -> Cubin | None:
         return None
 
 
-def save_code(cubin: Cubin, code: bytes) -> None:
-    _write(cubin.path, code)
-
-
 def save_entry(key: str, cubin: Cubin, toolchain: str, read: Mapping[str, str]) -> None:
     """Stores an entry. `read` has the digests of the files that the key may not cover."""
     entry = {"cubin": asdict(cubin), "toolchain": toolchain, "read": read}
-    _write(cache_folder() / f"{key}.json", json.dumps(entry).encode())
+    write(cache_folder() / f"{key}.json", json.dumps(entry).encode())
 
 
-def _write(path: Path, data: bytes) -> None:
+def write(path: Path, data: bytes) -> None:
     what = f"cannot write the compile cache {path.parent}"
     with os_errors_as(CannotJudge, what, "set MKBENCH_CACHE"):
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,6 @@ _ATTRIBUTE = re.compile(rf"\b(?:__\w+__|[A-Z_]*BOUNDS)\s*{_BRACKETS}")
 _KERNEL = re.compile(rf"\b__global__\b[^(]*?([\w:]+)\s*({_BRACKETS})")
 _TEMPLATE = re.compile(r"\btemplate\s*<(.*)>[^<>]*\b__global__\b", re.S)
 _NOT_FOUND = re.compile(r"is undefined|has no|must be a class or namespace|^expected")
-
 _NO_MATCH = re.compile(r'overloaded|mkbench_probe|cannot deduce "auto"')
 
 
@@ -65,9 +64,8 @@ def advice(kernel: str, complaint: str, texts: Iterable[str]) -> str:
         casts = " or ".join(f"static_cast<void(&){each.parameters}>({name})" for each in matches)
         return f"{name} is overloaded; give it a name of its own, or write {casts}"
     if template:
-        return f"{kernel} does not fit the template {name}<{template}>" + (
-            "" if _NO_MATCH.search(complaint) else f": {complaint}"
-        )
+        why = "" if _NO_MATCH.search(complaint) else f": {complaint}"
+        return f"{kernel} does not fit the template {name}<{template}>{why}"
     if matches and "<" in kernel:
         return f"{name} is not a template; write {name}"
     if matches:

@@ -6,8 +6,7 @@ oversized cooperative grid with only a warning.
 
 import struct
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -41,9 +40,7 @@ def describe_gpu() -> Gpu:
     major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
     shared_per_block = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
     # The memory clock is in kHz, and the bus moves its width in bits twice in each.
-    dram_gb_per_s = (
-        attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH") // 4_000_000
-    )
+    kilobits_per_s = 2 * attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH")
     return Gpu(
         name=torch.cuda.get_device_name(),
         arch=f"sm_{major}{minor}{'a' if major >= 9 else ''}",
@@ -55,7 +52,7 @@ def describe_gpu() -> Gpu:
         registers_per_sm=attribute("MAX_REGISTERS_PER_MULTIPROCESSOR"),
         shared_reserved=attribute("RESERVED_SHARED_MEMORY_PER_BLOCK"),
         sm_mhz=attribute("CLOCK_RATE") // 1000 or Gpu.sm_mhz,
-        dram_gb_per_s=dram_gb_per_s or Gpu.dram_gb_per_s,
+        dram_gb_per_s=kilobits_per_s // 8_000_000 or Gpu.dram_gb_per_s,
         cluster_counts=_cluster_counts(shared_per_block) if attribute("CLUSTER_LAUNCH") else (),
     )
 
@@ -75,13 +72,6 @@ def _cluster_counts(shared_bytes: int) -> tuple[int, ...]:
         counts.append(int(checked(cu.cuOccupancyMaxActiveClusters(function, config))))
     checked(cu.cuModuleUnload(module))
     return tuple(counts)
-
-
-@contextmanager
-def profiled() -> Iterator[None]:
-    checked(cu.cuProfilerStart())
-    yield
-    checked(cu.cuProfilerStop())
 
 
 class Modules:
@@ -112,10 +102,8 @@ class Modules:
 
     def resident_blocks(self, launch: Launch, cubin: Cubin) -> int:
         occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
-        function = self._function(cubin)
-        return self._gpu.sms * int(
-            checked(occupancy(function, launch.threads, launch.shared_bytes))
-        )
+        per_sm = checked(occupancy(self._function(cubin), launch.threads, launch.shared_bytes))
+        return self._gpu.sms * int(per_sm)
 
     def _function(self, cubin: Cubin) -> Any:
         if (key := (cubin.sha256, cubin.symbol)) not in self._kernels:

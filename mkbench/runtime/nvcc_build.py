@@ -15,18 +15,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from mkbench.runtime import nvcc
+from mkbench.runtime import cubin, nvcc
 from mkbench.runtime.compiler_log import line_markers
-from mkbench.runtime.cubin import (
-    DEFINES_FILE,
-    NAME_FILE,
-    PROBE_FILE,
-    CompileError,
-    CompileJob,
-    Cubin,
-    Rejected,
-    describe,
-)
+from mkbench.runtime.cubin import DEFINES_FILE, CompileError, CompileJob, Cubin, Rejected
 from mkbench.runtime.cubin_cache import digest, key_of
 from mkbench.runtime.headers import shared_headers
 from mkbench.runtime.signature import PROBE_SOURCE, probe_expression
@@ -83,7 +74,7 @@ def build(job: CompileJob) -> tuple[Cubin, bytes, dict[str, str] | None]:
         log = phase(*_TO_CUBIN, "unit.ptx")
         code = (folder / "unit.cubin").read_bytes()
     symbol, probe = symbols.get("kernel", ""), symbols.get("parameters", "")
-    return describe(code, symbol, probe, log, f"nvcc {found.version}"), code, read
+    return cubin.describe(code, symbol, probe, log, f"nvcc {found.version}"), code, read
 
 
 def _inputs(job: CompileJob) -> dict[str, str]:
@@ -99,7 +90,7 @@ def _inputs(job: CompileJob) -> dict[str, str]:
     return {
         "paths": "\n".join(re.sub(r"([\s'\"\\])", r"\\\1", each) for each in paths),
         DEFINES_FILE: job.define_lines,
-        "unit.cu": f'#line 1 "{PROBE_FILE}"\n{PROBE_SOURCE}\n#line 1 "{NAME_FILE}"\n'
+        "unit.cu": f'#line 1 "{cubin.PROBE_FILE}"\n{PROBE_SOURCE}\n#line 1 "{cubin.NAME_FILE}"\n'
         f"__device__ auto mkbench_kernel = &{kernel};\n"
         f"__device__ auto mkbench_parameters = {probe_expression(kernel)};\n",
     }

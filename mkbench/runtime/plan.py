@@ -59,11 +59,9 @@ class Plan:
         return {step: self._job(step) for step in self.steps if isinstance(step, Launch)}
 
     def _job(self, launch: Launch) -> CompileJob:
-        job = CompileJob.of(
-            self.folder / launch.source, launch.kernel, self.gpu.arch, launch.defines
-        )
-        includes = tuple(self.folder / each for each in launch.includes)
-        return replace(job, lineinfo=self.lineinfo, includes=includes)
+        source = self.folder / launch.source
+        job = CompileJob.of(source, launch.kernel, self.gpu.arch, launch.defines, self.lineinfo)
+        return replace(job, includes=tuple(self.folder / each for each in launch.includes))
 
     def stamped(self) -> "Plan":
         def switch_on(step: Step) -> Step:
@@ -108,9 +106,8 @@ def make_plan(lane: Lane, inputs: Named, variant: Variant, folder: Path, gpu: Gp
     for step in steps:
         for knob, used in step.knobs.items():
             if (asked := variant.knobs.get(knob, AUTO)) not in (AUTO, used):
-                raise KnobIgnored(
-                    f"{knob}={asked} was asked for, and the lane planned {knob}={used}"
-                )
+                planned = f"the lane planned {knob}={used}"
+                raise KnobIgnored(f"{knob}={asked} was asked for, and {planned}")
     return plan
 
 

@@ -56,7 +56,15 @@ class Program:
             return partial(_call, step, place_of)
         pairs = zip(step.args, self._values[step], strict=True)
         arguments = [value or place_of(arg, step) or _NULL for arg, value in pairs]
-        return partial(_launch, step, self._cubins[step], arguments, on)
+
+        def launch(copy: int) -> Action:
+            packed = [
+                each if isinstance(each, bytes) else struct.pack("<Q", each.address(copy))
+                for each in arguments
+            ]
+            return on.launcher(step, self._cubins[step], packed)
+
+        return launch
 
     def describe(self, on: Launcher | None = None) -> list[dict[str, Any]]:
         """Gives each step's geometry, knobs and resources as plain data."""
@@ -74,16 +82,6 @@ def _call(call: Call, place_of: PlaceOf, copy: int) -> Action:
         return place.tensor(copy) if place else arg
 
     return partial(call.function, *map_args(bound, call.args))
-
-
-def _launch(
-    launch: Launch, cubin: Cubin, arguments: Sequence[bytes | Place], on: Launcher, copy: int
-) -> Action:
-    packed = [
-        each if isinstance(each, bytes) else struct.pack("<Q", each.address(copy))
-        for each in arguments
-    ]
-    return on.launcher(launch, cubin, packed)
 
 
 def _require_fit(launch: Launch, cubin: Cubin, gpu: Gpu) -> None:

@@ -24,7 +24,7 @@ def within(got: Tensor, want: Tensor, bound: Tensor | float, *, tile: Tile = Non
     """Checks each element against its bound. NaN and infinity pass only where they are wanted."""
     want = _as_tensor(want, got)
     if got.shape != want.shape:
-        return _wrong_shape(got, want)
+        return wrong_shape(got, want)
     wide_got, wide_want = _widened(got), _widened(want)
     error = (wide_got - wide_want).abs()
     equal = wide_got == wide_want
@@ -39,7 +39,7 @@ def same_bits(got: Tensor, want: Tensor, *, tile: Tile = None) -> str | None:
     """Checks that `got` is `want` rounded to got's type, bit for bit."""
     want = _as_tensor(want, got)
     if got.shape != want.shape:
-        return _wrong_shape(got, want)
+        return wrong_shape(got, want)
     rounded = want.to(got.dtype)
     return _describe(other_bits(got, rounded), got, rounded, "have other bits", tile)
 
@@ -81,7 +81,7 @@ def _is_whole(tensor: Tensor) -> bool:
     return not (tensor.is_floating_point() or tensor.is_complex())
 
 
-def _wrong_shape(got: Tensor, want: Tensor) -> str:
+def wrong_shape(got: Tensor, want: Tensor) -> str:
     return f"the output's shape is {tuple(got.shape)}, and the reference's is {tuple(want.shape)}"
 
 

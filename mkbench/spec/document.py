@@ -163,8 +163,8 @@ class _Builder:
             children = []
             while not isinstance(child := next(self.events), yaml.CollectionEndEvent):
                 children.append(self.node(child, depth + 1))
-            mapping = isinstance(event, yaml.MappingStartEvent)
-            node = _pairs(children, here) if mapping else Items(*_at(here), tuple(children))
+            items = Items(here.file, here.line, tuple(children))
+            node = _pairs(items) if isinstance(event, yaml.MappingStartEvent) else items
         if event.anchor:
             self.anchors[event.anchor] = node, self.nodes - before
         return node
@@ -175,21 +175,19 @@ class _Builder:
             raise here.error(f"over the limit of {MAX_NODES:,} values, with aliases expanded")
 
 
-def _at(node: Node) -> tuple[str, int]:
-    return node.file, node.line
-
-
 def _scalar(event: Any, here: Node) -> Scalar:
     text, quoted = event.value.strip(), bool(event.style)
     if not quoted and (curly := _CURLY_QUOTED.match(text)):
         text, quoted = curly[1], True
-    return Scalar(*_at(here), text, quoted, event.start_mark.column, event.end_mark.column)
+    return Scalar(
+        here.file, here.line, text, quoted, event.start_mark.column, event.end_mark.column
+    )
 
 
-def _pairs(children: list[Node], here: Node) -> Pairs:
+def _pairs(flat: Items) -> Pairs:
     pairs: list[tuple[Scalar, Node]] = []
     merged: list[tuple[Scalar, Node]] = []
-    for key, value in zip(children[::2], children[1::2], strict=True):
+    for key, value in zip(flat.items[::2], flat.items[1::2], strict=True):
         if not isinstance(key, Scalar):
             raise key.error("a key must be a name")
         bare = isinstance(value, Scalar) and not value.quoted and not value.text
@@ -211,7 +209,7 @@ def _pairs(children: list[Node], here: Node) -> Pairs:
         if key.text not in seen:
             seen[key.text] = key
             pairs.append((key, value))
-    return Pairs(*_at(here), tuple(pairs))
+    return Pairs(flat.file, flat.line, tuple(pairs))
 
 
 def repeated(key: Scalar, first: Scalar) -> BadInput:

@@ -53,9 +53,7 @@ class Family:
     validate: Callable[..., None] | None = None  # raises ValueError for a shape that means nothing
     on_device: bool = False  # make inputs and references on the GPU when there is one
     constrained: Sequence[str] = ()  # float inputs whose range or structure must not be broken
-    near_zero: Sequence[
-        str
-    ] = ()  # outputs that are meant to be, so that their check may pass zeros
+    near_zero: Sequence[str] = ()  # outputs that are meant to be, so their check may pass zeros
     activations: Sequence[str] = ()  # float inputs that `exact --magnitudes` scales
     low_precision: Sequence[str] = ()  # fp32 outputs that are meant to have under 15 right bits
     # What else a sweep's `inputs:` may name: each turns a stored tensor into some of the inputs.

@@ -106,5 +106,4 @@ def _shape_problem(shape: Mapping[str, object], family: Outline) -> str | None:
             return unknown("shape field", name, family.fields)
         if not isinstance(value, bool | int | float | str):
             return f"shape field {name!r} must be a number, a boolean or a string, not {value!r}"
-    missing = [name for name, each in family.fields.items() if each.required and name not in shape]
-    return f"the shape {dict(shape)} lacks {', '.join(missing)}" if missing else None
+    return f"the shape {dict(shape)} lacks {names}" if (names := family.lacking(shape)) else None

@@ -135,9 +135,8 @@ def _shapes(sweep: Sweep, family: Outline, text: str) -> list[Shape]:
     found = []
     for wanted in partial_shapes(node, family):
         matches = [s for s in sweep.shapes if wanted.items() <= (family.defaults | s).items()]
-        missing = [n for n, field in family.fields.items() if field.required and n not in wanted]
-        if missing and not matches:
-            advice = f"to run a new one, add {', '.join(missing)}"
+        if not matches and (missing := family.lacking(wanted)):
+            advice = f"to run a new one, add {missing}"
             raise node.error(f"no shape of the sweep has {pairs_text(wanted)}; {advice}")
         spelt = {name: value for name, value in family.defaults.items() if name in sweep.shapes[0]}
         whole = spelt | wanted

@@ -3,7 +3,7 @@
 import inspect
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -44,6 +44,10 @@ class Outline:
     @property
     def defaults(self) -> dict[str, Value]:
         return defaults_of(self.fields)
+
+    def lacking(self, shape: Collection[str]) -> str:
+        """Lists the required fields that a shape does not give, if there are any."""
+        return ", ".join(k for k, field in self.fields.items() if field.required and k not in shape)
 
 
 def defaults_of(fields: dict[str, Field]) -> dict[str, Value]:

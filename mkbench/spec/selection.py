@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from mkbench.spec.checks import wrong_shape
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -23,8 +25,7 @@ def same_top_k(
     import torch
 
     if got.shape != want.shape:
-        shapes = f"{tuple(got.shape)}, and the reference's is {tuple(want.shape)}"
-        return f"the output's shape is {shapes}"
+        return wrong_shape(got, want)
     if got.is_floating_point() or got.is_complex() or got.dtype == torch.bool:
         return f"indices must be integers, not {got.dtype}"
     if not want.dim() or not scores.dim() or want.shape[:-1] != scores.shape[:-1]:

@@ -142,9 +142,8 @@ def _normalise(step: Launch | Call, *mappings: str) -> None:
             raise TypeError(f"{name} must be a dict, not {type(given).__name__}")
         plain = {str(k): v.item() if hasattr(v, "item") else v for k, v in given.items()}
         for key, value in plain.items():
-            if not isinstance(value, Value) or (
-                isinstance(value, float) and not math.isfinite(value)
-            ):
+            finite = not isinstance(value, float) or math.isfinite(value)
+            if not (isinstance(value, Value) and finite):
                 raise TypeError(f"{name}[{key!r}] must be a number, a boolean or a string")
         object.__setattr__(step, name, plain)
 

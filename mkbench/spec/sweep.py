@@ -1,7 +1,7 @@
 """A sweep after reading: which cells to run, and what the verdict is to be about."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ DEFAULT_REGIMES = REGIMES[:3]
 DEFAULT_THRESHOLD = 0.03
 MAX_SHARDS = 10_000
 SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
+_NOT_RECORDED = ("exact_shapes", "exact_variants", "data")  # of a sweep's fields
 
 Shape = dict[str, Value]
 ShapeKey = frozenset[tuple[str, Value]]
@@ -130,21 +131,10 @@ class Sweep:
 
     def to_json(self) -> dict[str, Any]:
         """Gives the sweep as its record holds it."""
-        return {
-            "name": self.name,
-            "family": self.family,
-            "shapes": list(self.shapes),
+        kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_RECORDED}
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in kept.items()} | {
             "variants": [{"lane": each.lane, "knobs": each.knobs} for each in self.variants],
-            "served": self.served,
-            "defaults": self.defaults,
             "baseline": self.baseline and {"lane": self.baseline.lane, **self.baseline.knobs},
-            "regimes": list(self.regimes),
-            "threshold": self.threshold,
             "known_slower": [vars(each) for each in self.known_slower],
-            "seed": self.seed,
             "shard": self.shard and vars(self.shard),
-            "repeat": self.repeat,
-            "sanitize": list(self.sanitize),
-            "beside": list(self.beside),
-            "magnitudes": list(self.magnitudes),
         }

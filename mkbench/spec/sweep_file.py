@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mkbench.spec import values
-from mkbench.spec.data_files import data_files
 from mkbench.spec.document import Items, Node, Pairs, Scalar, read_document
 from mkbench.spec.outline import Field, Outline
 from mkbench.spec.steps import Value
@@ -16,6 +17,7 @@ from mkbench.spec.sweep import (
     DEFAULT_REGIMES,
     DEFAULT_THRESHOLD,
     REGIMES,
+    DataFile,
     KnownSlower,
     Shape,
     Sweep,
@@ -28,6 +30,8 @@ from mkbench.spec.sweep import (
 PIN_SUFFIX = ".config"
 MAX_CELLS = 100_000
 MAX_KNOWN_SLOWER = 1000
+MAX_FILES = 100
+_PICKLES = (".pt", ".pth", ".bin", ".ckpt", ".pkl", ".pickle")
 KEYS = (
     *("family", "shapes", "lanes", "served", "baseline", "regimes"),
     *("threshold", "known_slower", "seed", "exact", "inputs"),
@@ -74,14 +78,14 @@ def _family(node: Node) -> tuple[Scalar, Scalar | None]:
 
 
 def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
-    sections = file.sections
+    sections, given = file.sections, partial(_given, file.sections)
     _limit_cells(file, default_lanes=len(family.lanes))
     variants = tuple(map(Variant, family.lanes))
     if "lanes" in sections:
         variants = _variants(sections["lanes"], family)
     lanes = [variant.lane for variant in variants]
     served = next(lane for lane in family.lanes if lane in lanes)
-    if node := _given(sections, "served"):
+    if node := given("served"):
         served = values.name_of(values.scalar(node, "served"), "lane", family.lanes)
     exact_shapes, exact_lanes = file.exact.get("shapes"), file.exact.get("lanes")
     sweep = Sweep(
@@ -90,14 +94,14 @@ def resolve(file: SweepFile, family: Outline, validate: Validate) -> Sweep:
         shapes=_shapes(sections["shapes"], family, validate),
         variants=variants,
         served=served,
-        baseline=_baseline(_given(sections, "baseline"), family),
+        baseline=_baseline(node, family) if (node := given("baseline")) else None,
         regimes=_regimes(sections),
-        threshold=_threshold(sections.get("threshold")),
-        known_slower=_known_slower(_given(sections, "known_slower"), family),
-        seed=_seed(_given(sections, "seed")),
+        threshold=_threshold(node) if (node := sections.get("threshold")) else DEFAULT_THRESHOLD,
+        known_slower=_known_slower(node, family) if (node := given("known_slower")) else (),
+        seed=_seed(node) if (node := given("seed")) else 0,
         exact_shapes=_shapes(exact_shapes, family, validate) if exact_shapes else (),
         exact_variants=_variants(exact_lanes, family) if exact_lanes else (),
-        data=data_files(node, file.path.parent) if (node := _given(sections, "inputs")) else (),
+        data=data_files(node, file.path.parent) if (node := given("inputs")) else (),
     )
     return with_default_fields(sweep, family)
 
@@ -124,6 +128,10 @@ def _given(sections: Mapping[str, Node], key: str) -> Node | None:
     if isinstance(node, Scalar) and not node.text:
         raise node.error(f"{key} has no value")
     return None if node is None or values.is_null(node) else node
+
+
+def _one(node: Node, key: str, kind: type) -> Value | None:
+    return values.value_of(values.scalar(node, key), Field(key, (kind,)))
 
 
 def _limit_cells(file: SweepFile, default_lanes: int) -> None:
@@ -180,9 +188,8 @@ def _shapes(node: Node, family: Outline, validate: Validate) -> tuple[Shape, ...
     rows: list[Node] = []
     for row in _rows(node):
         made = partial_shapes(row, family)
-        missing = [n for n, field in family.fields.items() if field.required and n not in made[0]]
-        if missing:
-            raise row.error(f"the shape lacks {', '.join(missing)}")
+        if missing := family.lacking(made[0]):
+            raise row.error(f"the shape lacks {missing}")
         shapes += made
         rows += [row] * len(made)
     if refused := validate(shapes):
@@ -216,9 +223,7 @@ def _knobs(node: Node, lane: str, family: Outline) -> list[dict[str, Value]]:
     return _settings(node, f"the knobs of {lane}", f"{lane} knob", family.lanes[lane].knobs)
 
 
-def _baseline(node: Node | None, family: Outline) -> Variant | None:
-    if node is None:
-        return None
+def _baseline(node: Node, family: Outline) -> Variant:
     if not isinstance(node, Pairs):
         return Variant(values.name_of(values.scalar(node, "baseline"), "lane", family.lanes))
     names = [value for key, value in node.pairs if key.text.lower() == "lane"]
@@ -239,9 +244,7 @@ def _regimes(sections: Mapping[str, Node]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _threshold(node: Node | None) -> float:
-    if node is None:
-        return DEFAULT_THRESHOLD
+def _threshold(node: Node) -> float:
     threshold = values.fraction(node, "threshold")
     if not 0 <= threshold < 1:
         raise node.error(
@@ -251,9 +254,7 @@ def _threshold(node: Node | None) -> float:
     return threshold
 
 
-def _known_slower(node: Node | None, family: Outline) -> tuple[KnownSlower, ...]:
-    if node is None:
-        return ()
+def _known_slower(node: Node, family: Outline) -> tuple[KnownSlower, ...]:
     losses: list[KnownSlower] = []
     keys = ("shape", "up_to", "why")
     for row in node.items if isinstance(node, Items) else (node,):
@@ -272,10 +273,45 @@ def _known_slower(node: Node | None, family: Outline) -> tuple[KnownSlower, ...]
     return tuple(losses)
 
 
-def _seed(node: Node | None) -> int:
-    if node is None:
-        return 0
-    seed = values.value_of(values.scalar(node, "seed"), Field("seed", (int,)))
+def _seed(node: Node) -> int:
+    seed = _one(node, "seed", int)
     if not isinstance(seed, int) or seed < 0:
         raise node.error("seed must be a whole number, 0 or more")
     return seed
+
+
+def data_files(node: Node, folder: Path) -> tuple[DataFile, ...]:
+    """Reads the `inputs:` section, which names files to take inputs from."""
+    pairs = values.pairs_of(node, "inputs")
+    if len(pairs) > MAX_FILES:
+        raise node.error(f"inputs is over the limit of {MAX_FILES} files")
+    return tuple(_data_file(name, value, folder) for name, value in pairs)
+
+
+def _data_file(name: Scalar, node: Node, folder: Path) -> DataFile:
+    given = {"file": node}
+    if isinstance(node, Pairs):
+        given = values.entries(node, name.text, "key", ("file", "tensor", "transpose", "crop"))
+    if "file" not in given:
+        raise node.error(f"{name.text[:60]} has no `file:`")
+    path = _path(values.scalar(given["file"], name.text[:60]), folder)
+    tensor = values.scalar(given["tensor"], "tensor").text if "tensor" in given else None
+    if tensor and path.suffix.lower() == ".npy":
+        raise given["tensor"].error("a .npy file holds one tensor, so it takes no `tensor:`")
+
+    def is_on(key: str) -> bool:
+        return key in given and bool(_one(given[key], key, bool))
+
+    place = f"{name.file}:{name.line}"
+    return DataFile(name.text, path, place, tensor, is_on("transpose"), is_on("crop"))
+
+
+def _path(node: Scalar, folder: Path) -> Path:
+    path = folder / os.path.expanduser(node.text.replace("\\", "/"))  # noqa: PTH111 (never raises)
+    if path.suffix.lower() in _PICKLES:
+        raise node.error(f"{path.name[:200]} may be a pickle, which can run code; use .safetensors")
+    if path.suffix.lower() not in (".safetensors", ".gguf", ".npy"):
+        raise node.error(f"{node.text[:200]} is no .safetensors, .gguf or .npy file")
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a long name)
+        raise node.error(f"there is no file {node.text[:200]}, relative to this one")
+    return path.absolute()

@@ -7,7 +7,7 @@ from pathlib import Path
 from mkbench.errors import BadInput, unknown
 from mkbench.paths import builtin_families, builtin_sweeps
 from mkbench.spec.document import Scalar
-from mkbench.spec.outline import Outline, defaults_of
+from mkbench.spec.outline import AUTO, Outline, defaults_of
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import Sweep, Variant, distinct_shapes, shape_text
 from mkbench.spec.sweep_file import (
@@ -154,11 +154,37 @@ def with_main_variants(sweep: Sweep, family: Outline) -> Sweep:
     """Keeps each lane's defaults and the baseline, or all of a lane that has neither."""
 
     def is_main(variant: Variant) -> bool:
-        as_served = replace(
-            sweep, served=variant.lane, defaults=knob_defaults(family, variant.lane)
-        )
+        defaults = knob_defaults(family, variant.lane)
+        as_served = replace(sweep, served=variant.lane, defaults=defaults)
         return as_served.is_served(variant) or variant == sweep.baseline
 
     covered = {variant.lane for variant in sweep.variants if is_main(variant)}
     kept = (each for each in sweep.variants if is_main(each) or each.lane not in covered)
     return replace(sweep, variants=tuple(kept))
+
+
+def rival_name(lane: str, commit: str) -> str:
+    return f"{lane}@{commit[:7]}"
+
+
+def racing(sweep: Sweep, target: Target, family: Outline, commit: str) -> Sweep:
+    """Makes the old commit's served lane the baseline. `family` has the lanes of both commits."""
+    lane = _served_then(sweep, target, family, rival_name("", commit))
+    if lane not in family.lanes:
+        raise BadInput(f"--against: at {commit[:12]} the family has no lane {sweep.served}")
+    served = next(filter(sweep.is_served, sweep.variants), Variant(sweep.served))
+    # Its other knobs keep the defaults that they had then.
+    ruled = (knob for knob, value in served.knobs.items() if value == AUTO)
+    baseline = Variant(lane, {knob: AUTO for knob in ruled if knob in family.lanes[lane].knobs})
+    variants = tuple(dict.fromkeys((*sweep.variants, served, baseline)))
+    return replace(sweep, variants=variants, baseline=baseline, known_slower=())
+
+
+def _served_then(sweep: Sweep, target: Target, family: Outline, suffix: str) -> str:
+    """Names the lane that the old commit served: by default its first, which may be another."""
+    sections = target.file.sections if target.file else {}
+    if "served" in sections or os.environ.get("MKBENCH_LANE"):
+        return sweep.served + suffix
+    swept = {variant.lane + suffix for variant in sweep.variants}
+    old = (lane for lane in family.lanes if lane.endswith(suffix))
+    return next((lane for lane in old if lane in swept or "lanes" not in sections), "")

@@ -16,9 +16,7 @@ from mkbench.spec.sweep import value_text
 MAX_WHOLE = 2**63 - 1
 _NUMBER = re.compile(r"([+-]?(?:\d[\d_]{0,40}\.?\d{0,40}|\.\d{1,40})(?:[eE][+-]?\d{1,3})?)([kKM]?)")
 _SUFFIXES = {"": 1, "k": 1 << 10, "K": 1 << 10, "M": 1 << 20}
-_BOOLEANS = dict.fromkeys(("on", "true", "yes"), True) | dict.fromkeys(
-    ("off", "false", "no"), False
-)
+_BOOLEANS = {"on": True, "true": True, "yes": True, "off": False, "false": False, "no": False}
 _KIND_WORDS = {bool: "on or off", int: "a whole number", float: "a number", str: "a name"}
 
 
@@ -160,14 +158,11 @@ def value_of(node: Scalar, field: Field) -> Value | None:
     kinds = field.kinds if field.kinds or field.choices else (bool, int, float, str)
     for kind in _KIND_WORDS:
         value = _as_kind(text, kind, only=len(kinds) == 1)
-        if value is not None and (kind in kinds or any(_same(value, each) for each in choices)):
+        is_choice = any(type(each) is kind and each == value for each in choices)
+        if value is not None and (kind in kinds or is_choice):
             return value
     options = [*(_KIND_WORDS[kind] for kind in field.kinds), *map(value_text, choices)]
     raise node.error(f"{field.name} must be {' or '.join(options)}, not {text[:60]!r}")
-
-
-def _same(a: Value, b: Value) -> bool:
-    return type(a) is type(b) and a == b
 
 
 def _as_kind(text: str, kind: type, *, only: bool) -> Value | None:

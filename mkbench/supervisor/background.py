@@ -10,7 +10,7 @@ from mkbench.engine.jobs.overlap import Background
 from mkbench.errors import BadInput
 from mkbench.spec.narrow import Choice, one_cell
 from mkbench.spec.target import Target, find_target
-from mkbench.supervisor.host import Host
+from mkbench.supervisor.client import Host
 from mkbench.supervisor.source import fetched
 
 STREAMING = Path(__file__).with_name("streaming")

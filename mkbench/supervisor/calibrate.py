@@ -15,7 +15,7 @@ from mkbench.record.types import Cell, Reading, Run
 from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.spec.sweep import Shape, Variant
 from mkbench.spec.target import Target
-from mkbench.supervisor.host import Host
+from mkbench.supervisor.client import Host
 from mkbench.supervisor.measure import Measured, Setting, recorded, take_card
 from mkbench.supervisor.runner import Progress, measure_part, open_run
 from mkbench.supervisor.source import fetched
@@ -47,10 +47,8 @@ def calibrate(setting: Setting, threshold: float, pairs: int, out: Path | None) 
 def _shapes(plain: Shape, extra: int, pairs: int) -> tuple[Shape, ...]:
     """Spreads the planted pairs among the others, so that both kinds meet the same machine."""
     cycle = IDENTICAL_PER_PLANTED + 1
-    total = pairs + pairs // IDENTICAL_PER_PLANTED
-    return tuple(
-        plain | {"pair": n, "extra": 0 if n % cycle else extra} for n in range(1, total + 1)
-    )
+    numbers = range(1, pairs + pairs // IDENTICAL_PER_PLANTED + 1)
+    return tuple(plain | {"pair": n, "extra": 0 if n % cycle else extra} for n in numbers)
 
 
 def _race_all(host: Host, writer: RecordWriter, progress: Progress) -> None:
@@ -65,10 +63,8 @@ def _race(host: Host, run: Run, shape: Shape) -> list[Cell]:
     """Races one pair, and notes how long that took from making the inputs to the last round."""
     sweep = replace(run.sweep, shapes=(shape,), seed=abs(int(shape["pair"])))
     told: list[Cell | Reading] = []
-    start = time.monotonic()
-    measure_part(
-        host, SWEEP, run, Part(sweep, (shape,), sweep.variants), told.append, lambda _: None
-    )
+    part, start = Part(sweep, (shape,), sweep.variants), time.monotonic()
+    measure_part(host, SWEEP, run, part, told.append, lambda _: None)
     cells = [each for each in told if isinstance(each, Cell)]
     took_s = round((time.monotonic() - start) / len(cells), 4)
     return [replace(cell, took_s=took_s) for cell in cells]

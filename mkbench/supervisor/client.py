@@ -9,14 +9,19 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from multiprocessing.connection import Connection
-from typing import TypeVar, TypeVarTuple, cast
+from typing import Any, TypeVar, TypeVarTuple, cast
 
-from mkbench.engine.bench import Bench
-from mkbench.engine.job import Tell, Working
-from mkbench.errors import CannotJudge, MkbenchError
-from mkbench.supervisor.worker import Answer, Faulted, Reply, Request
+from mkbench.engine.bench import Bench, Machine
+from mkbench.engine.job import ContextLost, Tell, Working
+from mkbench.errors import BadInput, CannotJudge, MkbenchError
+from mkbench.spec.outline import Outline
+from mkbench.spec.sweep import Sweep, shape_text
+from mkbench.spec.target import make_sweep, racing
+from mkbench.supervisor.source import Source
+from mkbench.supervisor.worker import Answer, Reply, Request
 
 DEFAULT_TIMEOUT_S = 60.0
 PATIENT_S = 600.0
@@ -58,7 +63,7 @@ class Deadlines:
             self._end += time.monotonic() - start
 
 
-class Worker:
+class Worker(AbstractContextManager["Worker"]):
     def __init__(self, deadlines: Deadlines | None = None, wrapper: Sequence[str] = ()) -> None:
         """`wrapper` is a command that starts the worker in its turn."""
         self._deadlines = deadlines or Deadlines()
@@ -75,9 +80,6 @@ class Worker:
             )
         self._pipe: Connection[Request | None, Answer] = Connection(ours.detach())
 
-    def __enter__(self) -> "Worker":
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.stop()
 
@@ -91,9 +93,9 @@ class Worker:
         while not isinstance(message := self._receive(step), Reply):
             if isinstance(message, MkbenchError):
                 raise message
-            if isinstance(message, Faulted):
+            if isinstance(message, ContextLost):
                 self.stop()
-                raise WorkerLost("fault", f"{message.detail}, while {step.doing}", step)
+                raise WorkerLost("fault", f"{message}, while {step.doing}", step)
             if isinstance(message, Working):
                 step = message
             if listen:
@@ -135,3 +137,59 @@ class Worker:
         self.stop()
         self._deadlines.left_s()  # a spent budget is not the cell's fault
         raise WorkerLost("timeout", f"no answer in {limit:g} s while {step.doing}", step)
+
+
+class Host(AbstractContextManager["Host"]):
+    """A worker with a family loaded, which the next call replaces whenever it is lost or stopped.
+
+    Leaving the `with` block, however that happens, kills the worker.
+    """
+
+    def __init__(
+        self, source: Source, deadlines: Deadlines | None = None, wrapper: Sequence[str] = ()
+    ) -> None:
+        self.source, self.deadlines = source, deadlines or Deadlines()
+        self._start = partial(Worker, self.deadlines, wrapper)
+        self.worker = self._start()
+        self._device: str | None = None
+        self.outline: Outline
+
+    def __exit__(self, *exception: object) -> None:
+        self.worker.stop()
+
+    def read_sweep(self) -> Sweep:
+        """Loads the family in the worker, and reads the sweep against it."""
+        source, call = self.source, self.worker.call
+        try:
+            self.outline = call(Bench.load, source.target.folder)
+            sweep = make_sweep(source.target, self.outline, lambda some: call(Bench.validate, some))
+            if source.rival:
+                self.outline = call(Bench.add_rival, source.rival, source.git["against"])
+                sweep = racing(sweep, source.target, self.outline, source.git["against"])
+        except WorkerLost as lost:
+            raise BadInput(f"{source.target.folder} cannot be loaded: {lost.detail}") from lost
+        return sweep
+
+    def check_inputs(self, sweep: Sweep) -> dict[str, dict[str, Any]]:
+        """Checks a sweep that the command line has narrowed, and describes its stored data."""
+        if refused := self.call(Bench.validate, sweep.shapes):
+            raise BadInput(f"--shape: {shape_text(sweep.shapes[refused[0]])}: {refused[1]}")
+        return self.call(Bench.check_inputs, sweep)
+
+    def open(self, device: str, timed_regimes: Sequence[str] = (), alone: bool = False) -> Machine:
+        machine = self.call(Bench.open, device, timed_regimes, alone)
+        self._device = device
+        return machine
+
+    def ready(self) -> None:
+        if self.worker.stopped:
+            self.worker = self._start()
+            self.read_sweep()
+            if self._device:
+                self.worker.call(Bench.open, self._device)
+
+    def call(
+        self, function: Callable[[Bench, *Args], Result], *args: *Args, listen: Tell | None = None
+    ) -> Result:
+        self.ready()
+        return self.worker.call(function, *args, listen=listen)

@@ -17,17 +17,10 @@ from mkbench.record.writer import RecordWriter, check_replaceable
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Sweep, shape_key
 from mkbench.spec.target import Target
-from mkbench.supervisor.client import Deadlines
-from mkbench.supervisor.host import Host
+from mkbench.supervisor import runner
+from mkbench.supervisor.client import Deadlines, Host
 from mkbench.supervisor.lock import GpuLock
-from mkbench.supervisor.runner import (
-    Progress,
-    build_first,
-    listener,
-    measure_part,
-    open_run,
-    parts_of,
-)
+from mkbench.supervisor.runner import Progress, listener, measure_part, parts_of
 from mkbench.supervisor.sanitizer import Sanitizer, sanitized
 from mkbench.supervisor.source import fetched, require_unchanged
 
@@ -74,9 +67,9 @@ def measure(
     with fetched(target, against, timeout_s) as source, Host(source, setting.deadlines) as host:
         sweep = narrow(host.read_sweep(), host.outline)
         data = host.check_inputs(sweep)
-        run = open_run(host, job, sweep, take_card(host, setting), setting.alone)
+        run = runner.open_run(host, job, sweep, take_card(host, setting), setting.alone)
         with setting.progress() as progress:
-            run, broken = build_first(host, replace(run, data=data), progress)
+            run, broken = runner.build_first(host, replace(run, data=data), progress)
             if resume:
                 kept = what_stays(resume, read_record(resume), run)
                 writer = RecordWriter(out, kept.run, (resume, kept))

@@ -18,8 +18,7 @@ from mkbench.files import write_whole
 from mkbench.paths import toolkit_program
 from mkbench.record.types import Cell, KernelProfile, Reading, Run
 from mkbench.record.writer import RecordWriter
-from mkbench.supervisor.client import PATIENT_S, WorkerLost
-from mkbench.supervisor.host import Host
+from mkbench.supervisor.client import PATIENT_S, Host, WorkerLost
 from mkbench.supervisor.runner import Progress, listener, measure_part, parts_of
 
 MAX_KERNELS = 32  # each is replayed some dozen times
@@ -47,7 +46,7 @@ def profile_cell(
     show = listener(progress, 0, 1, label)
     measure_part(host, job, run, part, checked.append, show)
     (cell,) = (each for each in checked if isinstance(each, Cell))
-    host.stop()
+    host.worker.stop()
     profiles = []
     if cell.status == "ok":
         try:
@@ -57,9 +56,8 @@ def profile_cell(
         except CannotJudge as error:
             cell = replace(cell, status="not_run", detail=str(error))
     if len(profiles) == MAX_KERNELS:
-        cell = replace(
-            cell, warnings=[*cell.warnings, f"the profile ends at {MAX_KERNELS} kernels"]
-        )
+        warning = f"the profile ends at {MAX_KERNELS} kernels"
+        cell = replace(cell, warnings=[*cell.warnings, warning])
     for profile in profiles:
         writer.add(profile)
     writer.add(cell)
@@ -77,11 +75,10 @@ def _profile(
                 host.open(run.device)
                 part = Part(run.sweep, (cell.shape,), (cell.variant,))
                 host.call(launch_for_profiler, part, listen=show)
-                host.close()
+                host.worker.close()
             except BadInput as error:  # the family has just loaded without it
-                raise CannotJudge(
-                    f"the worker cannot start under Nsight Compute: {error}"
-                ) from error
+                cause = f"the worker cannot start under Nsight Compute: {error}"
+                raise CannotJudge(cause) from error
             finally:
                 _raise_its_errors(log)
         if not report.is_file():
@@ -125,9 +122,8 @@ def _as_csv(report: Path) -> str:
     except subprocess.TimeoutExpired as error:
         raise CannotJudge("Nsight Compute hangs on its own report") from error
     if done.returncode:
-        raise CannotJudge(
-            f"Nsight Compute cannot read its report: {(done.stdout + done.stderr)[:400]}"
-        )
+        said = done.stdout + done.stderr
+        raise CannotJudge(f"Nsight Compute cannot read its report: {said[:400]}")
     return done.stdout
 
 

@@ -14,8 +14,7 @@ from mkbench.judge.build import Built
 from mkbench.record.types import Cell, Reading, Run, short_hash
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Shape, Sweep, Variant, shape_text
-from mkbench.supervisor.client import DEFAULT_TIMEOUT_S, WorkerLost
-from mkbench.supervisor.host import Host
+from mkbench.supervisor.client import DEFAULT_TIMEOUT_S, Host, WorkerLost
 
 Progress = Callable[[int, int, str, str], None]  # parts done, of how many, this part, this step
 Keep = Callable[[Cell | Reading], None]
@@ -34,15 +33,12 @@ def open_run(host: Host, job: Job, sweep: Sweep, card: Card, alone: bool = False
         command=job.command,
         device=card.device,
         sweep=sweep,
-        gpu=machine.gpu,
-        versions=machine.versions,
         git=host.source.git,
-        empty_kernel_us=machine.empty_kernel_us,
         lane_notes=_lane_notes(host.outline, sweep),
         target=host.source.target.typed,
         timeout_s=None if step_s == DEFAULT_TIMEOUT_S else step_s,
         card=short_hash(card.name),
-        health=machine.health,
+        **vars(machine),
     )
 
 

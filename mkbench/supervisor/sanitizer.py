@@ -5,7 +5,7 @@ After any finding that worker is replaced, so whatever the log holds is of the c
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +15,7 @@ from mkbench.engine.jobs.exact import launch_for_sanitizer
 from mkbench.errors import CannotJudge
 from mkbench.paths import toolkit_program
 from mkbench.record.types import FAILURES, Cell, Run
-from mkbench.supervisor.client import WorkerLost
-from mkbench.supervisor.host import Host
+from mkbench.supervisor.client import Host, WorkerLost
 from mkbench.supervisor.runner import Keep
 
 MAX_REPORTS = 20  # one bad line of a kernel is reported once for each thread
@@ -34,11 +33,11 @@ def find_sanitizer() -> str:
     )
 
 
-class Sanitizer:
+class Sanitizer(ExitStack):
     def __init__(self, beside: Host, run: Run, tool: str) -> None:
+        super().__init__()
         self._tool, self._sweep = tool, run.sweep
-        self._folder = TemporaryDirectory(prefix="mkbench-")
-        self._log = Path(self._folder.name, "log")
+        self._log = Path(self.enter_context(TemporaryDirectory(prefix="mkbench-")), "log")
         wrapper = [
             *("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"),  # each buffer is its own allocation
             *(find_sanitizer(), "--tool", tool, "--log-file", str(self._log).replace("%", "%%")),
@@ -46,15 +45,8 @@ class Sanitizer:
             *("--report-api-errors", "no", "--target-processes", "application-only"),
             *(("--padding", "4096") if tool == "memcheck" else ()),
         ]
-        self._host = Host(beside.source, beside.deadlines, wrapper)
+        self._host = self.enter_context(Host(beside.source, beside.deadlines, wrapper))
         self._opened = False
-
-    def __enter__(self) -> "Sanitizer":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._host.stop()
-        self._folder.cleanup()
 
     def examine(self, cell: Cell, show: Tell) -> Cell:
         """Runs a cell under the tool, even one that has failed, since a finding says where."""
@@ -73,7 +65,7 @@ class Sanitizer:
                 status, failure = "wrong", finding
         if failure is None:
             return replace(cell, checks=[*cell.checks, self._tool])
-        self._host.stop()
+        self._host.worker.stop()
         self._log.unlink(missing_ok=True)
         if cell.status == "ok":
             return replace(cell, status=status, detail=f"{self._tool}: {failure}")
@@ -81,7 +73,7 @@ class Sanitizer:
 
     def finish(self) -> None:
         """Closes the tool, and raises a report that came too late to belong to any cell."""
-        self._host.close()
+        self._host.worker.close()
         if finding := self._finding():
             raise CannotJudge(f"{self._tool} reports, of some cell: {finding}; try one at a time")
 
@@ -107,9 +99,7 @@ def sanitized(sanitizers: Sequence[Sanitizer], keep: Keep, show: Tell) -> Iterat
     """Holds cells back until the tools have seen them. If that is cut short, failures are kept."""
     held: list[Cell] = []
     try:
-        yield (
-            lambda item: held.append(item) if sanitizers and isinstance(item, Cell) else keep(item)
-        )
+        yield lambda x: held.append(x) if sanitizers and isinstance(x, Cell) else keep(x)
         while held:
             for sanitizer in sanitizers:
                 held[0] = sanitizer.examine(held[0], show)

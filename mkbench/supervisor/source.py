@@ -81,19 +81,15 @@ def fetched(
         pin, within = read_pin(target.pin) if target.pin else None, target.folder
         state = git_state(target)
         if pin:
-            target = replace(
-                target, folder=_pinned_family(pin, within, Path(scratch, "new"), timeout_s)
-            )
+            folder = _pinned_family(pin, within, Path(scratch, "new"), timeout_s)
+            target = replace(target, folder=folder)
         if against is None:
             yield Source(target, state)
             return
         old = Path(scratch, "old")
         if other := _other_pin(pin, against):
-            wanted = within if pin else Path()
-            rival, commit = (
-                _pinned_family(other, wanted, old, timeout_s, target.folder.name),
-                other.sha,
-            )
+            wanted, commit = within if pin else Path(), other.sha
+            rival = _pinned_family(other, wanted, old, timeout_s, target.folder.name)
         else:
             rival, commit = export_revision(target.folder, against, old)
         named = {"against_pin": shareable(against)} if against.endswith(PIN_SUFFIX) else {}

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from mkbench.engine.bench import Bench
-from mkbench.engine.job import Message
+from mkbench.engine.job import ContextLost, Message
 from mkbench.errors import CannotJudge, MkbenchError
 
 _PR_SET_PDEATHSIG = 1
@@ -32,14 +32,7 @@ class Reply:
     value: object
 
 
-@dataclass(frozen=True)
-class Faulted:
-    """The CUDA context is lost, and the worker is ending."""
-
-    detail: str
-
-
-Answer = Message | Reply | Faulted | MkbenchError
+Answer = Message | Reply | ContextLost | MkbenchError
 
 
 def serve(parent: int) -> None:
@@ -53,7 +46,7 @@ def serve(parent: int) -> None:
     gc.disable()  # torch's import makes many lasting objects, and each collection walks them all
     try:
         from mkbench.device import machine  # noqa: F401 (these two bring the large libraries)
-        from mkbench.engine.trial import ContextLost
+        from mkbench.engine import trial  # noqa: F401
     except ImportError as error:
         pipe.send(CannotJudge(f"a dependency is missing or broken: {error}"))
         return
@@ -72,7 +65,7 @@ def serve(parent: int) -> None:
         except MkbenchError as error:
             pipe.send(error)
         except ContextLost as error:
-            pipe.send(Faulted(str(error)))
+            pipe.send(error)
             os._exit(1)  # every destructor would report the same error again
 
 

@@ -4,8 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mkbench.device.arena import Arena
-from mkbench.device.buffers import ALIGNMENT
+from mkbench.device.buffers import ALIGNMENT, Arena
 
 
 @given(st.lists(st.lists(st.integers(1, 100_000), min_size=1, max_size=8), min_size=1, max_size=4))

@@ -14,9 +14,9 @@ from mkbench.errors import BadInput
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.formats.tensor_files import read_tensor
 from mkbench.paths import KERNELS
-from mkbench.spec.data_files import data_files
 from mkbench.spec.document import read_document
 from mkbench.spec.loader import load_family
+from mkbench.spec.sweep_file import data_files
 from tests.support import FAMILIES, counting_calls, write_sweep
 
 SUMS = load_family(FAMILIES / "sums").family

@@ -12,9 +12,9 @@ from mkbench.engine.case import Case, fixtures_of
 from mkbench.errors import BadInput
 from mkbench.formats.nvfp4 import dequantise
 from mkbench.paths import KERNELS
-from mkbench.spec.data_files import data_files
 from mkbench.spec.document import read_document
 from mkbench.spec.loader import load_family
+from mkbench.spec.sweep_file import data_files
 from tests.support import FAMILIES, write_sweep
 
 X = torch.arange(1.0, 13).view(3, 4)

@@ -6,7 +6,6 @@ from collections import Counter
 import pytest
 
 from mkbench.device.cpu import CpuDevice
-from mkbench.engine.timing import watch
 from mkbench.engine.timing.rounds import Stop, sample_rounds
 from mkbench.judge.health import THERMAL, Reading
 
@@ -17,7 +16,7 @@ HOT = Reading(sm_mhz=1980, memory_mhz=2619, other_processes=0, throttles=(THERMA
 @pytest.fixture
 def race(monkeypatch):
     """Race a, b and c. Each sample is the number of the attempt that took it."""
-    monkeypatch.setattr(watch, "PAUSE_S", 0)
+    monkeypatch.setattr("mkbench.engine.timing.rounds.PAUSE_S", 0)
 
     def race(stop, readings=(), then=CALM, seed=0):
         device, orders = CpuDevice(), []

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from mkbench.device.cpu import CpuDevice
-from mkbench.engine.timing import watch
+from mkbench.engine.timing import rounds
 from mkbench.judge.health import POWER_CAP, THERMAL, Reading, disturbance, health_text
 from mkbench.judge.runs import compare_runs
 from mkbench.judge.served import too_fast
@@ -40,9 +40,9 @@ def test_what_disturbs_a_round(after, cause):
 def watched(monkeypatch, readings, deadline=math.inf):
     """Five rounds, with the repeats that each needed."""
     device = CpuDevice()
-    monkeypatch.setattr(watch, "PAUSE_S", 0)
+    monkeypatch.setattr(rounds, "PAUSE_S", 0)
     monkeypatch.setattr(device, "health", iter(readings).__next__)
-    watcher = watch.Watch(device, deadline)
+    watcher = rounds.Watch(device, deadline)
     return watcher, [sum(iter(watcher.asks_for_a_repeat, False)) for _ in range(5)]
 
 

@@ -16,7 +16,7 @@ from mkbench.engine.checks.tails import dropped_tail
 from mkbench.engine.instance import Instance, Outputs, digest
 from mkbench.runtime.program import Action
 from mkbench.spec.checks import differing, other_bits
-from mkbench.spec.family import Lane, Named
+from mkbench.spec.family import Named
 
 RACE_LAUNCHES = 10
 F16_MAX = 65504.0
@@ -24,9 +24,9 @@ SHORT_BITS = range(5, 15)  # how many leading bits are right after sums in bf16 
 _SAMPLE = 16  # with fewer elements, cancellation alone can look like lost bits
 
 
-def diagnose(instance: Instance, lane: Lane, run: Action, got: Outputs, used: Poison) -> str | None:
+def diagnose(instance: Instance, run: Action, got: Outputs, used: Poison) -> str | None:
     """Names the likely cause of `got`, the wrong outputs that `run` gave on the poison `used`."""
-    suspect = _Suspect(instance, lane, run, got, used)
+    suspect = _Suspect(instance, run, got, used)
     experiments = (
         *(suspect.stale_scratch, suspect.race, suspect.shared_memory, suspect.old_outputs),
         *(suspect.padding, suspect.overflow, suspect.not_a_number, suspect.tail, suspect.rounding),
@@ -45,7 +45,6 @@ def precision_warning(got: Outputs, want: Named) -> str | None:
 @dataclass(frozen=True)
 class _Suspect:
     instance: Instance
-    lane: Lane
     run: Action
     got: Outputs
     used: Poison
@@ -64,12 +63,11 @@ class _Suspect:
         if right_after_zeroing() and self._is_right(self._again()):
             return None
         culprit = next((name for name in left if right_after_zeroing(name)), next(iter(left)))
-        return (
-            f"scratch {culprit!r} is not re-armed: the launch is right only if it is zeroed first"
-        )
+        evidence = "the launch is right only if it is zeroed first"
+        return f"scratch {culprit!r} is not re-armed: {evidence}"
 
     def race(self) -> str | None:
-        if not self.lane.deterministic:
+        if not self.instance.lane.deterministic:
             right = sum(self._is_right(self._again()) for _ in range(RACE_LAUNCHES))
             return f"a race: {right} of {RACE_LAUNCHES} more launches were right" if right else None
         hashes = {digest(self.got), *(digest(self._again()) for _ in range(RACE_LAUNCHES - 1))}
@@ -105,7 +103,7 @@ class _Suspect:
         return None
 
     def overflow(self) -> str | None:
-        if not (spoilt := self._spoilt()):
+        if not (spoilt := self.not_a_number()):
             return None
         for name, tensor in self.instance.case.tensors.items():
             if tensor.is_floating_point() and (peak := finite_peak(tensor)) > F16_MAX:
@@ -114,13 +112,19 @@ class _Suspect:
         return None
 
     def tail(self) -> str | None:
-        return dropped_tail(self.instance, self.lane, self.got)
+        return dropped_tail(self.instance, self.got)
 
     def not_a_number(self) -> str | None:
-        return self._spoilt()
+        want = self.instance.case.want(self.instance.lane)
+        for name, wide in ((k, v.double()) for k, v in self.got.items() if v.is_floating_point()):
+            wanted = _wanted(want, name, wide)
+            for word, found in (("NaN", torch.isnan), ("infinity", torch.isinf)):
+                if count := int((found(wide) & (wanted is None or ~found(wanted))).sum()):
+                    return f"{name!r} has {word} in {count} of {wide.numel()} elements"
+        return None
 
     def rounding(self) -> str | None:
-        for name, bits in _short_outputs(self.got, self.instance.case.want(self.lane)):
+        for name, bits in _short_outputs(self.got, self.instance.case.want(self.instance.lane)):
             likely = "as after partial sums in 16 bits, or an approximation"
             return f"only {bits} bits of {name!r} are right, {likely}"
         return None
@@ -129,21 +133,12 @@ class _Suspect:
         return self.instance.launch(self.run, self.used)
 
     def _is_right(self, outputs: Outputs) -> bool:
-        return self.instance.case.fault(self.lane, outputs) is None
+        return self.instance.case.fault(self.instance.lane, outputs) is None
 
     def _moved(self, outputs: Outputs) -> bool:
-        if self.lane.deterministic:
+        if self.instance.lane.deterministic:
             return bool(differing(self.got, outputs))
         return self._is_right(outputs)
-
-    def _spoilt(self) -> str | None:
-        want = self.instance.case.want(self.lane)
-        for name, wide in ((k, v.double()) for k, v in self.got.items() if v.is_floating_point()):
-            wanted = _wanted(want, name, wide)
-            for word, found in (("NaN", torch.isnan), ("infinity", torch.isinf)):
-                if count := int((found(wide) & (wanted is None or ~found(wanted))).sum()):
-                    return f"{name!r} has {word} in {count} of {wide.numel()} elements"
-        return None
 
 
 def _short_outputs(got: Outputs, want: Named) -> Iterator[tuple[str, int]]:

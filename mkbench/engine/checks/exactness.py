@@ -11,7 +11,6 @@ from mkbench.engine.instance import Instance, Memory, Outputs, digest
 from mkbench.engine.job import Working
 from mkbench.engine.trial import Stage, Trial, alive
 from mkbench.runtime.program import Action, Program
-from mkbench.spec.family import Lane
 
 CHECKED_LAUNCHES = 2  # for each fixture, one on each poison
 
@@ -48,7 +47,7 @@ def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last
         instance = Instance(trial.plan, stage.compiler, memory, trial.scratch)
         instance.restore_inputs()  # which a lane that failed may have left in any state
         try:
-            got = verify(instance, lane, instance.action(), launches, announce)
+            got = verify(instance, instance.action(), launches, announce)
         finally:
             case.require_unchanged(by="the lane or the check")
         stage.tell(Working(f"testing the check on {case.name}", trial.variant, patient=True))
@@ -62,7 +61,7 @@ def _check(stage: Stage, trial: Trial, memory: Memory, launches: int, *, is_last
         trial.checks.append(f"{launches} launches agree")
         trial.output_hash = digest(got)
     with stage.attempt("making each input's tail loud", trial, patient=True):
-        if tail := dropped_tail(instance, lane, got):
+        if tail := dropped_tail(instance, got):
             raise Wrong(tail)
     if stage.cuda and not trial.settled:
         with stage.attempt("checking it among other launches", trial):
@@ -88,11 +87,7 @@ def load_plan(stage: Stage, trial: Trial) -> None:
 
 
 def verify(
-    instance: Instance,
-    lane: Lane,
-    run: Action,
-    launches: int,
-    announce: Callable[[int], None] = lambda _: None,
+    instance: Instance, run: Action, launches: int, announce: Callable[[int], None] = lambda _: None
 ) -> Outputs:
     """Poisons, runs and checks, with the two poisons in turn. Returns the first outputs."""
     first: Outputs = {}
@@ -101,22 +96,16 @@ def verify(
         poison = Poison.NAN if launch % 2 else Poison.HUGE
         got = instance.launch(run, poison)
         which = f"in launch {launch}, " if launch > 1 else ""
-        require_right(instance, lane, run, got, first, poison, which)
+        require_right(instance, run, got, first, poison, which)
         first = first or got
     return first
 
 
 def require_right(
-    instance: Instance,
-    lane: Lane,
-    run: Action,
-    got: Outputs,
-    right: Outputs,
-    poison: Poison,
-    which: str = "",
+    instance: Instance, run: Action, got: Outputs, right: Outputs, poison: Poison, which: str = ""
 ) -> None:
     """Raises Wrong unless `got`, which `run` gave on `poison`, is right and repeats `right`."""
     instance.require_no_damage()
-    if fault := instance.case.fault_after(lane, got, right):
-        cause = diagnose(instance, lane, run, got, poison)
+    if fault := instance.case.fault_after(instance.lane, got, right):
+        cause = diagnose(instance, run, got, poison)
         raise Wrong(f"{cause}; {which}{fault}" if cause else f"{which}{fault}")

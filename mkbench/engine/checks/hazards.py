@@ -12,7 +12,6 @@ from mkbench.engine.case import Wrong
 from mkbench.engine.instance import Instance, Outputs
 from mkbench.engine.trial import Trial
 from mkbench.runtime.program import Action
-from mkbench.spec.family import Lane
 from mkbench.spec.steps import Call, Launch
 
 if TYPE_CHECKING:
@@ -23,22 +22,22 @@ GATES_NS = (500_000, 5_000_000, 50_000_000)  # the host must queue two launches 
 
 def check_all(cuda: "CudaDevice", trial: Trial, instance: Instance, right: Outputs) -> None:
     """Raises Wrong, or notes the checks that applied. `right` has passed."""
-    steps, lane = instance.plan.steps, trial.lane
+    steps = instance.plan.steps
     if any(isinstance(step, Call) for step in steps):
-        _replay(cuda, instance, lane, right)
+        _replay(cuda, instance, right)
         trial.checks.append("a graph's replay")
     if cuda.gpu.capability < 90:
         return
     # A Call may launch with PDL as well, and does not say.
     early = [i for i, step in enumerate(steps) if not isinstance(step, Launch) or step.pdl]
-    tested = [_behind_late_producer(cuda, instance, lane, right, index) for index in early]
+    tested = [_behind_late_producer(cuda, instance, right, index) for index in early]
     if isinstance(steps[0], Launch) and steps[0].pdl and not instance.hot:
         trial.warnings.append("it takes no `hot` input, so no read before its PDL wait was tested")
     if tested and all(tested):
         trial.checks.append("a late producer")
 
 
-def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) -> None:
+def _replay(cuda: "CudaDevice", instance: Instance, right: Outputs) -> None:
     """Checks a graph's replay. It captures on blank inputs, since escaping work runs at once."""
     for buffer in instance.inputs.values():
         buffer.data.zero_()
@@ -46,7 +45,7 @@ def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) 
     replay = cuda.batch([instance.action()])
     cuda.synchronize()
     instance.restore_inputs()
-    if fault := instance.case.fault_after(lane, instance.launch(replay), right):
+    if fault := instance.case.fault_after(instance.lane, instance.launch(replay), right):
         cause = "its work escapes to another stream or to the host, where no graph or timer sees it"
         if instance.plan.returned:  # which only a replay is sure to poison
             cause = f"it leaves some of what it returns unwritten, or {cause}"
@@ -54,7 +53,7 @@ def _replay(cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs) 
 
 
 def _behind_late_producer(
-    cuda: "CudaDevice", instance: Instance, lane: Lane, right: Outputs, index: int
+    cuda: "CudaDevice", instance: Instance, right: Outputs, index: int
 ) -> bool:
     """Checks step `index` behind a launch that delivers its results only after a long delay.
 
@@ -74,10 +73,9 @@ def _behind_late_producer(
         looks = [(watched[name].data[0], copy) for name, copy in during.items()]
         in_time = cuda.after_late_producer([*looks, *late], in_order(steps[index:]), gate_ns)
         step = f"step {index + 1}" if len(steps) > 1 else "it"
-        if fault := instance.case.fault_after(lane, instance.outputs(), right):
-            raise Wrong(
-                f"{step} reads {source} before its PDL wait; behind a late producer, {fault}"
-            )
+        if fault := instance.case.fault_after(instance.lane, instance.outputs(), right):
+            cause = f"{step} reads {source} before its PDL wait"
+            raise Wrong(f"{cause}; behind a late producer, {fault}")
         if names := [name for name in before if not torch.equal(before[name], during[name])]:
             raise Wrong(f"{step} writes {names[0]!r} before its PDL wait")
         if in_time:

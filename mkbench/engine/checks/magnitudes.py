@@ -70,8 +70,7 @@ class _Climb:
         self._found = {trial: _Findings() for trial in trials}
         self._memory = Memory(stage.device, activations.case)
         self._refusals: dict[Callable[..., Any] | None, str] = {}  # by reference, at this magnitude
-        self._not_finite: dict[Callable[..., Any] | None, int] = {}  # by reference, at magnitude 1
-        self._silent: dict[Callable[..., Any] | None, Named] = {}  # by reference, at magnitude 0
+        self._answers: dict[tuple[object, float], Named] = {}  # by reference and magnitude
 
     def outwards(self, magnitudes: Iterable[float]) -> list[float]:
         """Sorts outwards from the inputs' own, so that a failure is met nearest to real data."""
@@ -140,7 +139,7 @@ class _Climb:
         if self._reference_overflows(case, lane):
             return points.OVERFLOWS, None, None
         outcome, sentence = outcome_of(case, lane, got)
-        if outcome == points.RIGHT and is_drowned(case, lane, got, self._silent_answer(lane)):
+        if outcome == points.RIGHT and is_drowned(case, lane, got, self._answer_at(0.0, lane)):
             outcome = points.DROWNED
         return outcome, nmse(case, lane, got), sentence
 
@@ -153,23 +152,17 @@ class _Climb:
                 self._refusals[lane.reference] = explain(error, self._stage.loaded.folder)
         return self._refusals.get(lane.reference)
 
-    def _silent_answer(self, lane: Lane) -> Named:
-        if lane.reference not in self._silent:
-            self._silent[lane.reference] = {}
-            with suppress(Exception):
-                self._silent[lane.reference] = self._activations.at(0.0).want(lane)
-        return self._silent[lane.reference]
-
     def _reference_overflows(self, case: Case, lane: Lane) -> bool:
         """Says whether the reference has more NaN or infinity than it has at magnitude 1."""
-        if not (count := count_not_finite(case.want(lane))):
-            return False
-        if lane.reference not in self._not_finite:
-            self._not_finite[lane.reference] = 0
+        count = count_not_finite(case.want(lane))
+        return count > 0 and count > count_not_finite(self._answer_at(1.0, lane))
+
+    def _answer_at(self, magnitude: float, lane: Lane) -> Named:
+        if (key := (lane.reference, magnitude)) not in self._answers:
+            self._answers[key] = {}
             with suppress(Exception):
-                plain = self._activations.at(1.0).want(lane)
-                self._not_finite[lane.reference] = count_not_finite(plain)
-        return count > self._not_finite[lane.reference]
+                self._answers[key] = self._activations.at(magnitude).want(lane)
+        return self._answers[key]
 
 
 def _status(nearest: list[Point], sentences: dict[float, str]) -> tuple[str, str | None]:

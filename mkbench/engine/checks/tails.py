@@ -21,11 +21,11 @@ from mkbench.spec.family import Lane, Named
 MAX_PROBES = 16
 
 
-def dropped_tail(instance: Instance, lane: Lane, got: Outputs) -> str | None:
+def dropped_tail(instance: Instance, got: Outputs) -> str | None:
     """Names an end of an input that the lane ignores. `got` is its output on the real inputs."""
     for name, axis in [*_axes(instance.case)][:MAX_PROBES]:
         try:
-            if (index := _unheard_end(instance, lane, got, name, axis)) is not None:
+            if (index := _unheard_end(instance, got, name, axis)) is not None:
                 where = f"{name!r} at index {index} of axis {axis}"
                 cause = f"the right answer depends on {where}, and its own does not"
                 unless = "if that input's structure makes this right, name it in `constrained`"
@@ -43,8 +43,8 @@ def _axes(case: Case) -> Iterator[tuple[str, int]]:
             yield from ((name, a) for a in reversed(range(tensor.dim())) if tensor.shape[a] > 1)
 
 
-def _unheard_end(instance: Instance, lane: Lane, got: Outputs, name: str, axis: int) -> int | None:
-    case = instance.case
+def _unheard_end(instance: Instance, got: Outputs, name: str, axis: int) -> int | None:
+    case, lane = instance.case, instance.lane
     size, tensor = case.inputs[name].shape[axis], case.inputs[name].detach()
     loudness = (finite_peak(tensor) or 1.0) * size
     trials = []

@@ -60,7 +60,8 @@ def _passes_zeros(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str
     peak = max(_peak(case.want(lane).get(name), got[name]) for name in names)
     if all(got[name].numel() < 256 for name in names):
         for other in map(case.redrawn, range(REDRAWS)):
-            if not _accepts(other, lane, _as_wanted(other, lane, got) | zeros):
+            right = {name: _rounded(other.want(lane).get(name), got[name]) for name in got}
+            if not _accepts(other, lane, right | zeros):
                 return None
     return f"it accepts zeros for {_listed(names)}, whose true values reach {peak:.3g} ({_ADVICE})"
 
@@ -92,11 +93,6 @@ def _accepts(case: Case, lane: Lane, outputs: Outputs) -> bool:
         return case.fault(lane, outputs) is None
     except Exception:  # a check that chokes on it has not passed it
         return False
-
-
-def _as_wanted(case: Case, lane: Lane, like: Outputs) -> Outputs:
-    want = case.want(lane)
-    return {name: _rounded(want.get(name), tensor) for name, tensor in like.items()}
 
 
 def _rounded(wanted: object, got: Tensor) -> Tensor:

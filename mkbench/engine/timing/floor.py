@@ -1,10 +1,7 @@
 """The read floor as a family of its own, so that it is checked and timed like any lane."""
 
-import math
-from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -74,11 +71,6 @@ def floor_case(case: Case, on: torch.device) -> Case:
 def copies_wanted(gpu: Gpu, nbytes: int) -> int:
     """Asks for a copy for each launch that may be resident, as far as memory allows."""
     return min(gpu.threads_per_sm // _THREADS, _MOST_COPY_BYTES // nbytes)
-
-
-def launches_at_once(launch: Mapping[str, Any]) -> int:
-    """Counts how many launches of this description can be resident together."""
-    return math.ceil(int(launch["slots"]) / int(launch["units"]))
 
 
 def floor_plans(case: Case, gpu: Gpu) -> list[Plan]:

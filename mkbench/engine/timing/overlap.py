@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from mkbench.device.arena import Arena
 from mkbench.device.base import Work, in_order
-from mkbench.device.buffers import Poison
+from mkbench.device.buffers import Arena, Poison
 from mkbench.engine.checks.exactness import check_shape, require_right, verify
 from mkbench.engine.instance import Instance, Memory, Outputs
 from mkbench.engine.job import Message, Working
@@ -85,7 +84,7 @@ def _entry(stage: Stage, trial: Trial) -> Entry | None:
     if case and not trial.settled:
         with stage.attempt("checking the launches to be timed", trial):
             instance = Instance(trial.plan, stage.compiler, Memory(device, case), trial.scratch)
-            right = verify(instance, trial.lane, instance.action(), 1)
+            right = verify(instance, instance.action(), 1)
             arena = arena_for(stage, stage.sweep.seed, stage.sweep.family, stage.shape)
             return Entry(stage, trial, instance, right, arena)
     return None
@@ -149,8 +148,7 @@ def _sample(side: list[Entry], main: list[Entry], arrangement: Arrangement) -> f
         sample_us = device.sample_us(Work(run, 1, cold=True, hot=hot))
     for entry in entries:
         with _attempt(entry, f"checking it {arrangement.name}"):
-            instance, lane = entry.instance, entry.trial.lane
-            require_right(instance, lane, run, instance.outputs(), entry.right, Poison.NAN)
+            require_right(entry.instance, run, entry.instance.outputs(), entry.right, Poison.NAN)
     return sample_us
 
 

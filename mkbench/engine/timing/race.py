@@ -1,16 +1,15 @@
 """Races the variants of one shape against each other and against the floor."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from mkbench.device.arena import Arena
+from mkbench.device.buffers import Arena
 from mkbench.engine.case import Case
 from mkbench.engine.checks.exactness import check_shape
 from mkbench.engine.instance import Memory
 from mkbench.engine.timing import floor
-from mkbench.engine.timing.rounds import SECONDS_PER_SHAPE, Samples, Stop, sample_rounds
+from mkbench.engine.timing.rounds import SECONDS_PER_SHAPE, Samples, Stop, medians_us, sample_rounds
 from mkbench.engine.timing.sampling import Sampler, arena_for, samplers_for
 from mkbench.engine.trial import Stage, Trial, alive
 from mkbench.judge.served import comparisons_in, is_clear
@@ -56,19 +55,14 @@ def _fastest_floors(stage: Stage, trial: Trial, case: Case, arena: Arena) -> lis
     entries = [c for plan in plans for c in samplers_for(stage, trial, plan, memory, arena, copies)]
 
     def shares_copies(cell: Sampler) -> bool:
+        """Says whether more of its launches can be resident together than there are copies."""
         (launch,) = cell.instance.program.describe(device)
         overlaps = cell.regime == "chain" and launch["pdl"]
-        return bool(overlaps and floor.launches_at_once(launch) > cell.instance.copies)
+        return bool(overlaps and launch["slots"] > launch["units"] * cell.instance.copies)
 
-    samples, _ = sample_rounds(
-        device,
-        [cell for cell in entries if not shares_copies(cell)],
-        lambda order: {cell: cell.sample_us() for cell in order},
-        Stop(most=FLOOR_RACE_ROUNDS, least=FLOOR_RACE_ROUNDS),
-        stage.sweep.seed,
-    )
-    ranked = sorted(samples, key=lambda cell: statistics.median(samples[cell]))
-    return [next(cell for cell in ranked if cell.regime == each) for each in regimes]
+    fair = [cell for cell in entries if not shares_copies(cell)]
+    medians = medians_us(device, fair, Sampler.sample_us, FLOOR_RACE_ROUNDS, stage.sweep.seed)
+    return [min((c for c in fair if c.regime == each), key=medians.__getitem__) for each in regimes]
 
 
 def _stop(stage: Stage, cells: list[Sampler]) -> Stop[Sampler]:

@@ -7,9 +7,8 @@ like any other.
 
 from dataclasses import dataclass, field
 
-from mkbench.device.arena import Arena
 from mkbench.device.base import Work
-from mkbench.device.buffers import Poison
+from mkbench.device.buffers import Arena, Poison
 from mkbench.engine.checks.exactness import require_right
 from mkbench.engine.instance import Instance, Memory, Outputs
 from mkbench.engine.timing.regimes import copies_for, launches_for, work_of
@@ -32,7 +31,7 @@ class Sampler:
 
     def sample_us(self, *, thorough: bool = False) -> float:
         """Times once and checks. A non-deterministic output is checked only when `thorough`."""
-        instance, lane = self.instance, self.trial.lane
+        instance = self.instance
         with instance.scattered(self.arena):
             work = work_of(instance, self.regime, self.launches)
             work.gate_ns = self._gate_ns
@@ -42,9 +41,9 @@ class Sampler:
             sample = instance.device.sample_us(work)
             self._gate_ns = work.gate_ns
             got = instance.outputs_in_place()
-            if thorough or (lane.deterministic and differing(self._right, got)):
+            if thorough or (instance.lane.deterministic and differing(self._right, got)):
                 right = {name: each.to(instance.case.home) for name, each in self._right.items()}
-                require_right(instance, lane, work.run, instance.outputs(), right, Poison.NAN)
+                require_right(instance, work.run, instance.outputs(), right, Poison.NAN)
                 self._right = self._right or {name: each.clone() for name, each in got.items()}
             else:
                 instance.require_no_damage()

@@ -1,7 +1,6 @@
 """Runs a stamped build beside the plain one, and reads its stamps."""
 
-import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from mkbench.engine.checks.exactness import check_shape, verify
 from mkbench.engine.instance import Instance, Memory
 from mkbench.engine.timing.regimes import copies_for, launches_for, work_of
-from mkbench.engine.timing.rounds import Stop, sample_rounds
+from mkbench.engine.timing.rounds import medians_us
 from mkbench.engine.trial import Stage, Trial, alive
 from mkbench.judge.stamps import read_stamps
 from mkbench.record.types import StampReading
@@ -32,25 +31,24 @@ def stamp_shape(stage: Stage, variants: Sequence[Variant]) -> None:
     stage.compile(trial.plan.stamped() for trial in alive(trials))
     for trial in alive(trials):
         with stage.attempt("stamping", trial):
-            for reading in _stamp(stage, trial, memory, tick_ns):
+            for reading in list(_stamp(stage, trial, memory, tick_ns)):  # all or none
                 stage.tell(reading)
             trial.checks.append("the stamped launches")
             stage.settle(trial, "ok")
 
 
-def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[StampReading]:
+def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> Iterator[StampReading]:
     if not any(map(stamps_of, trial.plan.jobs)):
         raise Unsupported("no launch has a Stamps argument; docs/stamps.md shows how to add one")
     device, regime = stage.device, stage.sweep.regimes[0]
     copies = copies_for(device, memory.case.cold_bytes(trial.plan), [regime])
     plain = Instance(trial.plan, stage.compiler, memory, trial.scratch, copies)
     launches = launches_for(device, regime, copies, plain.action())
-    instance = Instance(
-        trial.plan.stamped(), stage.compiler, memory, trial.scratch, copies, launches
-    )
+    stamped = trial.plan.stamped()
+    instance = Instance(stamped, stage.compiler, memory, trial.scratch, copies, launches)
     plain_work, work = (work_of(each, regime, launches) for each in (plain, instance))
-    verify(plain, trial.lane, plain_work.run, 1)
-    verify(instance, trial.lane, work.run, 1)
+    verify(plain, plain_work.run, 1)
+    verify(instance, work.run, 1)
 
     rows = []  # of each replay: for each stamped kernel, [launches, units, columns]
 
@@ -65,27 +63,17 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> list[Sta
         return taken
 
     replays = max(LEAST_REPLAYS, -(-LAUNCHES // launches))
-    samples, _ = sample_rounds(
-        device,
-        [plain, instance],
-        lambda order: {each: sample_us(each) for each in order},
-        Stop(most=replays, least=replays),
-        stage.sweep.seed,
-    )
-    readings = []
+    medians = medians_us(device, [plain, instance], sample_us, replays, stage.sweep.seed)
     for index, launch in enumerate(instance.stamps):
         stamps = stamps_of(launch)
         assert stamps is not None
         phases = read_stamps(np.stack([replay[index].numpy() for replay in rows]), stamps.marks)
-        readings.append(
-            StampReading(
-                **stage.subject(trial),
-                regime=regime,
-                kernel=launch.kernel,
-                tick_ns=tick_ns,
-                plain_us=round(statistics.median(samples[plain]), 4),
-                stamped_us=round(statistics.median(samples[instance]), 4),
-                **asdict(phases),
-            )
+        yield StampReading(
+            **stage.subject(trial),
+            regime=regime,
+            kernel=launch.kernel,
+            tick_ns=tick_ns,
+            plain_us=round(medians[plain], 4),
+            stamped_us=round(medians[instance], 4),
+            **asdict(phases),
         )
-    return readings

@@ -31,9 +31,8 @@ def read(gpu: Gpu, words: Tensor, *, shared: float = 0.75, waves: int = 1) -> li
     if gpu.capability < 80:
         raise Unsupported(f"its copies need sm_80 or later, and this is {gpu.arch}")
     if not STAGE_BYTES <= shared_bytes <= gpu.shared_per_block:
-        raise Unsupported(
-            f"shared is a fraction, for {STAGE_BYTES} to {gpu.shared_per_block} bytes"
-        )
+        room = f"{STAGE_BYTES} to {gpu.shared_per_block} bytes"
+        raise Unsupported(f"shared is a fraction, for {room}")
     if not 1 <= waves <= MAX_WAVES:
         raise Unsupported(f"waves is from 1 to {MAX_WAVES}")
     blocks = waves * gpu.sms
