@@ -53,8 +53,8 @@ class Dependencies:
 
 def _the_users(files: set[Path]) -> Iterator[Path]:
     """Leaves out what is installed, generated or mkbench's own."""
-    folders = (sysconfig.get_paths()["stdlib"], *site.getsitepackages(), PACKAGE, cache_folder())
-    others = tuple(f"{Path(folder)}/" for folder in folders)
+    installed = map(Path, (sysconfig.get_paths()["stdlib"], *site.getsitepackages()))
+    others = tuple(f"{folder}/" for folder in (*installed, PACKAGE, cache_folder()))
     generated = {"site-packages", "__pycache__", ".cache", ".triton"}
     for path in files:
         if not str(path).startswith(others) and generated.isdisjoint(path.parts) and path.is_file():
