@@ -1,7 +1,9 @@
 import shutil
 
 import pytest
+import yaml
 
+from mkbench.paths import SWEEPS
 from tests.support import FAMILIES, write_sweep
 
 ARCHS = {"sm_90a", "sm_100a", "sm_120a", "sm_121a"}
@@ -17,12 +19,15 @@ SPILL = """__global__ void __maxnreg__(24) rowsum(const volatile float* x, volat
 }"""
 
 
-def test_ksr_builds_for_all_four_architectures_without_a_spill(cli):
-    result = cli("build", "ksr", "--json")
+def test_the_served_cells_of_ksr_build_for_all_four_architectures_without_a_spill(cli, tmp_path):
+    """tests/gpu/test_w4a8.py builds the other cells too, which takes minutes on two cores."""
+    shapes = yaml.safe_load((SWEEPS / "ksr.yaml").read_text())["shapes"]
+    result = cli(
+        "build", write_sweep(tmp_path, "w4a8", shapes=shapes, lanes=["v1", "v2"]), "--json"
+    )
     assert result.code == 0, result.json["reason"]
-    compiled = [b for b in result.json["builds"] if b["status"] == "ok" and b["lane"] != "cublas"]
-    assert {each["arch"] for each in compiled} == ARCHS
-    assert len(compiled) == len(ARCHS) * (11 * 8 - 2)  # k = 512 has no ksr 6 or 8
+    compiled = [each for each in result.json["builds"] if each["status"] == "ok"]
+    assert {each["arch"] for each in compiled} == ARCHS and len(compiled) == len(ARCHS) * 11 * 2
 
 
 def test_a_shard_builds_only_its_own_shapes(cli, tmp_path):

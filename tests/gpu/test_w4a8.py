@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from mkbench import same_bits
+from mkbench.spec.gpu import NOMINAL
 from tests.support import write_sweep
 
 
@@ -18,6 +19,14 @@ def test_exact_on_both_lanes_at_every_ksr_and_edge(cli, shard):
         else:
             assert cell["status"] == "ok"
             assert {"exact sums", "10 launches agree", "a late producer"} <= set(cell["checks"])
+
+
+@pytest.mark.parametrize("arch", NOMINAL)
+def test_every_cell_of_ksr_builds_without_a_spill(cli, arch):
+    result = cli("build", "ksr", "--arch", arch, "--json")
+    assert result.code == 0, result.json["reason"]
+    compiled = [b for b in result.json["builds"] if b["status"] == "ok" and b["lane"] != "cublas"]
+    assert len(compiled) == 11 * 8 - 2  # k = 512 has no ksr 6 or 8
 
 
 def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
