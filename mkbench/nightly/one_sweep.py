@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,9 @@ from mkbench.judge.runs import RunComparison, compare_runs, is_headline
 from mkbench.judge.verdict import NOT_JUDGED, Problem, first_of, judge, label
 from mkbench.nightly.store import Store, record_path
 from mkbench.record.types import FAILURES, Record
-from mkbench.spec.narrow import with_lanes
-from mkbench.spec.outline import Outline
+from mkbench.spec.narrow import Choice, cells_to_check
 from mkbench.spec.sweep import ShapeKey, Sweep, shape_key
-from mkbench.spec.target import Target, with_exact_cells
+from mkbench.spec.target import Target
 from mkbench.supervisor.measure import INTERRUPTED, Narrow, Setting, measure
 
 REPEATS = 2  # each in a new process with new buffers; a slowdown must show in all of them
@@ -52,7 +52,8 @@ class SweepNight:
     def run(self) -> None:
         """Fills in the outcome as it goes, so that what was found outlasts an exception."""
         outcome = self.outcome
-        outcome.exact, stopped = self._measure(EXACT, "exact", _exact_cells)
+        both = partial(cells_to_check, choice=Choice(lanes=["both"]))
+        outcome.exact, stopped = self._measure(EXACT, "exact", both)
         self._add(judge(outcome.exact).problems)
         _stop_if(stopped)
         outcome.timed, stopped = self._measure(SWEEP, "sweep", lambda sweep, _: sweep)
@@ -129,18 +130,15 @@ class SweepNight:
         again, stopped = self._measure(SWEEP, f"again-{repeat}", lambda s, _: _only(s, shapes))
         found = self._judge(again, self._baseline and _part_of(self._baseline, shapes))
         _stop_if(stopped)
-        assert self.outcome.timed is not None
-        self.outcome.timed = _updated(self.outcome.timed, again)
+        timed, newer = self.outcome.timed, {cell.key: cell for cell in again.cells}
+        assert timed is not None
+        self.outcome.timed = replace(timed, cells=tuple(newer.get(c.key, c) for c in timed.cells))
         once = suspects.keys() ^ found.keys()
         passing = [each for key, each in (suspects | found).items() if key in once]
         if labels := list(dict.fromkeys(label(each.cell) for each in passing if each.cell)):
             note = f"Measured again, and not slower each time: {first_of(labels)}."
             self.outcome.notes.append(note)
         return found
-
-
-def _exact_cells(sweep: Sweep, family: Outline) -> Sweep:
-    return with_lanes(with_exact_cells(sweep), ["both"], family)
 
 
 def _disturbed(record: Record) -> list[Problem]:
@@ -166,8 +164,3 @@ def _part_of(record: Record, shapes: Collection[ShapeKey]) -> Record:
     run = replace(record.run, sweep=_only(record.run.sweep, shapes))
     cells = tuple(cell for cell in record.cells if shape_key(cell.shape) in shapes)
     return replace(record, run=run, cells=cells)
-
-
-def _updated(record: Record, again: Record) -> Record:
-    newer = {cell.key: cell for cell in again.cells}
-    return replace(record, cells=tuple(newer.get(cell.key, cell) for cell in record.cells))
