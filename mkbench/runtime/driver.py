@@ -78,14 +78,15 @@ class Modules:
     """The loaded kernels. A launcher keeps to the stream that was current when it was made."""
 
     def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
+        self._gpu, self._index = gpu, torch.cuda.current_device()
         self._kernels: dict[tuple[str, str], tuple[Any, Any]] = {}  # CuPy's, and the driver's
         self._configs: WeakKeyDictionary[Launch, dict[int, Any]] = WeakKeyDictionary()  # by stream
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
-        configs, stream = self._configs.setdefault(launch, {}), torch.cuda.current_stream()
-        if (config := configs.get(stream.cuda_stream)) is None:
-            config = configs[stream.cuda_stream] = _config(launch, cu.CUstream(stream.cuda_stream))
+        stream = torch.cuda.current_stream(self._index).cuda_stream
+        configs = self._configs.setdefault(launch, {})
+        if (config := configs.get(stream)) is None:
+            config = configs[stream] = _config(launch, cu.CUstream(stream))
         function = self._function(cubin)
         # One buffer holds the arguments' addresses and then the arguments, which is quick to build.
         table_bytes, values = 8 * len(arguments), b"".join(arguments)

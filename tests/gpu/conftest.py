@@ -1,5 +1,6 @@
 """Tests that are marked `alone` need the card to themselves. The others may run side by side."""
 
+import gc
 import os
 
 import pytest
@@ -19,6 +20,7 @@ def needs_gpu():
 @pytest.fixture(autouse=True)
 def hands_back_its_memory():
     yield
+    gc.collect()  # or an old graph might be freed in the middle of the next test's capture
     torch.cuda.empty_cache()
 
 
