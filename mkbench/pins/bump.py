@@ -39,21 +39,17 @@ def describe_bump(pin: Pin, new: str, timeout_s: float) -> Bump:
         options = ("-r", "-z", "--no-renames", "--name-status")
         fields = clone.git("diff-tree", *options, pin.sha, new, "--", *pin.paths).split("\0")
     files = dict(zip(fields[1::2], fields[::2], strict=False))
-    sources = [name for name in files if name.endswith(KERNEL_SUFFIXES)]
-
-    def kernel_files(statuses: str) -> list[str]:
-        return [name for name in sources if files[name] in statuses]
-
+    sources = {name: status for name, status in files.items() if name.endswith(KERNEL_SUFFIXES)}
     return Bump(
         old=pin.sha,
         new=new,
         fast_forward=not dropped,
         commits=commits,
         dropped=dropped,
-        added=kernel_files("A"),
-        changed=kernel_files("MT"),
-        removed=kernel_files("D"),
-        other_files=[name for name in files if not name.endswith(KERNEL_SUFFIXES)],
+        added=[name for name, status in sources.items() if status == "A"],
+        changed=[name for name, status in sources.items() if status in "MT"],
+        removed=[name for name, status in sources.items() if status == "D"],
+        other_files=[name for name in files if name not in sources],
     )
 
 

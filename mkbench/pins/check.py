@@ -8,7 +8,7 @@ from mkbench.errors import CannotJudge, Failed
 from mkbench.judge.verdict import FAIL, NOT_JUDGED, PASS, Problem, count
 from mkbench.pins.clone import scratch_clone
 from mkbench.pins.git import TIMEOUT_S
-from mkbench.pins.pin import LooseSha, Pin, read_pin, without_secrets
+from mkbench.pins.pin import LooseSha, read_pin, without_secrets
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,13 @@ def check_pin(path: Path, *, online: bool, timeout_s: float = TIMEOUT_S) -> PinS
     if not online:
         return state
     try:
-        branch, behind = _lag(pin, timeout_s)
+        with scratch_clone(pin, timeout_s) as clone:
+            branch = clone.default_branch()
+            clone.fetch("+HEAD:refs/tip")
+            if pin.sha not in clone.history("refs/tip"):
+                raise Failed(f"commit {pin.sha} is not on {branch}, which the remote's HEAD names")
+            clone.require_paths(pin.sha)
+            behind = len(clone.history(f"{pin.sha}..refs/tip"))
     except (Failed, CannotJudge) as error:
         word = FAIL if isinstance(error, Failed) else NOT_JUDGED
         return replace(state, verdict=word, reason=str(error))
@@ -42,13 +48,3 @@ def check_pin(path: Path, *, online: bool, timeout_s: float = TIMEOUT_S) -> PinS
 
 def pin_problems(states: Iterable[PinState]) -> list[Problem]:
     return [Problem(each.verdict, each.reason) for each in states if each.verdict != PASS]
-
-
-def _lag(pin: Pin, timeout_s: float) -> tuple[str, int]:
-    with scratch_clone(pin, timeout_s) as clone:
-        branch = clone.default_branch()
-        clone.fetch("+HEAD:refs/tip")
-        if pin.sha not in clone.history("refs/tip"):
-            raise Failed(f"commit {pin.sha} is not on {branch}, which the remote's HEAD names")
-        clone.require_paths(pin.sha)
-        return branch, len(clone.history(f"{pin.sha}..refs/tip"))
