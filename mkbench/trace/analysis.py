@@ -8,7 +8,7 @@ import numpy as np
 
 from mkbench.errors import BadInput
 from mkbench.trace import streams
-from mkbench.trace.columns import Trace
+from mkbench.trace.columns import Cover, Trace
 from mkbench.trace.positions import Position, find_positions
 from mkbench.trace.reader import read_trace
 from mkbench.trace.steps import OUTSIDE, StepSummary, find_steps, matching, without_warm_up
@@ -74,7 +74,8 @@ def _analyse(path: Path, trace: Trace, question: Question) -> Analysis:
             positions = find_positions(kernels, steps, rows)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from error
-    main, in_a_step = streams.main_cover(kernels, main_stream), steps.of_kernel != OUTSIDE
+    on_main, in_a_step = kernels.stream == main_stream, steps.of_kernel != OUTSIDE
+    main = Cover(kernels.start[on_main], kernels.end[on_main])
     return Analysis(
         file=str(path),
         gpu=trace.gpu,

@@ -4,6 +4,7 @@ Times are whole nanoseconds, so their sums are exact. A group is a number from 0
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +12,6 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 NEVER = -(1 << 63)
 Floats = NDArray[np.float64]
-
-
-@dataclass(frozen=True)
-class Config:
-    grid: tuple[int, ...] | None
-    block: tuple[int, ...] | None
-    registers: int | None
-    shared_bytes: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +25,7 @@ class Kernels:
     config: Ints  # and into `configs`
     launched: Ints  # when the host launched it, or NEVER where the trace does not say
     names: list[str]
-    configs: list[Config]
+    configs: list[dict[str, Any]]  # each one's grid, block, registers and shared_bytes
 
     def __len__(self) -> int:
         return len(self.start)

@@ -99,7 +99,7 @@ def find_positions(kernels: Kernels, steps: Steps, rows: Ints) -> list[Position]
         predecessor=usual_names(previous),
         beside=usual_names(np.where(overlap > 0, _beside(kernels, rows), _NONE)),
     )
-    configs = [vars(kernels.configs[each]) for each in usual(kernels.config[rows])]
+    configs = [kernels.configs[each] for each in usual(kernels.config[rows])]
     order = np.lexsort((first, quantile_in(position, ordinal_in(step), count, 0.5)))
     return [
         Position(position=at, **{key: column[i] for key, column in fields.items()}, **configs[i])

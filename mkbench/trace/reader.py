@@ -9,9 +9,8 @@ import numpy as np
 from msgspec import UNSET
 
 from mkbench.errors import BadInput, CannotJudge
-from mkbench.trace.columns import NEVER, Config, Ints, Kernels, Trace
-from mkbench.trace.events import Args, Event
-from mkbench.trace.fields import id_of, ids, nanoseconds
+from mkbench.trace.columns import NEVER, Ints, Kernels, Trace
+from mkbench.trace.events import Args, Event, id_of, ids, nanoseconds
 from mkbench.trace.source import trace_events
 
 MAX_KERNELS = 10_000_000
@@ -132,6 +131,10 @@ class _Collector:
         # Of kernels that start together, one of no duration ran first.
         order = chosen[np.lexsort([rows[chosen, column] for column in (6, 3, 1, 0)])]
         start, duration, _, stream, name, config, correlation = (each[order] for each in rows.T)
+        configs = [
+            dict(grid=_sizes(g), block=_sizes(b), registers=id_of(regs), shared_bytes=id_of(shared))
+            for g, b, regs, shared in self._configs
+        ]
         kernels = Kernels(
             start=start,
             end=start + duration,
@@ -140,7 +143,7 @@ class _Collector:
             config=config,
             launched=self._launch_times(correlation),
             names=list(self._names),
-            configs=[_config(*written) for written in self._configs],
+            configs=configs,
         )
         on_host, on_gpu = (
             sorted(span for (where, _), span in self._markers.items() if where == wanted)
@@ -172,10 +175,6 @@ def _times(events: list[Event]) -> list[tuple[int, int] | None]:
         None if start is None or dur is None or not 0 <= dur <= MAX_DURATION_NS else (start, dur)
         for start, dur in zip(starts, durations, strict=True)
     ]
-
-
-def _config(grid: tuple[Any, ...], block: tuple[Any, ...], registers: Any, shared: Any) -> Config:
-    return Config(_sizes(grid), _sizes(block), id_of(registers), id_of(shared))
 
 
 def _sizes(values: tuple[object, ...]) -> tuple[int, ...] | None:

@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, cast
+from typing import cast
 
 import ijson
 import numpy as np
@@ -37,17 +37,13 @@ _ESCAPE = re.compile(
 )
 
 
-class _Refused(Exception):
-    pass
-
-
 def trace_events(path: Path) -> Iterator[list[Event]]:
     """Yield the file's events in batches, in their order."""
     try:
         with path.open("rb") as file:
-            yield from _Events(_text(_unpacked(file, path)))
+            yield from _Events(_unpacked(file, path))
         return
-    except _Refused as error:
+    except BadInput as error:
         cause = str(error)
     except EOFError:
         cause = "damaged: the gzip stream is cut short"
@@ -88,25 +84,22 @@ def _unpacked(file: io.BufferedReader, path: Path) -> io.BufferedReader:
 
 def _check_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise _Refused(f"over the limit of {MAX_BYTES >> 30} GiB for an unpacked trace")
-
-
-def _text(file: io.BufferedReader) -> IO[str]:
-    wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "replace", newline="")
+        raise BadInput(f"over the limit of {MAX_BYTES >> 30} GiB for an unpacked trace")
 
 
 class _Events:
     """Reads the text in pieces, repairs each, and yields the events that the parser finds."""
 
-    def __init__(self, text: IO[str]) -> None:
-        self._text = text
+    def __init__(self, file: io.BufferedReader) -> None:
+        wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf-16" if wide else "utf-8-sig"
+        self._text = io.TextIOWrapper(file, encoding, "replace", newline="")
         self._size = self._stretch = self._depth = 0  # the last two since the latest event
         self._held = b""
         while not self._held and (piece := self._next_piece()):
             self._held = piece.lstrip()
         if not self._held.startswith((b"[", b"{")):
-            raise _Refused(f"not a trace: it is {'not JSON' if self._held else 'empty'}")
+            raise BadInput(f"not a trace: it is {'not JSON' if self._held else 'empty'}")
         self._bare = self._has_list = self._held.startswith(b"[")
 
     def __iter__(self) -> Iterator[list[Event]]:
@@ -126,7 +119,7 @@ class _Events:
         parser.close()
         if not found and (items or not self._has_list):
             lacks = "events with `ph` or `ts`" if items else "`traceEvents` list"
-            raise _Refused(f"not a profiler trace: it has no {lacks}")
+            raise BadInput(f"not a profiler trace: it has no {lacks}")
 
     def _pieces(self) -> Iterator[bytes]:
         """Yield pieces that each end before a comma, since nothing to repair can straddle one.
@@ -151,14 +144,14 @@ class _Events:
         self._stretch += len(piece)
         _check_size(self._size)
         if self._stretch > MAX_STRETCH:
-            raise _Refused(f"over the limit of {MAX_STRETCH >> 20} MiB without a trace event")
+            raise BadInput(f"over the limit of {MAX_STRETCH >> 20} MiB without a trace event")
         return piece.translate(_CONTROLS_TO_SPACES)
 
     def _checked(self, piece: bytes) -> bytes:
         if steps := piece.translate(_BRACKET_STEPS, _NOT_BRACKETS):
             depths = self._depth + np.frombuffer(steps, np.int8).cumsum()
             if depths.max() > MAX_DEPTH:
-                raise _Refused(f"over the limit of {MAX_DEPTH:,} levels of nesting")
+                raise BadInput(f"over the limit of {MAX_DEPTH:,} levels of nesting")
             self._depth = max(0, int(depths[-1]))
         self._has_list = self._has_list or bool(_EVENT_LIST.search(piece))
         return _repaired(piece)

@@ -6,15 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mkbench.errors import BadInput
-from mkbench.trace.columns import (
-    Cover,
-    Floats,
-    Ints,
-    Kernels,
-    group_by,
-    quantile_in,
-    without_overlap,
-)
+from mkbench.trace.columns import Cover, Ints, Kernels, group_by, quantile_in, without_overlap
 from mkbench.trace.steps import Steps
 
 MAX_STREAMS = 100_000
@@ -74,24 +66,15 @@ def pick_main_stream(kernels: Kernels, wanted: int | None) -> tuple[int, str]:
     return int(streams[time.argmax()]), why
 
 
-def main_cover(kernels: Kernels, main_stream: int) -> Cover:
-    on_main = kernels.stream == main_stream
-    return Cover(kernels.start[on_main], kernels.end[on_main])
-
-
 def summarise_streams(kernels: Kernels, steps: Steps, main: Cover) -> list[Stream]:
     stream, first = group_by(kernels.stream)
     start, end = without_overlap(stream, kernels.start, kernels.end)
     rows = steps.kept_rows
     _, _, exposed = _per_step(kernels, steps, main, rows, stream[rows], len(first))
-    columns = (
-        kernels.stream[first],
-        np.bincount(stream),
-        np.bincount(stream, kernels.end - kernels.start) / 1000,
-        np.bincount(stream, end - start) / 1000,
-        exposed,
-    )
-    return [Stream(*row) for row in zip(*(each.tolist() for each in columns), strict=True)]
+    summed = (np.bincount(stream, kernels.end - kernels.start) / 1000).tolist()
+    busy = (np.bincount(stream, end - start) / 1000).tolist()
+    ids, launches = kernels.stream[first].tolist(), np.bincount(stream).tolist()
+    return [*map(Stream, ids, launches, summed, busy, exposed)]
 
 
 def exposed_kernels(kernels: Kernels, steps: Steps, main: Cover, main_stream: int) -> list[Exposed]:
@@ -102,10 +85,9 @@ def exposed_kernels(kernels: Kernels, steps: Steps, main: Cover, main_stream: in
     streams: list[list[int]] = [[] for _ in first]
     for row in group_by(name, kernels.stream[rows])[1]:
         streams[name[row]].append(int(kernels.stream[rows[row]]))
-    columns = (np.bincount(name), *_per_step(kernels, steps, main, rows, name, len(first)))
     names = [kernels.names[each] for each in kernels.name[rows[first]]]
-    table = zip(names, streams, *(each.tolist() for each in columns), strict=True)
-    found = (Exposed(*row) for row in table)
+    per_step = _per_step(kernels, steps, main, rows, name, len(first))
+    found = map(Exposed, names, streams, np.bincount(name).tolist(), *per_step)
     return sorted(found, key=lambda each: (-each.exposed_us, -each.busy_us, each.kernel))
 
 
@@ -121,7 +103,7 @@ def summarise_matched(kernels: Kernels, steps: Steps, rows: Ints) -> Matched:
 
 def _per_step(
     kernels: Kernels, steps: Steps, main: Cover, rows: Ints, group: Ints, groups: int
-) -> tuple[Ints, Floats, Floats]:
+) -> tuple[list[int], list[float], list[float]]:
     """Count each group's steps, and its busy and exposed µs in the median step."""
     cell, first = group_by(group, steps.of_kernel[rows])
     start, end = without_overlap(cell, kernels.start[rows], kernels.end[rows])
@@ -129,4 +111,4 @@ def _per_step(
         quantile_in(group[first], np.bincount(cell, time), groups, 0.5, steps.kept) / 1000
         for time in (end - start, end - start - main.within(start, end))
     )
-    return np.bincount(group[first], minlength=groups), busy, exposed
+    return np.bincount(group[first], minlength=groups).tolist(), busy.tolist(), exposed.tolist()

@@ -14,7 +14,7 @@ from msgspec import Raw
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.trace import reader, source
 from mkbench.trace.analysis import Question, analyse
-from mkbench.trace.fields import MAX_NS, nanoseconds
+from mkbench.trace.events import MAX_NS, nanoseconds
 from tests.support import MKBENCH, environment
 from tests.trace.made import decode_steps, kernel, look, write
 
