@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mkbench.judge.served import grouped
 from mkbench.judge.verdict import FAIL, NOT_JUDGED, PASS, Verdict, count, first_of
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import Shape, Variant, shape_text
@@ -30,9 +31,8 @@ class Built:
 def judge_build(built: Sequence[Built]) -> Verdict:
     if faults := list(_faults(built)):
         return Verdict(FAIL, first_of(faults))
-    archs = dict.fromkeys(each.arch for each in built)
-    for arch in archs:
-        own = [each for each in built if each.arch == arch]
+    archs = grouped(built, lambda each: each.arch)
+    for arch, own in archs.items():
         refused = [each for each in own if each.status == "unsupported"]
         if refused and not any("cubin" in launch for each in own for launch in each.launches):
             why = f"{refused[0].label}: {refused[0].detail}"

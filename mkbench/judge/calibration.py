@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mkbench.judge.served import by_shape
 from mkbench.judge.stats import FASTER, SAME, SLOWER, Comparison, compare
-from mkbench.record.types import Cell, Record
+from mkbench.record.types import Record
 
 FIRST, SECOND = "first", "second"
 MOST_FALSE_ALARMS, LEAST_SAME, LEAST_DETECTED = 0.01, 0.90, 0.95
@@ -50,19 +50,17 @@ class Calibration:
 def calibration_of(record: Record) -> Calibration | None:
     """Judge each pair as a sweep of its own. Return None until there is a pair of each kind."""
     threshold = record.run.sweep.threshold
-    identical: list[Comparison] = []
-    planted: list[Comparison] = []
-    ratios: list[float] = []
-    firsts: list[Cell] = []
-    for cells in by_shape(record.cells, "chain").values():
-        timed = {cell.lane: cell for cell in cells if cell.samples_us}
-        if (first := timed.get(FIRST)) and (second := timed.get(SECOND)):
-            found = compare(second.samples_us, first.samples_us, threshold, 1)
-            is_planted = bool(second.shape.get("extra"))
-            (planted if is_planted else identical).append(found.spoilt_by(second.disturbed))
-            if is_planted:
-                ratios += [b / a for a, b in zip(first.samples_us, second.samples_us, strict=False)]
-            firsts.append(first)
+    shapes = by_shape(record.cells, "chain").values()
+    timed = ({cell.lane: cell for cell in cells if cell.samples_us} for cells in shapes)
+    pairs = [(each[FIRST], each[SECOND]) for each in timed if FIRST in each and SECOND in each]
+    identical, planted, ratios = [], [], []
+    for first, second in pairs:
+        found = compare(second.samples_us, first.samples_us, threshold, 1)
+        if second.shape.get("extra"):
+            planted.append(found.spoilt_by(second.disturbed))
+            ratios += [b / a for a, b in zip(first.samples_us, second.samples_us, strict=False)]
+        else:
+            identical.append(found.spoilt_by(second.disturbed))
     if not (identical and planted):
         return None
     return Calibration(
@@ -74,10 +72,10 @@ def calibration_of(record: Record) -> Calibration | None:
         detected=sum(each.word == SLOWER for each in planted),
         slowdown=statistics.median(ratios) - 1,
         resolution=_resolution(identical),
-        kernel_us=statistics.median(cell.median_us or 0 for cell in firsts),
-        rounds=statistics.fmean(len(cell.samples_us) for cell in firsts),
-        seconds_per_cell=statistics.fmean(cell.took_s or 0 for cell in firsts),
-        most_seconds=max(cell.took_s or 0 for cell in firsts),
+        kernel_us=statistics.median(cell.median_us or 0 for cell, _ in pairs),
+        rounds=statistics.fmean(len(cell.samples_us) for cell, _ in pairs),
+        seconds_per_cell=statistics.fmean(cell.took_s or 0 for cell, _ in pairs),
+        most_seconds=max(cell.took_s or 0 for cell, _ in pairs),
     )
 
 

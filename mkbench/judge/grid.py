@@ -1,11 +1,10 @@
 """Lays out a sweep's served cells over two of its shape fields."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mkbench.judge.served import Served
+from mkbench.judge.served import Served, grouped
 from mkbench.judge.verdict import Summary, summary
 from mkbench.record.types import FAILURES, Record
 from mkbench.spec.steps import Value
@@ -50,19 +49,16 @@ def grids_of(record: Record, rows: Sequence[Served]) -> list[Grid]:
     if not record.run.kind.timed or not (axes := _axes(sweep.shapes)):
         return []
     down, across, *others = axes
-    groups = defaultdict(list)
-    for row in rows:
-        held = tuple(row.cell.shape.get(axis.field) for axis in others)
-        groups[row.cell.variant, held].append(row)
+    held = [axis.field for axis in others]
+    groups = grouped(rows, lambda row: (row.cell.variant, tuple(map(row.cell.shape.get, held))))
     baseline = sweep.baseline if any(row.baseline for row in rows) else None
     grids = []
-    for (served, held), group in groups.items():
+    for (served, values), group in groups.items():
         found = [(row.cell, _square(row, baseline is not None)) for row in group]
         squares = {(c.shape.get(down.field), c.shape.get(across.field)): each for c, each in found}
         overall = summary([(cell, each.ratio) for cell, each in found if each.ratio])
         if overall or any(each.failure for each in squares.values()):
-            where = {axis.field: value for axis, value in zip(others, held, strict=True)}
-            over = baseline or Variant(FLOOR)
+            over, where = baseline or Variant(FLOOR), dict(zip(held, values, strict=True))
             grids.append(Grid(served, over, where, down, across, squares, overall))
     return grids
 

@@ -1,13 +1,17 @@
-"""Compares each served cell of a sweep with its baseline and its floor."""
+"""Compares each served cell of a sweep with its baseline, its floor and its other knobs."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import statistics
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from mkbench.judge.ranking import rank
 from mkbench.judge.stats import SLOWER, UNDECIDED, Comparison, compare
 from mkbench.record.types import Cell
+from mkbench.spec.outline import AUTO
 from mkbench.spec.sweep import FLOOR, KnownSlower, ShapeKey, Sweep, Variant, shape_key
+
+T = TypeVar("T")
+Key = TypeVar("Key")
 
 IMPOSSIBLE_RATE = 1.5  # times the floor's, in bytes per second
 TOO_FAST = "an impossible rate: it is too fast to have read all of its cold inputs"
@@ -17,16 +21,10 @@ TOO_FAST = "an impossible rate: it is too fast to have read all of its cold inpu
 class Served:
     cell: Cell
     baseline: Cell | None
-    floor: Cell | None
+    over_floor: float | None  # its time over the floor's
     comparison: Comparison | None
     known: KnownSlower | None  # the accepted loss that covers this shape
     limit: float  # the ratio to the baseline beyond which it fails
-
-    @property
-    def over_floor(self) -> float | None:
-        if not (self.cell.median_us and self.floor and self.floor.median_us):
-            return None
-        return self.cell.median_us / self.floor.median_us
 
     @property
     def too_slow(self) -> bool:
@@ -41,17 +39,29 @@ class Served:
         return found.high is None or found.high > self.limit
 
 
+@dataclass(frozen=True)
+class Ranking:
+    winner: Variant | None = None
+    ties: frozenset[Variant] = frozenset()
+    picks: frozenset[Variant] = frozenset()  # the settings that `auto` resolved to
+    clear: bool = True  # whether every tie is known to be within the threshold
+
+
 def compare_cells(cell: Cell, other: Cell, threshold: float, comparisons: int) -> Comparison:
     found = compare(cell.samples_us, other.samples_us, threshold, comparisons)
     return found.spoilt_by(cell.disturbed, other.disturbed)
 
 
+def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    """Group items by their keys, in the order in which the keys first appear."""
+    groups: dict[Key, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
 def by_shape(cells: Iterable[Cell], regime: str | None) -> dict[ShapeKey, list[Cell]]:
-    grouped = defaultdict(list)
-    for cell in cells:
-        if cell.regime == regime:
-            grouped[shape_key(cell.shape)].append(cell)
-    return dict(grouped)
+    return grouped((c for c in cells if c.regime == regime), lambda cell: shape_key(cell.shape))
 
 
 def too_fast(cells: Sequence[Cell]) -> list[Cell]:
@@ -85,6 +95,7 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
     found = {cell.variant: cell for cell in cells}
     judged = judged_variants(sweep)
     baseline = found.get(sweep.baseline) if sweep.baseline and judged else None
+    floor_us = floor.median_us if (floor := found.get(Variant(FLOOR))) else None
     rows = []
     for variant in judged or filter(sweep.is_served, sweep.variants):
         if not (cell := found.get(variant)):
@@ -95,8 +106,31 @@ def judge_shape(sweep: Sweep, cells: Sequence[Cell]) -> list[Served]:
         covering = [each for each in sweep.known_slower if each.shape.items() <= cell.shape.items()]
         known = max(covering, key=lambda each: each.up_to, default=None)
         limit = max(1 + sweep.threshold, known.up_to if known else 0)
-        rows.append(Served(cell, baseline, found.get(Variant(FLOOR)), comparison, known, limit))
+        over_floor = us / floor_us if floor_us and (us := cell.median_us) else None
+        rows.append(Served(cell, baseline, over_floor, comparison, known, limit))
     return rows
+
+
+def rank(sweep: Sweep, cells: Sequence[Cell]) -> Ranking:
+    """Rank the served lane's settings among the cells of one shape and regime."""
+    own = [cell for cell in cells if cell.lane == sweep.served]
+    fixed = [cell for cell in own if AUTO not in cell.knobs.values()]
+    ruled = [cell for cell in own if AUTO in cell.knobs.values() and cell.launches]
+    alike = [(a, b) for a in ruled for b in fixed if a.resolved_knobs == b.resolved_knobs]
+    repeats, picks = {a.variant for a, _ in alike}, frozenset(b.variant for _, b in alike)
+    timed = [cell for cell in own if cell.samples_us and cell.variant not in repeats]
+    if any(cell.disturbed for cell in timed):
+        return Ranking(picks=picks)
+    if len(timed) < 2:
+        return Ranking(timed[0].variant if timed and len(own) > 1 else None, picks=picks)
+    best = min(timed, key=lambda cell: statistics.median(cell.samples_us))
+    others = [cell for cell in timed if cell is not best]
+    words = {
+        cell.variant: compare(cell.samples_us, best.samples_us, sweep.threshold, len(others)).word
+        for cell in others
+    }
+    ties = frozenset(variant for variant, word in words.items() if word != SLOWER)
+    return Ranking(best.variant, ties, picks, UNDECIDED not in words.values())
 
 
 def is_clear(sweep: Sweep, cells: Sequence[Cell]) -> bool:

@@ -4,6 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.ranges import where_it_fails
@@ -200,12 +201,7 @@ def _magnitude_problems(record: Record) -> Iterator[Problem]:
 def what_is_missing(record: Record) -> str | None:
     sweep = record.run.sweep
     present = {cell.key for cell in record.cells}
-    wanted = [
-        (key, variant, regime)
-        for key in map(shape_key, sweep.own_shapes)
-        for variant in sweep.variants
-        for regime in record.run.regimes
-    ]
+    wanted = [*product(map(shape_key, sweep.own_shapes), sweep.variants, record.run.regimes)]
     missing = sum(each not in present for each in wanted)
     if not missing and record.complete:
         return None

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mkbench.judge.build import Built
-from mkbench.report.page import Entry, styled
-from mkbench.report.terminal import Terminal
+from mkbench.judge.served import grouped
+from mkbench.report.page import Entry, Page, styled
 from mkbench.spec.sweep import Variant, shape_text, value_text
 
 _HEADER = ("shape", "lane", "auto", "grid", "block", "cluster", "shared", "regs", "spills", "stack")
@@ -16,9 +16,8 @@ _CAPTION = (
 )
 
 
-def show_builds(out: Terminal, built: Sequence[Built]) -> None:
-    for arch in dict.fromkeys(each.arch for each in built):
-        own = [each for each in built if each.arch == arch]
+def show_builds(out: Page, built: Sequence[Built]) -> None:
+    for arch, own in grouped(built, lambda each: each.arch).items():
         out.heading(f"{arch} (compiled, not run)")
         rows = [_row(b, launch) for b in own for launch in b.launches if "kernel" in launch]
         out.table(_HEADER, rows, left=3)

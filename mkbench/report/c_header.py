@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mkbench.errors import BadInput
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import value_text
-from mkbench.spec.table import Row, Table
+from mkbench.spec.table import Table
 
 FIRST_LINE = "/* Written by `mkbench tune`. */"
 _STRING = "const char*"
@@ -18,12 +18,7 @@ class _Column:
     name: str  # with a prefix, which keeps it clear of every keyword and macro
     type: str
     literals: list[str]
-
-    @property
-    def test(self) -> str:
-        if self.type == _STRING:
-            return f"strcmp(row->{self.name}, {self.name}) == 0"
-        return f"row->{self.name} == {self.name}"
+    test: str  # whether a row holds the argument of this name
 
 
 def c_header(table: Table) -> str:
@@ -32,10 +27,13 @@ def c_header(table: Table) -> str:
     rows = [row for row in table.rows if knobs and len(row.knobs) == len(knobs)]
     if not rows:
         raise BadInput("--header: no winner has a value for each knob; give its step `knobs=`")
+    fields = dict.fromkeys(name for row in rows for name in row.shape)
+    if partial := [name for name in fields if any(name not in row.shape for row in rows)]:
+        raise BadInput(f"--header: only some shapes have {partial[0]!r}; give it in all, or none")
     keys = [
         _column("gpu_name", [row.gpu for row in rows]),
         _column("gpu_sms", [row.sms or 0 for row in rows]),
-        *_shape_columns(rows),
+        *(_column(f"shape_{name}", [row.shape[name] for row in rows]) for name in fields),
     ]
     columns = [*keys, *(_column(f"knob_{k}", [row.knobs[k] for row in rows]) for k in knobs)]
     if len({column.name for column in columns}) < len(columns):
@@ -74,13 +72,6 @@ def c_header(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _shape_columns(rows: Sequence[Row]) -> list[_Column]:
-    fields = dict.fromkeys(name for row in rows for name in row.shape)
-    if partial := [name for name in fields if any(name not in row.shape for row in rows)]:
-        raise BadInput(f"--header: only some shapes have {partial[0]!r}; give it in all, or none")
-    return [_column(f"shape_{name}", [row.shape[name] for row in rows]) for name in fields]
-
-
 def _column(name: str, values: Sequence[Value]) -> _Column:
     if any(isinstance(value, str) for value in values):
         kind, literals = _STRING, [_string(value_text(value)) for value in values]
@@ -89,7 +80,9 @@ def _column(name: str, values: Sequence[Value]) -> _Column:
     else:
         wide = any(abs(int(value)) >= 2**31 for value in values)
         kind, literals = "long long" if wide else "int", [str(int(value)) for value in values]
-    return _Column(_identifier(name), kind, literals)
+    name = _identifier(name)
+    test = f"strcmp(row->{name}, {name}) == 0" if kind == _STRING else f"row->{name} == {name}"
+    return _Column(name, kind, literals, test)
 
 
 def _identifier(text: str) -> str:

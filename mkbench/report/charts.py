@@ -4,8 +4,7 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -15,10 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from mkbench.judge.ranking import rank
 from mkbench.judge.rivals import rival_pairs
 from mkbench.judge.runs import is_headline
-from mkbench.judge.served import Served, by_shape, served_variants
+from mkbench.judge.served import Served, by_shape, rank, served_variants
 from mkbench.record.types import Cell, Record, StampReading
 from mkbench.report.page import plain
 from mkbench.report.stamps import marks_in_order
@@ -108,8 +106,8 @@ def distance_to_floor(record: Record, rows: Sequence[Served]) -> Chart | None:
     shown = [(row.cell, row.over_floor) for row in rows if row.over_floor][:MAX_PANELS]
     if not shown:
         return None
-    with _styled():
-        figure = Figure(figsize=(8, 1 + 0.26 * len(shown)), layout="constrained")
+
+    def draw(figure: Figure) -> None:
         axes = figure.subplots()
         multiples = [multiple for _, multiple in shown]
         bars = axes.barh(range(len(shown)), multiples, color=_SERVED, label=_short(sweep.served))
@@ -121,11 +119,12 @@ def distance_to_floor(record: Record, rows: Sequence[Served]) -> Chart | None:
         axes.invert_yaxis()
         axes.set_xlabel(f"time in {regime}, as a multiple of the floor")
         figure.legend(loc="outside upper center", ncols=5, frameon=False)
-        caption = (
-            f"The served lane's time in {regime}, over that of only reading its bytes. "
-            "Each other lane is marked at its best knobs."
-        )
-        return Chart("Distance to the floor", caption + _cut_note(len(rows)), _svg(figure))
+
+    caption = (
+        f"The served lane's time in {regime}, over that of only reading its bytes. "
+        "Each other lane is marked at its best knobs."
+    )
+    return _chart("Distance to the floor", caption, len(rows), (8, 1 + 0.26 * len(shown)), draw)
 
 
 def _mark_other_lanes(axes: Axes, record: Record, shown: Sequence[tuple[Cell, float]]) -> None:
@@ -168,6 +167,9 @@ def history(records: Sequence[Record]) -> Chart | None:
     shapes = by_shape(records[-1].cells, run.sweep.regimes[0]).values()
     every = math.ceil(len(records) / 4)
     ticks = range((len(records) - 1) % every, len(records), every)
+    named = (records[index].run for index in ticks)
+    dates = ((each.started, str(each.git.get("commit") or "")) for each in named)
+    labels = [f"{plain(started[5:10])}\n{plain(commit[:7])}" for started, commit in dates]
 
     def draw(axes: Axes, cells: Sequence[Cell]) -> None:
         timed = [cell for cell in cells if cell.samples_us]
@@ -177,7 +179,7 @@ def history(records: Sequence[Record]) -> Chart | None:
             colour = _SERVED if cell in served else _FLOOR if cell.lane == FLOOR else _OTHERS[0]
             line = [times.get(cell.key) or math.nan for times in by_key]
             axes.plot(line, marker="o", markersize=3, color=colour, label=_short(str(cell.variant)))
-        axes.set_xticks(ticks, [_night_label(records[index]) for index in ticks], fontsize=7)
+        axes.set_xticks(ticks, labels, fontsize=7)
         axes.set(title=_short(shape_text(cells[0].shape)), ylabel="µs")
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
 
@@ -186,45 +188,35 @@ def history(records: Sequence[Record]) -> Chart | None:
     return _panels("History", caption, timed_shapes if len(records) > 1 else [], draw)
 
 
-def _night_label(record: Record) -> str:
-    commit = str(record.run.git.get("commit") or "")
-    return f"{plain(record.run.started[5:10])}\n{plain(commit[:7])}"
-
-
 def _panels(
     title: str, caption: str, items: Sequence[Any], draw: Callable[[Axes, Any], None]
 ) -> Chart | None:
     if not (shown := items[:MAX_PANELS]):
         return None
     columns, rows = min(COLUMNS, len(shown)), math.ceil(len(shown) / COLUMNS)
-    with _styled():
-        figure = Figure(figsize=(max(6, 2.8 * columns), 0.4 + 2.1 * rows), layout="constrained")
+
+    def draw_all(figure: Figure) -> None:
         legend: dict[object, Any] = {}
         for index, item in enumerate(shown, 1):
             draw(axes := figure.add_subplot(rows, columns, index), item)
             legend |= {each.get_label(): each for each in (*axes.lines, *axes.collections)}
         style: Any = dict(loc="outside upper left", ncols=2 + columns, frameon=False)
         figure.legend(list(legend.values()), list(map(str, legend)), **style)
-        return Chart(title, caption + _cut_note(len(items)), _svg(figure))
+
+    return _chart(title, caption, len(items), (max(6, 2.8 * columns), 0.4 + 2.1 * rows), draw_all)
 
 
-def _cut_note(count: int) -> str:
-    return f" These are the first {MAX_PANELS} of {count}." if count > MAX_PANELS else ""
+def _chart(
+    title: str, caption: str, items: int, size: tuple[float, float], draw: Callable[[Figure], None]
+) -> Chart:
+    """Draw a figure in the charts' style. If it shows only some of its items, say so."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a missing one is harmless: browsers set text
+        draw(figure := Figure(figsize=size, layout="constrained"))
+        figure.savefig(image := io.BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+    cut = f" These are the first {MAX_PANELS} of {items}." if items > MAX_PANELS else ""
+    return Chart(title, caption + cut, image.getvalue().decode())
 
 
 def _short(text: str, most: int = 36) -> str:
     return plain(text if len(text) <= most else text[: most - 2] + "..")
-
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    """Apply the charts' style. Missing glyphs do no harm, since the browser sets the text."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        yield
-
-
-def _svg(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
-    return image.getvalue().decode()

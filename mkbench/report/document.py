@@ -6,10 +6,9 @@ from typing import Any
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.grid import Grid, grids_of
 from mkbench.judge.overlap import exposure_of
-from mkbench.judge.ranking import rank
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.rivals import rivals_of
-from mkbench.judge.served import Served, by_shape
+from mkbench.judge.served import Served, by_shape, rank
 from mkbench.judge.verdict import Problem, Verdict
 from mkbench.record.types import Record, Run
 from mkbench.record.writer import line_of, run_line

@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
-from mkbench.judge.grid import grids_of
 from mkbench.judge.night import Night
-from mkbench.judge.served import by_shape
-from mkbench.judge.verdict import Verdict, judge
+from mkbench.judge.served import by_shape, grouped
+from mkbench.judge.verdict import judge
 from mkbench.record.types import FAILURES, Cell, Record
 from mkbench.report import charts
 from mkbench.report.medians import shape_heading
 from mkbench.report.night import show_night
-from mkbench.report.page import Block, Blocks, plain
+from mkbench.report.page import Page, plain
 from mkbench.report.record import describe_run, show_record
 from mkbench.report.verdict import show_grids, show_served
 from mkbench.spec.sweep import FLOOR, shape_text
@@ -23,24 +21,8 @@ from mkbench.spec.sweep import FLOOR, shape_text
 _FULL_TINT = 2.0  # the ratio at which a cell's colour is strongest
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    run: str
-    verdict: Verdict
-    served: list[Block]
-    charts: list[charts.Chart]
-    ratios: list[tuple[str, list[Block]]]  # titles and tables, in which a style is a colour
-    tables: list[Block]
-
-
 def html_report(records: Sequence[Record], night: Night | None = None) -> str:
-    series: dict[tuple[object, ...], list[Record]] = {}
-    for record in records:
-        run = record.run
-        key = run.sweep.name, run.sweep.family, run.command, run.model, run.sweep.shard
-        series.setdefault((*key, run.git.get("against")), []).append(record)
-    opening = Blocks()
+    opening = Page()
     if night:
         show_night(opening, night)
     environment = jinja2.Environment(
@@ -51,30 +33,37 @@ def html_report(records: Sequence[Record], night: Night | None = None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    sections = [_section(sorted(each, key=lambda r: r.run.started)) for each in series.values()]
+    series = grouped(records, _series_key).values()
+    sections = [_section(sorted(each, key=lambda r: r.run.started)) for each in series]
     template = environment.get_template("report.html.j2")
-    return template.render(night=night, opening=opening.blocks, sections=sections)
+    return template.render(night=night, opening=opening, sections=sections)
 
 
-def _section(runs: Sequence[Record]) -> Section:
+def _series_key(record: Record) -> tuple[object, ...]:
+    run, sweep = record.run, record.run.sweep
+    return sweep.name, sweep.family, sweep.shard, run.command, run.model, run.git.get("against")
+
+
+def _section(runs: Sequence[Record]) -> dict[str, object]:
+    """Gather what the template shows of a series of runs, which are given oldest first."""
     record = runs[-1]
     run, verdict = record.run, judge(record)
-    served, tables = Blocks(), Blocks()
+    served, tables = Page(), Page()
     show_record(tables, record, verdict)
     drawn, ratios = [charts.timelines(record.stamps)], []
     if run.kind.timed:
-        show_grids(served, grids_of(record, verdict.rows), run.sweep.regimes[0])
+        show_grids(served, record, verdict)
         show_served(served, record, verdict)
         drawn += [charts.against_knob(record), charts.distance_to_floor(record, verdict.rows)]
         drawn += [charts.history(runs)]
         ratios = [each for regime in run.sweep.regimes for each in _ratio_table(record, regime)]
-    title, shown = f"{run.command} {run.sweep.name}", [chart for chart in drawn if chart]
-    return Section(title, describe_run(run), verdict, served.blocks, shown, ratios, tables.blocks)
+    head = dict(title=f"{run.command} {run.sweep.name}", run=describe_run(run), verdict=verdict)
+    return dict(head, served=served, charts=drawn, ratios=ratios, tables=tables)
 
 
-def _ratio_table(record: Record, regime: str) -> Iterator[tuple[str, list[Block]]]:
+def _ratio_table(record: Record, regime: str) -> Iterator[tuple[str, Page]]:
     """Yield a title and a table of every variant's time over the baseline's, if any has one."""
-    sweep, page = record.run.sweep, Blocks()
+    sweep, page = record.run.sweep, Page()
     unit = sweep.baseline or next(filter(sweep.is_served, sweep.variants), None)
     variants = [each for each in sweep.variants if each != unit and each.lane != FLOOR]
     rows = []
@@ -85,10 +74,11 @@ def _ratio_table(record: Record, regime: str) -> Iterator[tuple[str, list[Block]
         rows.append([(shape_text(cells[0].shape), ""), *ratios])
     if any(colour for row in rows for _, colour in row):
         page.table([shape_heading(record), *map(str, variants)], rows)
-        yield f"Time over that of {unit}, in {regime}", page.blocks
+        yield f"Time over that of {unit}, in {regime}", page
 
 
 def _ratio(cell: Cell | None, unit_us: float | None) -> tuple[str, str]:
+    """Give a table's entry, whose style is its background colour."""
     if not (cell and cell.median_us and unit_us):
         return cell.status if cell and cell.status in FAILURES else "-", ""
     ratio = cell.median_us / unit_us

@@ -1,10 +1,10 @@
 """Writes a nightly run as JUnit XML. What could not be judged is an error, and never a pass."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mkbench.judge.night import Night, SweepOutcome
+from mkbench.judge.served import grouped
 from mkbench.judge.verdict import FAIL, IDLE, PASS, Problem, label, worst_of
 from mkbench.record.types import Cell
 from mkbench.report.page import plain
@@ -35,18 +35,13 @@ def _add_sweep(suite: Element, sweep: SweepOutcome) -> None:
     def case_of(cell: Cell) -> tuple[object, ...]:
         return "sweep" if cell.regime else "exact", shape_key(cell.shape), cell.variant
 
-    problems = defaultdict(list)
-    cells: dict[tuple[object, ...], Cell] = {}
-    for cell in (cell for record in sweep.records for cell in record.cells if cell.lane != FLOOR):
-        cells.setdefault(case_of(cell), cell)
-    for problem in sweep.problems:
-        problems[case_of(problem.cell) if problem.cell else None].append(problem)
-        if problem.cell:
-            cells.setdefault(case_of(problem.cell), problem.cell)
-    _add_case(suite, sweep.name, "the run as a whole", problems[None])
-    for key, cell in cells.items():
-        case = _add_case(suite, f"{sweep.name}.{key[0]}", label(cell), problems[key])
-        if cell.status in IDLE and not problems[key]:
+    problems = grouped(sweep.problems, lambda each: each.cell and case_of(each.cell))
+    cells = [cell for record in sweep.records for cell in record.cells if cell.lane != FLOOR]
+    cells += [each.cell for each in sweep.problems if each.cell]
+    _add_case(suite, sweep.name, "the run as a whole", problems.get(None, []))
+    for key, (cell, *_) in grouped(cells, case_of).items():
+        case = _add_case(suite, f"{sweep.name}.{key[0]}", label(cell), problems.get(key, []))
+        if cell.status in IDLE and key not in problems:
             SubElement(case, "skipped", message=plain(cell.detail or cell.status))
         elif cell.median_us:
             SubElement(case, "system-out").text = plain(f"{cell.median_us:g} us in {cell.regime}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mkbench.report.terminal import Terminal
+from mkbench.report.page import Page
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import value_text
 from mkbench.spec.sweep_file import SweepFile
@@ -35,7 +35,7 @@ def _opening_comment(sweep: SweepFile) -> str:
     return first.lstrip("# ") if first.startswith("#") else ""
 
 
-def show_listing(out: Terminal, listing: dict[str, Any]) -> None:
+def show_listing(out: Page, listing: dict[str, Any]) -> None:
     out.table(("sweep", "family", "question"), (s.values() for s in listing["sweeps"]), left=3)
     for family in listing["families"]:
         out.heading(f"{family['name']} ({', '.join(family['shape'])})")

@@ -1,13 +1,12 @@
 """Shows the magnitudes at which each lane is right, and how it fails outside them."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import zip_longest
 from typing import Any
 
 from mkbench.judge.ranges import check_is_too_tight, in_full, ranges_of
-from mkbench.judge.served import by_shape
+from mkbench.judge.served import by_shape, grouped
 from mkbench.record.points import INFINITY, NAN
 from mkbench.record.types import Cell, Record
 from mkbench.report.medians import shape_heading
@@ -102,8 +101,5 @@ def _show_notes(out: Page, record: Record) -> None:
         tight = {"warning": _TOO_TIGHT} if check_is_too_tight(cell.points) else {}
         for outcome, sentence in (cell.notes | tight).items():
             sentences.setdefault((str(cell.variant), outcome), sentence)
-    lanes = defaultdict(list)
-    for (lane, outcome), sentence in sentences.items():
-        lanes[outcome, sentence].append(lane)
-    for (outcome, sentence), which in lanes.items():
-        out.note(f"{outcome}: {', '.join(which)}: {sentence}")
+    for (outcome, sentence), which in grouped(sentences, lambda k: (k[1], sentences[k])).items():
+        out.note(f"{outcome}: {', '.join(lane for lane, _ in which)}: {sentence}")

@@ -1,9 +1,8 @@
 """Writes a report's blocks as GitHub's Markdown, escaping any markup in users' text."""
 
-import html
 import re
 
-from mkbench.report.page import Block, Blocks
+from mkbench.report.page import Block, Page
 
 # Beyond markup proper: what GitHub turns into a link, a mention, an emoji or a formula.
 _ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#!$@]|:(?=[/a-z+_-])|(?<=www)\.", re.IGNORECASE)
@@ -12,12 +11,8 @@ _OPENS_A_BLOCK = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)])")
 _SWATCHES = {"faster": "🟩", "same": "⬜", "slower": "🟥", "undecided": "🟨", "failed": "❌"}
 
 
-def markdown(page: Blocks) -> str:
+def markdown(page: Page) -> str:
     return "\n\n".join(map(_block, page.blocks)) + "\n"
-
-
-def folded(title: str, page: Blocks) -> str:
-    return f"<details><summary>{html.escape(title)}</summary>\n\n{markdown(page)}\n</details>\n"
 
 
 def _block(block: Block) -> str:

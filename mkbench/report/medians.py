@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from mkbench.judge.ranking import Ranking, rank
-from mkbench.judge.served import by_shape
+from mkbench.judge.served import Ranking, by_shape, rank
 from mkbench.judge.verdict import IDLE
 from mkbench.record.types import Cell, Record
-from mkbench.report.page import Entry, Page, columns_that_fit, microseconds, styled
+from mkbench.report.page import Entry, Page, microseconds, styled
 from mkbench.spec.sweep import FLOOR, Variant, shape_text, value_text
 
+_Row = tuple[list[Cell], dict[Variant, Entry]]  # the cells of one shape, and their entries
 _LEGEND = "* fastest   = tied with it   [ ] what auto picks   - not run (see below)"
 
 
@@ -57,13 +57,7 @@ def _median(cell: Cell, ranking: Ranking) -> Entry:
     return text, "bold green" if wins else "green" if mark == "=" else ""
 
 
-def _show(
-    out: Page,
-    record: Record,
-    title: str,
-    rows: Sequence[tuple[list[Cell], dict[Variant, Entry]]],
-    pad: str,
-) -> None:
+def _show(out: Page, record: Record, title: str, rows: Sequence[_Row], pad: str) -> None:
     """Show the table. Columns that do not fit beside the others go to a further table below."""
     seen = [variant for _, entries in rows for variant in entries]
     ordered = [*record.run.sweep.variants, *(each for each in seen if each.lane != FLOOR), *seen]
@@ -72,9 +66,7 @@ def _show(
     out.heading(title + legend)
     first = [shape_heading(record), *(shape_text(cells[0].shape) for cells, _ in rows)]
     columns = ([names[v] + pad, *(entries.get(v, "") for _, entries in rows)] for v in variants)
-    gap = 1 if pad else 2  # the places for marks set the columns apart too
-    for header, body in columns_that_fit(first, columns, out.width, gap):
-        out.table(header, body, gap=gap)
+    out.wide_table(first, columns, gap=1 if pad else 2)  # the marks' places set columns apart too
 
 
 def _column_names(variants: Sequence[Variant]) -> tuple[dict[Variant, str], str]:

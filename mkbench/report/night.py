@@ -5,7 +5,7 @@ from typing import Any
 from mkbench.judge.night import Night, SweepOutcome
 from mkbench.judge.verdict import PASS, judge, worst_of
 from mkbench.report.document import problem_document
-from mkbench.report.page import Blocks, Page, verdict_line
+from mkbench.report.page import Page, verdict_line
 from mkbench.report.record import describe_run, show_problem
 from mkbench.report.runs import comparison_document, show_comparison
 from mkbench.report.verdict import show_served
@@ -28,9 +28,9 @@ def show_night(out: Page, night: Night) -> None:
             out.line()
 
 
-def night_blocks(night: Night) -> Blocks:
+def night_blocks(night: Night) -> Page:
     """Lay out the summary as a page, which begins with the verdict."""
-    page = Blocks()
+    page = Page()
     verdict_line(page, night.verdict.word, night.verdict.reason, night.commit)
     show_night(page, night)
     return page

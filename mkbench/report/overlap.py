@@ -1,6 +1,6 @@
 """Shows each variant's time alone, and beside the background in both orders."""
 
-from mkbench.judge.overlap import Together, exposure_of
+from mkbench.judge.overlap import exposure_of
 from mkbench.record.types import Overlap, Record
 from mkbench.report.medians import median_unit
 from mkbench.report.page import Page, microseconds
@@ -28,10 +28,8 @@ def show_overlaps(out: Page, record: Record) -> None:
 def _row(overlap: Overlap) -> list[str]:
     found = exposure_of(overlap)
     alone = map(microseconds, (found.lane_alone_us, found.background_alone_us))
-    together = *_order(found.background_first), *_order(found.lane_first)
-    return [str(overlap.variant), *alone, *together]
-
-
-def _order(together: Together) -> tuple[str, str]:
-    margin = "" if together.margin_us is None else f" +-{microseconds(together.margin_us)}"
-    return microseconds(together.median_us), microseconds(together.exposed_us) + margin
+    row = [str(overlap.variant), *alone]
+    for both in (found.background_first, found.lane_first):
+        margin = "" if both.margin_us is None else f" +-{microseconds(both.margin_us)}"
+        row += [microseconds(both.median_us), microseconds(both.exposed_us) + margin]
+    return row

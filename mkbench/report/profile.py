@@ -7,7 +7,7 @@ from mkbench.report.kernel_names import ShortNames
 from mkbench.report.page import Page, figure
 from mkbench.spec.sweep import shape_text
 
-MAIN_STALLS = 5
+MAIN_STALLS = 5  # the largest are listed, and the barrier stall wherever it ranks
 _ABSENT = "not counted on this GPU"
 _WAITS_FOR = {
     "barrier": "the rest of its block, at a barrier",
@@ -38,9 +38,11 @@ def show_profiles(out: Page, record: Record) -> None:
         if total := sum(each.stalls.values()):
             out.line()
             header = ["stall", "a warp waits for", "cycles", "share"]
+            ranked = sorted(each.stalls.items(), key=lambda stall: -stall[1])
             rows = (
                 [name, _WAITS_FOR.get(name, ""), figure(cycles), figure(cycles / total, ".1%")]
-                for name, cycles in _main_stalls(each)
+                for rank, (name, cycles) in enumerate(ranked)
+                if rank < MAIN_STALLS or name == "barrier"
             )
             out.table(header, rows, left=2)
     if record.profiles:
@@ -64,9 +66,3 @@ def _counters(profile: KernelProfile) -> Iterator[tuple[str, str]]:
         yield "blocks on an SM", f"at most {most:g}, limited by {causes.replace('_', ' ')}"
     loaded, stored = "{:,.0f} bytes loaded", "{:,.0f} stored"
     yield row("local memory", local_load_bytes=loaded, local_store_bytes=stored)
-
-
-def _main_stalls(profile: KernelProfile) -> list[tuple[str, float]]:
-    """List the largest stalls, and the barrier stall wherever it ranks."""
-    ranked = sorted(profile.stalls.items(), key=lambda each: -each[1])
-    return [each for rank, each in enumerate(ranked) if rank < MAIN_STALLS or each[0] == "barrier"]

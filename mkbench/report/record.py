@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 
-from mkbench.judge.calibration import calibration_of
+from mkbench.judge.calibration import LEAST_DETECTED, LEAST_SAME, MOST_FALSE_ALARMS, calibration_of
 from mkbench.judge.grid import grids_of
 from mkbench.judge.health import health_text
 from mkbench.judge.rerun import rerun_command
 from mkbench.judge.served import TOO_FAST, too_fast
 from mkbench.judge.verdict import IDLE, Problem, Verdict, label, once_each
 from mkbench.record.types import FAILURES, Cell, Record, Run
-from mkbench.report.calibration import show_calibration
 from mkbench.report.magnitudes import show_magnitudes
-from mkbench.report.markdown import folded, markdown
+from mkbench.report.markdown import markdown
 from mkbench.report.medians import show_medians, show_statuses
 from mkbench.report.overlap import show_overlaps
-from mkbench.report.page import Blocks, Page, styled, verdict_line
+from mkbench.report.page import Page, styled, verdict_line
 from mkbench.report.profile import show_profiles
 from mkbench.report.stamps import show_stamps
 from mkbench.report.verdict import show_grids, show_rivals, show_served
@@ -28,12 +27,8 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     run = record.run
     _show_header(out, record)
     if run.calibration:
-        if found := calibration_of(record):
-            show_calibration(out, found)
-        _show_reasons(out, record)
-        out.line()
-        return
-    if run.sweep.magnitudes:
+        _show_calibration(out, record)
+    elif run.sweep.magnitudes:
         show_magnitudes(out, record)
     elif record.readings:
         for show_readings in (show_stamps, show_profiles, show_overlaps):
@@ -41,10 +36,10 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     elif record.cells:
         (show_medians if run.kind.timed else show_statuses)(out, record)
     _show_reasons(out, record)
-    if run.kind.timed:
+    if run.kind.timed and not run.calibration:
         show_rivals(out, record)
         show_served(out, record, verdict)
-        show_grids(out, grids_of(record, verdict.rows), run.sweep.regimes[0])
+        show_grids(out, record, verdict)
         for problem in (each for each in verdict.problems if each.of_time):
             show_problem(out, run, problem, problem.text)
     out.line()
@@ -52,14 +47,16 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
 
 def record_markdown(record: Record, verdict: Verdict) -> str:
     """Write the record as Markdown. Any grids come first, and the longer tables are collapsed."""
-    run, whole, lead, last = record.run, Blocks(), Blocks(), Blocks()
+    whole, lead, last = Page(), Page(), Page()
     show_record(whole, record, verdict)
     verdict_line(last, verdict.word, verdict.reason)
-    if not (grids := grids_of(record, verdict.rows)):
-        return f"{markdown(whole)}\n{markdown(last)}"
-    _show_header(lead, record)
-    show_grids(lead, grids, run.sweep.regimes[0])
-    return f"{markdown(lead)}\n{folded('All tables', whole)}\n{markdown(last)}"
+    tables = markdown(whole)
+    if grids_of(record, verdict.rows):
+        _show_header(lead, record)
+        show_grids(lead, record, verdict)
+        tables = f"<details><summary>All tables</summary>\n\n{tables}\n</details>\n"
+        return f"{markdown(lead)}\n{tables}\n{markdown(last)}"
+    return f"{tables}\n{markdown(last)}"
 
 
 def describe_run(run: Run) -> str:
@@ -95,6 +92,28 @@ def _show_header(out: Page, record: Record) -> None:
     for name, source in run.data.items():
         tensor = f"{source['tensor']} in " if source.get("tensor") else ""
         out.note(f"{name} is read from {tensor}{source.get('file')}.")
+
+
+def _show_calibration(out: Page, record: Record) -> None:
+    def row(what: str, times: int, of: int, wanted: str) -> list[str]:
+        return [what, f"{times} of {of}", f"{times / of:.1%}", wanted]
+
+    if not (found := calibration_of(record)):
+        return
+    out.heading(f"A kernel of {found.kernel_us:.2f} us in chain, threshold {found.threshold:.1%}")
+    false_alarms = "false alarms: identical pairs called faster or slower"
+    same = "identical pairs called SAME"
+    detection = f"detection: a planted {found.slowdown:.2%} called slower"
+    rows = [
+        row(false_alarms, found.false_alarms, found.identical, f"at most {MOST_FALSE_ALARMS:.0%}"),
+        row(same, found.same, found.identical, f"{LEAST_SAME:.0%} or more"),
+        row(detection, found.detected, found.planted, f"{LEAST_DETECTED:.0%} or more"),
+    ]
+    out.table(("", "pairs", "rate", "wanted"), rows)
+    least = "unknown" if found.resolution is None else f"{found.resolution:.2%}"
+    out.note(f"The smallest difference that this machine resolves is {least}.")
+    mean = f"{found.seconds_per_cell:.3f} s and {found.rounds:.0f} rounds on average"
+    out.note(f"A cell took {mean}, and {found.most_seconds:.3f} s at most.")
 
 
 def _show_reasons(out: Page, record: Record) -> None:

@@ -5,33 +5,26 @@ from typing import Any
 from mkbench.report.csv_text import csv_text
 
 _FIGURES = ("median_us", "spread", "gb_per_s", "units", "waves", "winner", "tied", "auto_pick")
+_OUTCOME = ("regime", "status", "detail", "rounds", *_FIGURES)
 
 
 def record_csv(document: dict[str, Any]) -> str:
     """Convert the --json document. A knob's column holds what was asked for, such as `auto`."""
-    cells = document["cells"]
+    cells = [cell | {"rounds": len(cell["samples_us"])} for cell in document["cells"]]
     fields, knobs = (
         list(dict.fromkeys(name for cell in cells for name in cell[part]))
         for part in ("shape", "knobs")
     )
-    fixed = ("family", "lane", "regime", "status", "detail", "rounds", *_FIGURES)
+    fixed = ("family", "lane", *_OUTCOME)
     header = [
         "family",
         *(f"shape.{name}" if name in fixed else name for name in fields),
         "lane",
         *(f"knobs.{name}" if name in (*fixed, *fields) else name for name in knobs),
-        *fixed[2:],
+        *_OUTCOME,
     ]
-    rows = (
-        [
-            cell["family"],
-            *map(cell["shape"].get, fields),
-            cell["lane"],
-            *map(cell["knobs"].get, knobs),
-            *(cell[name] for name in ("regime", "status", "detail")),
-            len(cell["samples_us"]),
-            *(cell[name] for name in _FIGURES),
-        ]
-        for cell in cells
-    )
+    rows = []
+    for cell in cells:
+        shape, settings = map(cell["shape"].get, fields), map(cell["knobs"].get, knobs)
+        rows.append([cell["family"], *shape, cell["lane"], *settings, *map(cell.get, _OUTCOME)])
     return csv_text(header, rows)

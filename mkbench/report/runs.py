@@ -8,7 +8,7 @@ from mkbench.judge.runs import Change, RunComparison, is_headline
 from mkbench.judge.stats import FASTER, SLOWER
 from mkbench.judge.verdict import count, label
 from mkbench.record.types import FAILURES, Cell, Run
-from mkbench.report.page import Entry, Page, capped_table, microseconds, styled
+from mkbench.report.page import Entry, Page, microseconds, styled
 from mkbench.report.record import describe_run
 from mkbench.report.verdict import show_summary
 from mkbench.spec.sweep import FLOOR, shape_text
@@ -21,10 +21,11 @@ _CAPTION = (
 
 
 def show_comparison(out: Page, found: RunComparison, *, everything: bool = False) -> None:
-    out.note(f"old: {found.old.command} {found.old.sweep.name} on {describe_run(found.old)}")
-    out.note(f"new: {found.new.command} {found.new.sweep.name} on {describe_run(found.new)}")
-    if software := _software_changes(found.old, found.new):
-        out.note(f"Other software: {software}.")
+    for side, run in (("old", found.old), ("new", found.new)):
+        out.note(f"{side}: {run.command} {run.sweep.name} on {describe_run(run)}")
+    was, now = found.old.versions, found.old.versions | found.new.versions
+    if software := [f"{name} {was[name]} -> {now[name]}" for name in was if was[name] != now[name]]:
+        out.note(f"Other software: {', '.join(software)}.")
     shown = [each for each in found.changes if everything or _is_of_note(found.new, each)]
     if not everything and len(shown) > MAX_ROWS:
         troubled = {each.cell.key for each in found.verdict.problems if each.cell}
@@ -40,11 +41,6 @@ def show_comparison(out: Page, found: RunComparison, *, everything: bool = False
     show_summary(out, "floor, new / old", found.floor)
     _show_code(out, found.changes)
     out.line()
-
-
-def _software_changes(old: Run, new: Run) -> str:
-    versions = ((name, was, new.versions.get(name, was)) for name, was in old.versions.items())
-    return ", ".join(f"{name} {was} -> {now}" for name, was, now in versions if was != now)
 
 
 def _is_of_note(run: Run, change: Change) -> bool:
@@ -94,7 +90,7 @@ def _show_code(out: Page, changes: Sequence[Change]) -> None:
     }
     if rows:
         out.heading("changes in registers, and in bytes of spills and stack")
-        capped_table(out, ["cell", "change"], list, [*rows.items()], MAX_ROWS, left=2)
+        out.capped_table(["cell", "change"], list, [*rows.items()], MAX_ROWS, left=2)
 
 
 def comparison_document(found: RunComparison) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
+from mkbench.judge.served import grouped
 from mkbench.record.types import Record, StampReading
 from mkbench.report.medians import shape_heading
 from mkbench.report.page import Page, figure
@@ -22,9 +23,7 @@ _NOT_MARKS = ("unit", "block", "sm")
 
 
 def show_stamps(out: Page, record: Record) -> None:
-    kernels: dict[str, list[StampReading]] = {}
-    for reading in record.stamps:
-        kernels.setdefault(f"{reading.variant} ({_function(reading)})", []).append(reading)
+    kernels = grouped(record.stamps, lambda each: f"{each.variant} ({_function(each)})")
     for name, readings in kernels.items():
         least = min(reading.launches for reading in readings)
         out.heading(f"{name} in {readings[0].regime}: median us over at least {least} launches")

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from rich.cells import cell_len
@@ -11,16 +11,12 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from mkbench.report.page import Entry, text_and_style, verdict_line
+from mkbench.report.page import Block, Page, verdict_line
 
 WIDTH = 100
 _THEME = Theme(
     dict(faster="green", same="none", slower="red", undecided="yellow", failed="bold reverse red")
 )
-
-
-def _text(entry: Entry) -> Text:
-    return Text(*text_and_style(entry))
 
 
 def _widths(lines: Sequence[Sequence[Text]], room: int) -> list[int]:
@@ -37,53 +33,47 @@ def _widths(lines: Sequence[Sequence[Text]], room: int) -> list[int]:
     return widths
 
 
-class Terminal:
-    width = WIDTH
-
+class Terminal(Page):
     def __init__(self) -> None:
+        super().__init__(WIDTH)
         if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a character
             sys.stdout.reconfigure(errors="replace")
         width = None if sys.stdout.isatty() else WIDTH
         self._console = Console(width=width, highlight=False, theme=_THEME)
 
-    def line(self, *entries: Entry) -> None:
-        """Print a line without wrapping it, so that it can be searched for."""
-        self._console.print(Text().join(map(_text, entries)), soft_wrap=True)
-
-    def note(self, text: str) -> None:
-        for line in _text(text).wrap(self._console, min(WIDTH, self._console.width)):
-            self.line(line.plain.rstrip())
-
-    def heading(self, text: str) -> None:
-        self.line()
-        self.line((text, "bold"))
-
-    def table(
-        self, header: Sequence[str], rows: Iterable[Sequence[Entry]], left: int = 1, gap: int = 2
-    ) -> None:
-        table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, gap))
-        names, *cells = self._fitted([[*map(_text, line)] for line in (header, *rows)], gap)
-        for index, name in enumerate(names):
-            table.add_column(name, justify="left" if index < left else "right", overflow="fold")
-        for row in cells:
-            table.add_row(*row)
-        for segments in self._console.render_lines(table, pad=False):
-            line = Text.assemble(*((each.text, each.style or "") for each in segments))
-            line.rstrip()
+    def write(self, block: Block) -> None:
+        text = Text.assemble(*block.rows[0])
+        if block.kind == "table":
+            lines = [*self._table_lines(block)]
+        elif block.kind == "note":
+            wrapped = text.wrap(self._console, min(WIDTH, self._console.width))
+            lines = [Text(line.plain.rstrip()) for line in wrapped]
+        else:
+            lines = [Text(), Text(text.plain, "bold")] if block.kind == "heading" else [text]
+        for line in lines:
             self._console.print(line, soft_wrap=True)
 
     def verdict(self, word: str, reason: str) -> None:
         verdict_line(self, word, reason)
 
-    def _fitted(self, lines: list[list[Text]], gap: int) -> list[list[Text]]:
-        widths = _widths(lines, self._console.width - gap * (len(lines[0]) - 1))
+    def _table_lines(self, block: Block) -> Iterator[Text]:
+        lines = [[Text(*entry) for entry in row] for row in block.rows]
+        widths = _widths(lines, self._console.width - block.gap * (len(lines[0]) - 1))
+        names, *rows = ([*map(self._broken, line, widths)] for line in lines)
+        table = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 0, 0, block.gap))
+        for at, name in enumerate(names):
+            table.add_column(name, justify="left" if at < block.left else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
+        for segments in self._console.render_lines(table, pad=False):
+            line = Text.assemble(*((each.text, each.style or "") for each in segments))
+            line.rstrip()
+            yield line
 
-        def broken(cell: Text, width: int) -> Text:
-            if cell.cell_len <= width:
-                return cell
-            parts = cell.wrap(self._console, max(1, width))
-            for part in parts:
-                part.rstrip()
-            return Text("\n").join(parts)
-
-        return [[*map(broken, line, widths)] for line in lines]
+    def _broken(self, cell: Text, width: int) -> Text:
+        if cell.cell_len <= width:
+            return cell
+        parts = cell.wrap(self._console, max(1, width))
+        for part in parts:
+            part.rstrip()
+        return Text("\n").join(parts)

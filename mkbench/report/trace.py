@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from mkbench.judge.verdict import count
 from mkbench.report.kernel_names import ShortNames
-from mkbench.report.page import capped_table, figure
-from mkbench.report.terminal import Terminal
+from mkbench.report.page import Page, figure
 from mkbench.trace.analysis import Analysis
 from mkbench.trace.positions import Pair, Position
 from mkbench.trace.streams import Exposed, Stream
@@ -19,7 +18,7 @@ _GAP = "gap: from the end of the previous kernel on its stream, negative under P
 _OVERLAP = "the time in which another stream is busy too."
 
 
-def show_trace(out: Terminal, found: Analysis) -> None:
+def show_trace(out: Page, found: Analysis) -> None:
     short = ShortNames()
     _show_summary(out, found, short, "")
     if found.positions:
@@ -33,7 +32,7 @@ def show_trace(out: Terminal, found: Analysis) -> None:
         out.note("No kernel of that name runs within the steps that are counted.")
 
 
-def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) -> None:
+def show_traces(out: Page, a: Analysis, b: Analysis, pairs: Sequence[Pair]) -> None:
     short = ShortNames()
     _show_summary(out, a, short, "A: ")
     out.line()
@@ -53,7 +52,7 @@ def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) 
 
     out.heading("B against A, position by position: median us")
     header = ["#", "kernel", "A", "B", "change", "B / A", "gap A", "gap B", "over A", "over B"]
-    capped_table(out, header, row, pairs, POSITION_ROWS, left=2)
+    out.capped_table(header, row, pairs, POSITION_ROWS, left=2)
     out.note(f"{_GAP} over: {_OVERLAP}")
     if not all(pair.a and pair.b for pair in pairs):
         out.note("Where one trace has more launches of a kernel, only their grids can pair them.")
@@ -62,13 +61,13 @@ def show_traces(out: Terminal, a: Analysis, b: Analysis, pairs: Sequence[Pair]) 
     _show_matched(out, b, "B's launches")
 
 
-def _show_matched(out: Terminal, found: Analysis, subject: str) -> None:
+def _show_matched(out: Page, found: Analysis, subject: str) -> None:
     if matched := found.matched:
         summed, busy = figure(matched.kernel_time_us), figure(matched.busy_us)
         out.note(f"{subject} sum to {summed} us in the median step, in {busy} us of wall time.")
 
 
-def _show_summary(out: Terminal, found: Analysis, short: ShortNames, label: str) -> None:
+def _show_summary(out: Page, found: Analysis, short: ShortNames, label: str) -> None:
     out.line((label + found.file, "bold"), f": {count(found.kernels, 'kernel')} on GPU {found.gpu}")
     for sentence in _choices(found, short):
         out.note(sentence)
@@ -86,12 +85,12 @@ def _show_summary(out: Terminal, found: Analysis, short: ShortNames, label: str)
     out.heading("streams: us over the whole trace, and exposed us in the median step")
     header = ["stream", "kernels", "kernel time", "busy", "exposed"]
     ranked = sorted(found.streams, key=lambda s: (s.stream != found.main_stream, -s.kernel_time_us))
-    capped_table(out, header, stream_row, ranked, SUMMARY_ROWS)
+    out.capped_table(header, stream_row, ranked, SUMMARY_ROWS)
     out.note(_STREAMS_CAPTION)
     if found.exposure:
         out.heading("kernels off the main stream: us in the median step")
         header = ["kernel", "streams", "launches", "steps", "busy", "exposed"]
-        capped_table(out, header, kernel_row, found.exposure, SUMMARY_ROWS)
+        out.capped_table(header, kernel_row, found.exposure, SUMMARY_ROWS)
 
 
 def _choices(found: Analysis, short: ShortNames) -> list[str]:
@@ -125,7 +124,7 @@ def _choices(found: Analysis, short: ShortNames) -> list[str]:
     return [sentence for sentence, applies in sentences.items() if applies]
 
 
-def _show_positions(out: Terminal, positions: Sequence[Position], short: ShortNames) -> None:
+def _show_positions(out: Page, positions: Sequence[Position], short: ShortNames) -> None:
     def times_row(each: Position) -> list[str]:
         counts = map(str, (each.stream, each.steps))
         times = each.median_us, each.p10_us, each.p90_us, each.gap_us, each.overlap_us
@@ -138,9 +137,9 @@ def _show_positions(out: Terminal, positions: Sequence[Position], short: ShortNa
 
     out.heading("launch positions within a step: us")
     header = ["#", "kernel", "stream", "steps", "median", "p10", "p90", "gap", "overlap"]
-    capped_table(out, header, times_row, positions, POSITION_ROWS, left=2)
+    out.capped_table(header, times_row, positions, POSITION_ROWS, left=2)
     out.note(f"steps: those that have this launch. {_GAP} overlap: {_OVERLAP}")
     out.heading("their usual neighbours and launches")
     header = ["#", "after", "beside", "grid", "regs", "shared"]
-    capped_table(out, header, launch_row, positions, POSITION_ROWS, left=3)
+    out.capped_table(header, launch_row, positions, POSITION_ROWS, left=3)
     out.note("after: the previous kernel on its stream. beside: one that overlaps it on another.")

@@ -1,9 +1,8 @@
 """Shows each served cell against its baseline, its floor and other lanes, as tables and grids."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from mkbench.judge.grid import Grid, Square
+from mkbench.judge.grid import Square, grids_of
 from mkbench.judge.rivals import rivals_of
 from mkbench.judge.runs import same_code
 from mkbench.judge.served import Served
@@ -11,13 +10,12 @@ from mkbench.judge.stats import FASTER, SAME, SLOWER, UNDECIDED, spread
 from mkbench.judge.verdict import Summary, Verdict, count, label
 from mkbench.record.types import Cell, Record
 from mkbench.report.medians import shape_heading
-from mkbench.report.page import Entry, Page, columns_that_fit, figure, microseconds, styled
+from mkbench.report.page import Entry, Page, figure, microseconds, styled
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import shape_text, value_text
 
 _MARKS = {FASTER: "<", SAME: "=", SLOWER: ">", UNDECIDED: "?"}  # for where colour is lost
 _LEGEND = "< faster, = same, > slower, ? undecided"
-_GRID_GAP = 2
 WAVES_CAPTION = "units: blocks, or the lane's units of work. waves: units over the GPU's capacity."
 _CAPTION = (
     "us, baseline: median times. spread: the interquartile range over the median. ratio: the time "
@@ -111,37 +109,30 @@ def show_rivals(out: Page, record: Record) -> None:
     if all(sweep.baseline and rival.lane == sweep.baseline.lane for rival in rivals):
         return
     out.heading(f"How many times as fast {sweep.served} is as each lane at its best")
-    rows = [
-        [
-            *(rival.lane, rival.regime),
-            *map(figure, (rival.speedup.geomean, rival.speedup.worst, rival.speedup.best)),
-            *(rival.speedup.best_shape, f"{rival.wins} of {rival.shapes}"),
-        ]
-        for rival in rivals
-    ]
+    rows = []
+    for rival in rivals:
+        speedup, wins = rival.speedup, f"{rival.wins} of {rival.shapes}"
+        times = map(figure, (speedup.geomean, speedup.worst, speedup.best))
+        rows.append([rival.lane, rival.regime, *times, speedup.best_shape, wins])
     out.table(["lane", "regime", "geomean", "most", "least", "at", "FASTER on"], rows, left=2)
     out.note(_RIVALS_CAPTION)
 
 
-def show_grids(out: Page, grids: Iterable[Grid], regime: str) -> None:
-    for grid in grids:
+def show_grids(out: Page, record: Record, verdict: Verdict) -> None:
+    for grid in grids_of(record, verdict.rows):
+        regime = record.run.sweep.regimes[0]
         where = "".join(f", {name}={_value(value)}" for name, value in grid.where.items())
         out.heading(f"Time of {grid.served} over that of {grid.over}, in {regime}{where}")
-        _show_grid(out, grid)
+        downs, squares = grid.down.values, grid.squares
+        columns = (
+            [_value(across), *(_entry(squares.get((down, across))) for down in downs)]
+            for across in grid.across.values
+        )
+        out.wide_table([f"{grid.down.field} \\ {grid.across.field}", *map(_value, downs)], columns)
         overall = f"{summary_text(grid.summary)}; " if grid.summary else ""
-        out.note(f"{overall}{grid.wrong} of {count(len(grid.squares), 'cell')} wrong")
-        if any(square.word for square in grid.squares.values()):
+        out.note(f"{overall}{grid.wrong} of {count(len(squares), 'cell')} wrong")
+        if any(square.word for square in squares.values()):
             out.note(f"Verdicts: {_LEGEND}.")
-
-
-def _show_grid(out: Page, grid: Grid) -> None:
-    first = [f"{grid.down.field} \\ {grid.across.field}", *map(_value, grid.down.values)]
-    columns: list[list[Entry]] = [
-        [_value(across), *(_entry(grid.squares.get((down, across))) for down in grid.down.values)]
-        for across in grid.across.values
-    ]
-    for header, rows in columns_that_fit(first, columns, out.width, _GRID_GAP):
-        out.table(header, rows, gap=_GRID_GAP)
 
 
 def _value(value: Value | None) -> str:

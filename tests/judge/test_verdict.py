@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from mkbench.judge.ranking import rank
 from mkbench.judge.rivals import rivals_of
+from mkbench.judge.served import rank
 from mkbench.judge.verdict import judge
 from mkbench.record.types import Cell, Record, Run
 from mkbench.spec.sweep import KnownSlower, Sweep, Variant

@@ -19,7 +19,7 @@ from mkbench.report.html import html_report
 from mkbench.report.junit import junit
 from mkbench.report.markdown import markdown
 from mkbench.report.night import night_blocks
-from mkbench.report.page import Blocks, plain
+from mkbench.report.page import Page, plain
 from tests.report.rendered import NAME, opened, texts_in
 from tests.support import KSR_RECORD, RECORDS
 
@@ -110,7 +110,7 @@ def test_show_writes_csv_and_markdown_in_which_names_stay_text(cli, tmp_path, ma
 
 @given(st.text(st.sampled_from([*"\\`*_[]()<>|&~#!$@:-+=.1 a\n;", "\x1b"]), min_size=1))
 def test_any_text_survives_markdown(text):
-    page = Blocks()
+    page = Page()
     page.note(text)
     page.heading(text)
     page.table([text], [[text]])

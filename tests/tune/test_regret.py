@@ -4,7 +4,7 @@ import pytest
 
 from mkbench.judge.regret import Limits, judge_tuning, tune
 from mkbench.record.types import Cell, Record, Run
-from mkbench.report.page import Blocks
+from mkbench.report.page import Page
 from mkbench.report.regret import show_tuning, winners_table
 from mkbench.spec.sweep import Sweep, Variant
 
@@ -101,7 +101,7 @@ def test_a_record_with_no_rule_in_it_still_has_winners():
 
 def test_a_lane_that_does_not_say_what_it_picks_is_told_so():
     record, tuning, verdict = tuned_on(cell(1, 9), cell(1, 10, ksr=1))
-    page = Blocks()
+    page = Page()
     show_tuning(page, record, tuning, verdict)
     assert "does not say which ksr it picks" in str(page.blocks)
     assert [row.knobs for row in winners_table(record.run, tuning).rows] == [{}]
