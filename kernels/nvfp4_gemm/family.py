@@ -1,23 +1,40 @@
 """GEMM for a small m: NVFP4 activations times NVFP4 weights, with bf16 or fp16 out."""
 
-from mkbench import Family, Fixture, Lane
+import torch
+from torch import Tensor
 
-from . import fixtures, lanes, peers, reference, rule
+from mkbench import Family, Fixture, Lane
+from mkbench.formats.chunks import FRAGMENT
+from mkbench.formats.products import Operand, bounded_product, checks_of
+
+from . import fixtures, lanes, peers, rule
+from .fixtures import DTYPES
+
+within_bound, bit_for_bit = checks_of("y", FRAGMENT)
+
+
+def product(
+    a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
+) -> dict[str, Tensor]:
+    in_fp32 = torch.tensor(alpha, dtype=torch.float32).item()
+    y, bound = bounded_product(Operand(a, a_scales), Operand(b, b_scales), in_fp32, DTYPES[dtype])
+    return dict(y=y, bound=bound)
+
 
 FAMILY = Family(
     shapes=[dict(m=16, n=4096, k=4096), dict(m=130, n=257, k=1056, dtype="fp16")],
     validate=fixtures.validate,
     inputs=fixtures.random,
-    reference=reference.product,
-    check=reference.within_bound,
+    reference=product,
+    check=within_bound,
     fixtures={
-        "exact sums": Fixture(fixtures.exact_sums, reference.bit_for_bit),
-        "single products": Fixture(fixtures.single_products, reference.bit_for_bit),
-        "large sums": Fixture(fixtures.large_sums, reference.bit_for_bit),
+        "exact sums": Fixture(fixtures.exact_sums, bit_for_bit),
+        "single products": Fixture(fixtures.single_products, bit_for_bit),
+        "large sums": Fixture(fixtures.large_sums, bit_for_bit),
     },
     lanes=dict(
         dispatch=lanes.dispatch,
-        torch=peers.stock_torch,
+        torch=lanes.stock_torch,
         cublas=Lane(peers.cublas, reference=peers.cublas_product),
         humming=Lane(peers.humming, reference=peers.humming_product, deterministic=False),
     ),

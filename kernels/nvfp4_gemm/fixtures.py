@@ -8,10 +8,10 @@ from torch import Tensor
 from mkbench.formats import products
 from mkbench.formats.nvfp4 import GROUP, quantise
 from mkbench.formats.products import EXACT_TERMS, LARGEST_SCALE, MAX_K, MINUS_SIX, SIX, Operand
-
-from .reference import Named
+from mkbench.spec.family import Named
 
 Dtype = Literal["bf16", "fp16"]
+DTYPES = dict(bf16=torch.bfloat16, fp16=torch.float16)
 K_MULTIPLE = 32
 MAX_ELEMENTS = 1 << 30  # in A, B or y; the float64 reference needs 8 bytes for each
 

@@ -1,17 +1,20 @@
-"""Builds the launch of the CUDA lane."""
+"""Builds the steps of the CUDA lane and of the torch lane, and repacks B for the first."""
 
 from typing import Literal
 
+import torch
 from torch import Tensor
 
-from mkbench import Gpu, Launch, Stamps, Step
-from mkbench.formats.chunks import Problem
+from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported, once_per_input
+from mkbench.formats.chunks import Problem, pack_chunks
+from mkbench.formats.nvfp4 import GROUP
+from mkbench.formats.products import Operand
 from mkbench.spec.cost import Auto
 from mkbench.spec.templates import instance
 
-from .reference import y_of
+from .fixtures import DTYPES
+from .plan import TILE_KS
 from .rule import Knobs, published, quickest
-from .weights import chunks
 
 
 def dispatch(
@@ -36,7 +39,7 @@ def dispatch(
     knobs = Knobs(swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
     plan = quickest(gpu, problem, published(problem.m, knobs) if rule == "published" else knobs)
     tiling = plan.tiling
-    operands = (a, a_scales, chunks(b, b_scales), y_of(a, b, dtype))
+    operands = (a, a_scales, chunks(b, b_scales), _y(a, b, dtype))
     launch = Launch(
         "dispatch.cu",
         instance("gemm::dispatch", plan.config(fp16=dtype == "fp16")),
@@ -50,3 +53,42 @@ def dispatch(
         knobs={name: getattr(tiling, name) for name in vars(knobs)},
     )
     return [launch]
+
+
+def stock_torch(
+    gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
+) -> list[Step]:
+    """fp32 torch, on operands dequantised beforehand. It also runs on the CPU."""
+
+    def multiply(left: Tensor, right: Tensor, y: Tensor) -> None:
+        y.copy_((left @ right.T + 0.0) * alpha)
+
+    operands = (each.values(torch.float32) for each in (Operand(a, a_scales), Operand(b, b_scales)))
+    return [Call(multiply, args=(*operands, _y(a, b, dtype)))]
+
+
+def _y(a: Tensor, b: Tensor, dtype: str) -> Out:
+    return Out("y", (len(a), len(b)), DTYPES[dtype])
+
+
+@once_per_input
+def chunks(b: Tensor, b_scales: Tensor) -> Tensor:
+    """Return uint8 [k-blocks, strips, 1152], so that the blocks of a launch read neighbours."""
+    n, more = len(b), -2 * b.shape[1] % max(TILE_KS)
+    plain = Operand(b, b_scales).plain_scales
+    if plain.float().isnan().any():
+        raise Unsupported("a scale of B is NaN, which a chunk cannot hold")
+    scales = torch.nn.functional.pad(plain.view(torch.uint8), (0, more // GROUP))
+    codes = _in_pairs_four_apart(torch.nn.functional.pad(b, (0, more // 2)))
+    # Of a k-block, a lane takes two groups that are neighbours in A, and four apart in a chunk.
+    codes, scales = (
+        each.reshape(n, -1, 4, 2, size).transpose(2, 3).reshape(n, -1)
+        for each, size in ((codes, GROUP // 2), (scales, 1))
+    )
+    return pack_chunks(codes, scales.view(plain.dtype)).transpose(0, 1).contiguous()
+
+
+def _in_pairs_four_apart(codes: Tensor) -> Tensor:
+    """Put each eight codes in the order 0, 4, 1, 5, 2, 6, 3, 7, in which a stored word expands."""
+    first, last = codes.unflatten(1, (-1, 2, 2)).unbind(2)
+    return torch.stack([first & 15 | last << 4, first >> 4 | last & 0xF0], dim=3).flatten(1)

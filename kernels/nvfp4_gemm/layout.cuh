@@ -4,14 +4,14 @@
 // tensor cores take one, the wide one, from registers, 64 rows at once. They take the narrow one
 // from shared memory, 8 rows at once. With kSwap that is A, so that a small m wastes little.
 //
-//   a producer warp for each narrow strip:  global -> its loader -> expand -> a pipeline stage
-//   a consumer warp for each wide strip:    global -> its loader -> expand -> multiply by that
-//   stage
+//   a producer warp for each narrow strip:  global -> loader -> expand -> a pipeline stage
+//   a consumer warp for each wide strip:    global -> loader -> expand -> multiply by a stage
 //
 // Where the narrow strips are few, several producers take one's k-blocks in turn.
 #pragma once
 
 #include <mkbench/accumulator.cuh>
+#include <mkbench/epilogue.cuh>
 #include <mkbench/nvfp4.cuh>
 #include <mkbench/pipeline.cuh>
 #include <mkbench/split_k.cuh>

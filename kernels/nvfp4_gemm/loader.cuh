@@ -1,7 +1,7 @@
 // A warp's loader: its own cp.async pipeline of the chunks of one strip.
 //
 // A strip of either operand gives pairs(h, word): eight bf16 of one of the lane's two rows. Both
-// give k in the order in which A's words expand, since weights.py permutes B to match.
+// give k in the order in which A's words expand, since lanes.py permutes B to match.
 #pragma once
 
 #include <mkbench/copy_pipeline.cuh>
@@ -24,7 +24,7 @@ class WeightStrip {
     const u32 strips = u32(problem.n + kStripRows - 1) / kStripRows;
     const u32 own = min(unit.first_column / kStripRows + strip, strips - 1);
     const Chunk& first = problem.b[block * strips + own];
-    codes_ = materialise(&first.codes[0][lane_id()]),
+    codes_ = materialise(&first.codes[0][lane_id()]);
     scales_ = materialise(&first.scales[lane_id()]);
     stride_ = turns * strips;
   }

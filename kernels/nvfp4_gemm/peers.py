@@ -3,26 +3,13 @@
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Step, Unsupported, once_per_input
+from mkbench import Gpu, Step, Unsupported, once_per_input
 from mkbench.formats.products import Operand
 from mkbench.peers import cublas as cublas_peer
 from mkbench.peers import humming as humming_peer
-
-from .reference import Named, y_of
+from mkbench.spec.family import Named
 
 HUMMING_K_MULTIPLE = 128
-
-
-def stock_torch(
-    gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor, alpha: float, dtype: str
-) -> list[Step]:
-    """fp32 torch, on operands dequantised beforehand. It also runs on the CPU."""
-
-    def multiply(left: Tensor, right: Tensor, y: Tensor) -> None:
-        y.copy_((left @ right.T + 0.0) * alpha)
-
-    operands = (each.values(torch.float32) for each in (Operand(a, a_scales), Operand(b, b_scales)))
-    return [Call(multiply, args=(*operands, y_of(a, b, dtype)))]
 
 
 def cublas(

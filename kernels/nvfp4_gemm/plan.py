@@ -35,12 +35,9 @@ class Tiling:
         return self.tile_m if self.swap_ab else self.tile_n
 
     @property
-    def tiles(self) -> int:
-        return math.ceil(self.problem.m / self.tile_m) * math.ceil(self.problem.n / self.tile_n)
-
-    @property
     def blocks(self) -> int:
-        return self.tiles * self.ksr
+        tiles = math.ceil(self.problem.m / self.tile_m) * math.ceil(self.problem.n / self.tile_n)
+        return tiles * self.ksr
 
     @property
     def k_tiles(self) -> int:

@@ -1,8 +1,7 @@
 // The main loop, which v1 and v2 share: the fp32 sums of one unit.
 #pragma once
 
-#include "activations.cuh"
-#include "weights.cuh"
+#include "operands.cuh"
 
 namespace w4a8 {
 

@@ -57,7 +57,9 @@ class Constants:
 
 def clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
     limits = (_path(gpu, plan, c), _weights(gpu, plan, c), _late_start(gpu, plan, c))
-    return soft_max(*limits, sharpness=5) + UNCHAINED * _held_up(gpu, plan)
+    # With no producer warp, no work begins for about as long as the stages take to fill.
+    held_up = 0 if plan.producer_warp else plan.chunks * pace_of(gpu, plan).stage_clocks
+    return soft_max(*limits, sharpness=5) + UNCHAINED * held_up
 
 
 def _path(gpu: Gpu, plan: Plan, c: Constants) -> float:
@@ -129,11 +131,6 @@ def _late_start(gpu: Gpu, plan: Plan, c: Constants) -> float:
     if plan.tiling.early_trigger:
         return 0
     return c.late_start + c.late_stream * _stream(gpu, plan) + plan.expanded * c.late_expanded
-
-
-def _held_up(gpu: Gpu, plan: Plan) -> float:
-    """With no producer warp, no work begins for about as long as the stages take to fill."""
-    return 0 if plan.producer_warp else plan.chunks * pace_of(gpu, plan).stage_clocks
 
 
 def _stream(gpu: Gpu, plan: Plan) -> float:

@@ -3,8 +3,7 @@
 from mkbench import Family, Fixture, Lane
 from mkbench.peers import cublas, humming
 
-from . import fixtures, lanes, reference, rule
-from .peers import fp8, int4
+from . import fixtures, lanes, peers, reference, rule
 
 FAMILY = Family(
     shapes=[dict(m=8, n=4096, k=4096)],
@@ -21,8 +20,8 @@ FAMILY = Family(
         v1=lanes.v1,
         torch=reference.stock_torch,
         cublas=Lane(cublas.cublas, reference=cublas.product),
-        cublas_fp8=Lane(fp8.cublas_fp8, reference=fp8.product),
-        int4=Lane(int4.int4, reference=int4.product),
+        cublas_fp8=Lane(peers.cublas_fp8, reference=peers.fp8_product),
+        int4=Lane(peers.int4, reference=peers.int4_product),
         humming=Lane(humming.humming, reference=humming.product, deterministic=False),
     ),
     hot=("x",),

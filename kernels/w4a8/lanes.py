@@ -42,13 +42,7 @@ def v2(
     if rule == "wave" and knobs.ksr == "auto":
         knobs = replace(knobs, ksr=wave_ksr(gpu, problem, knobs.tile))
     plan = quickest(gpu, problem, knobs)
-    tiling = plan.tiling
-    launch = _launch("v2", gpu, plan, (x, chunks(codes, scales)), (), alpha, knobs.tile, pdl)
-    picked = dict(
-        fold="cluster" if tiling.cluster_reduction else "global",
-        trigger="early" if tiling.early_trigger else "late",
-    )
-    return [replace(launch, cluster=tiling.cluster, knobs={**launch.knobs, **picked})]
+    return [_launch(gpu, plan, x, chunks(codes, scales), alpha, knobs.tile, pdl)]
 
 
 def v1(
@@ -65,14 +59,7 @@ def v1(
     """Launch one persistent grid that takes units from a counter."""
     problem = Problem(len(x), len(codes), x.shape[1])
     plan = persistent(gpu, problem, wave_ksr(gpu, problem, tile) if ksr == "auto" else ksr, tile)
-    own = (
-        Scratch("published", tuple(x.shape), torch.bfloat16),
-        Scratch("counters", (COUNTERS_BYTES,), torch.uint8),
-        plan.tiling.units,
-    )
-    launch = _launch("v1", gpu, plan, (x, chunks(codes, scales)), own, alpha, tile, pdl)
-    # Cooperative, because the grid barrier needs every block to be resident.
-    return [replace(launch, grid=min(plan.tiling.units, gpu.sms), cooperative=True)]
+    return [_launch(gpu, plan, x, chunks(codes, scales), alpha, tile, pdl)]
 
 
 def _winner(table: str, gpu: Gpu, problem: Problem) -> Knobs:
@@ -88,31 +75,34 @@ def _winner(table: str, gpu: Gpu, problem: Problem) -> Knobs:
 
 
 def _launch(
-    name: str,
-    gpu: Gpu,
-    plan: Plan,
-    operands: tuple[Tensor, Tensor],
-    own_args: tuple[object, ...],
-    alpha: float,
-    tile: int | Auto,
-    pdl: bool,
+    gpu: Gpu, plan: Plan, x: Tensor, weights: Tensor, alpha: float, tile: int | Auto, pdl: bool
 ) -> Launch:
     tiling, problem = plan.tiling, plan.tiling.problem
-    y = Out("y", (problem.m, problem.n), torch.bfloat16)
-    sizes = (problem.m, problem.n, problem.k_blocks, *divmod(problem.strips, tiling.tiles))
-    numbers = (alpha, *sizes, *pace_of(gpu, plan))
-    stamps = Stamps(tiling.units, extra=("x_staged",))
     columns = tiling.tile_strips * STRIP_COLUMNS if tile == "auto" else tile
+    knobs: dict[str, Any] = dict(ksr=tiling.ksr, tile=columns, pdl=pdl)
+    y = Out("y", (problem.m, problem.n), torch.bfloat16)
+    args: list[object] = [x, weights, y, *_partials(tiling)]
+    if tiling.persistent:
+        name, grid = "v1", min(tiling.units, gpu.sms)
+        published = Scratch("published", tuple(x.shape), torch.bfloat16)
+        args += published, Scratch("counters", (COUNTERS_BYTES,), torch.uint8), tiling.units
+    else:
+        name, grid = "v2", tiling.units
+        knobs["fold"] = "cluster" if tiling.cluster_reduction else "global"
+        knobs["trigger"] = "early" if tiling.early_trigger else "late"
+    sizes = (problem.m, problem.n, problem.k_blocks, *divmod(problem.strips, tiling.tiles))
     return Launch(
         f"{name}.cu",
         instance(f"w4a8::{name}", plan.config(gpu)),
-        grid=tiling.units,
+        grid=grid,
         block=32 * plan.warps,
-        args=(*operands, y, *_partials(tiling), *own_args, *numbers, stamps),
+        args=(*args, alpha, *sizes, *pace_of(gpu, plan), Stamps(tiling.units, extra=("x_staged",))),
         shared_bytes=plan.shared_bytes,
         carveout=100,
+        cluster=tiling.cluster,
+        cooperative=tiling.persistent,  # its grid barrier needs every block to be resident
         pdl=pdl,
-        knobs=dict(ksr=tiling.ksr, tile=columns, pdl=pdl),
+        knobs=knobs,
         units=tiling.units,
         slots=tiling.slots(gpu),
     )

@@ -87,17 +87,14 @@ union Slot {
 using SharedXTile = uint4[4][32];
 
 // The buffers that a configuration may lack are base classes, which take no room when empty.
-template <class C, bool = (C::kWarpsN > 1)>
+template <class C>
 struct XBuffer {
   // With two, a warp group needs no barrier before it stages its next round.
   SharedXTile x[C::kRounds > 1 ? 2 : 1][C::kWarpsK][C::kRoundSteps * C::kBands];
 };
 
-template <class C>
-struct XBuffer<C, false> {};
-
 template <class C, bool = C::kClusterReduction>
-struct Buffers : XBuffer<C> {
+struct Buffers : Conditional<(C::kWarpsN > 1), XBuffer<C>, NoBuffers>::Type {
   Slot slots[C::kStages][C::kWarpsN][C::kWarpsK];
 };
 

@@ -13,11 +13,14 @@ from mkbench.peers.rounding import BF16_ROUNDING
 within_bound, bit_for_bit = checks_of("y", FRAGMENT)
 
 
+def powers_of_two(exponents: Tensor) -> Tensor:
+    return ((exponents.int() + 127) << 23).view(torch.float32)
+
+
 def power_of_two_scale(amax: Tensor) -> Tensor:
     """The smallest power of two s for which amax / s <= 448."""
     mantissa, exponent = torch.frexp(amax)  # 448 is 0.875 * 2^9
-    exponent = (exponent - 9 + (mantissa > E4M3_MAX / 512).int()).clamp(min=-126)
-    return ((exponent + 127) << 23).view(torch.float32)
+    return powers_of_two((exponent - 9 + (mantissa > E4M3_MAX / 512).int()).clamp(min=-126))
 
 
 def quantise_activations(x: Tensor) -> Tensor:

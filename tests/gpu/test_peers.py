@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from kernels.w4a8.peers.fp8 import to_fp8
+from kernels.w4a8.peers import to_fp8
 from tests.support import write_sweep
 
 

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernels.nvfp4_gemm import fixtures, lanes, peers, reference
+from kernels.nvfp4_gemm import family, fixtures, lanes, peers
 from kernels.nvfp4_gemm.rule import Knobs, published, quickest
 from mkbench import Unsupported
 from mkbench.formats.chunks import Problem
@@ -93,10 +93,10 @@ def test_sums_that_are_narrowed_before_alpha_are_caught(k):
         inputs.pop("a_bf16").float()
         @ Operand(inputs["b"], inputs["b_scales"]).values(torch.float32).T
     )
-    want = reference.product(**inputs)
+    want = family.product(**inputs)
     assert want["y"].isfinite().all()
-    assert reference.bit_for_bit(dict(y=(sums * inputs["alpha"]).half()), want, inputs) is None
-    assert reference.bit_for_bit(dict(y=sums.half() * inputs["alpha"]), want, inputs) is not None
+    assert family.bit_for_bit(dict(y=(sums * inputs["alpha"]).half()), want, inputs) is None
+    assert family.bit_for_bit(dict(y=sums.half() * inputs["alpha"]), want, inputs) is not None
 
 
 @pytest.mark.parametrize(
@@ -145,5 +145,5 @@ def test_float_operands_keep_their_product():
     a, b = torch.randn(8, 256), torch.randn(16, 256) / 50
     inputs = fixtures.from_activations(a) | fixtures.from_weights(b)
     del inputs["a_bf16"]
-    y = reference.product(**inputs, dtype="bf16")["y"]
+    y = family.product(**inputs, dtype="bf16")["y"]
     assert (y - a @ b.T).norm() < 0.2 * y.norm()

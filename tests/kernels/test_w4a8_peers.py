@@ -3,8 +3,7 @@
 import pytest
 import torch
 
-from kernels.w4a8 import fixtures, reference
-from kernels.w4a8.peers import fp8, int4
+from kernels.w4a8 import fixtures, peers, reference
 from mkbench import Unsupported
 from mkbench.formats.nvfp4 import dequantise, with_positive_scales
 from mkbench.peers import humming
@@ -24,26 +23,29 @@ def fault(y, want):
 
 
 def test_int4_weights_give_its_reference_in_torchs_own_kernel(inputs):
-    levels, pairs = int4.requantised(inputs["codes"], inputs["scales"], inputs["alpha"])
+    levels, pairs = peers.requantised(inputs["codes"], inputs["scales"], inputs["alpha"])
     packed = torch._convert_weight_to_int4pack_for_cpu(levels.int(), 8)
-    y = torch._weight_int4pack_mm_for_cpu(inputs["x"], packed, int4.GROUP, pairs)
-    assert fault(y, int4.product(**inputs)) is None
-    assert fault(y.roll(1, 1), int4.product(**inputs))
+    y = torch._weight_int4pack_mm_for_cpu(inputs["x"], packed, peers.GROUP, pairs)
+    assert fault(y, peers.int4_product(**inputs)) is None
+    assert fault(y.roll(1, 1), peers.int4_product(**inputs))
 
 
 def test_the_fp8_call_gives_its_reference(inputs):
-    _, call = fp8.cublas_fp8(H100, **inputs, fast_accum=False)
+    _, call = peers.cublas_fp8(H100, **inputs, fast_accum=False)
     y = torch.empty(5, 64, dtype=torch.bfloat16)
-    call.function(*fp8.to_fp8(inputs["x"].float()), *call.args[2:4], y)
-    assert fault(y, fp8.product(**inputs)) is None
-    assert fault(y.roll(1, 1), fp8.product(**inputs))
+    call.function(*peers.to_fp8(inputs["x"].float()), *call.args[2:4], y)
+    assert fault(y, peers.fp8_product(**inputs)) is None
+    assert fault(y.roll(1, 1), peers.fp8_product(**inputs))
 
 
-@pytest.mark.parametrize(("peer", "most"), [(humming, 0.04), (fp8, 0.04), (int4, 0.2)])
-def test_each_peer_computes_nearly_the_same_layer(peer, most):
+@pytest.mark.parametrize(
+    ("product", "most"),
+    [(humming.product, 0.04), (peers.fp8_product, 0.04), (peers.int4_product, 0.2)],
+)
+def test_each_peer_computes_nearly_the_same_layer(product, most):
     torch.manual_seed(0)
     inputs = fixtures.random(8, 256, 1024)
-    own, theirs = reference.product(**inputs)["y"], peer.product(**inputs)["y"]
+    own, theirs = reference.product(**inputs)["y"], product(**inputs)["y"]
     assert (own - theirs).norm() / own.norm() < most
 
 
@@ -54,7 +56,7 @@ def test_moving_the_scales_signs_changes_no_weight(inputs):
     assert torch.equal(dequantise(codes, scales, torch.float32), want)
 
 
-@pytest.mark.parametrize("lane", [int4.int4, fp8.cublas_fp8])
+@pytest.mark.parametrize("lane", [peers.int4, peers.cublas_fp8])
 def test_a_ragged_n_is_unsupported(lane):
     with pytest.raises(Unsupported, match="n must be a multiple"):
         lane(H100, **fixtures.random(1, 127, 128))

@@ -1,4 +1,5 @@
 // Arithmetic on pairs of f16 held in a u32, low half first, and the f16 tensor-core product.
+// These repeat bf16.cuh because the type is part of an instruction, which must be a literal.
 #pragma once
 
 #include "ptx.cuh"

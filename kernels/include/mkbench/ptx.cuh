@@ -401,5 +401,4 @@ __device__ __forceinline__ void store_relaxed(uint4* to, uint4 v) {
 
 }  // namespace mkbench::intrinsics
 
-#define MKBENCH_ALIASES_FOR_PTX
 #include "aliases.cuh"

@@ -31,8 +31,7 @@ struct Stamps {
 
   // Records when the block's first thread gets here.
   __device__ __forceinline__ void mark(int unit, int column) const {
-#ifdef MKBENCH_STAMPS
-    if (thread() != 0) return;
+    if (!kOn || thread() != 0) return;
     unsigned long long* row = rows + (size_t)unit * kColumns;
     row[column] = now();
     if (column != kEntry) return;
@@ -40,14 +39,11 @@ struct Stamps {
     asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
     row[kBlockColumn] = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
     row[kSmColumn] = sm;
-#endif
   }
 
   // Records when the last warp gets here, without a barrier.
   __device__ __forceinline__ void mark_last(int unit, int column) const {
-#ifdef MKBENCH_STAMPS
-    if (thread() % 32 == 0) atomicMax(rows + (size_t)unit * kColumns + column, now());
-#endif
+    if (kOn && thread() % 32 == 0) atomicMax(rows + (size_t)unit * kColumns + column, now());
   }
 
  private:

@@ -5,7 +5,7 @@
 // of its runs of 8 values, each warp leaves its largest in shared memory, and after a cluster
 // barrier, every warp reads them all.
 
-#include "../quantise.cuh"
+#include "quantise.cuh"
 
 namespace w4a8 {
 

@@ -1,1 +1,0 @@
-"""The same layer from other libraries, each in its own format and with its own reference."""
