@@ -157,7 +157,8 @@ __global__ void __launch_bounds__(32 * (C::kConsumers + C::kProducers), C::kBloc
   if (threadIdx.x == 0) {
     shared.pipeline.init(C::kNarrowStrips * C::kStageBlocks, C::kConsumers);
     if constexpr (C::kSplitK > 1) {
-      SplitK<C>::init(shared, unit.slice);
+      SplitK<C>::init(shared);
+      SplitK<C>::expect(shared, unit.slice);
       fence_mbarrier_init();
     }
   }

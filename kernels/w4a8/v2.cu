@@ -20,8 +20,11 @@ template <class C>
 __device__ __forceinline__ void set_up_and_produce(const Context<C>& context) {
   if (elect_one()) {
     context.shared.init(1, C::kConsumers);
-    if constexpr (C::kClusterReduction)
-      Reduction<C>::SplitK::init(context.shared, context.unit.slice);
+    if constexpr (C::kClusterReduction) Reduction<C>::SplitK::init(context.shared);
+  }
+  if constexpr (C::kClusterReduction) {
+    __syncwarp();  // an elected lane's init is a warp-wide instruction, as racecheck sees it
+    if (elect_one()) Reduction<C>::SplitK::expect(context.shared, context.unit.slice);
   }
   fence_mbarrier_init();
   __syncwarp();

@@ -115,10 +115,13 @@ template <int kSlices, int kFragments, class Shared>
 struct ClusterSplitK {
   static constexpr int kOwned = ceil_div(kFragments, kSlices);  // at most, by one block
 
-  // One thread calls this. fence_mbarrier_init() and a cluster barrier must come before any send().
-  static __device__ __forceinline__ void init(Shared& shared, int slice) {
-    const u32 owned = u32(kFragments - slice + kSlices - 1) / kSlices;
+  // One thread calls these two, in this order. fence_mbarrier_init() and a cluster barrier must
+  // then come before any send().
+  static __device__ __forceinline__ void init(Shared& shared) {
     mbarrier_init(shared_address(&shared.inbox_full));
+  }
+  static __device__ __forceinline__ void expect(Shared& shared, int slice) {
+    const u32 owned = u32(kFragments - slice + kSlices - 1) / kSlices;
     mbarrier_arrive_expect_tx(shared_address(&shared.inbox_full), owned * sizeof(shared.inbox[0]));
   }
 
