@@ -21,7 +21,7 @@ exact:
     - {rows: 3, n: [1, 1025, 8191, 16383], dtype: [fp32, bf16], scores: nan}
     # More rows than a GPU has SMs.
     - {rows: 200, n: [4095, 8191, 16385, 40001], k: 512, dtype: [fp32, fp16]}
-    - {rows: 200, n: 25000, k: 2048} # on an H100, several tiles through a ring of one stage
+    - {rows: 200, n: 25000, k: 2048} # on an H100, several tiles through a pipeline of one stage
   lanes:
     sampled: {cluster: [1, 4]}
     gvr: {p2_warp_redundant: [on, off], p4_warp_redundant: [on, off], cluster: [1, 4]}

@@ -1,4 +1,4 @@
-"""The table of winners that `mkbench tune` writes and a lane loads. docs/tuning.md shows one."""
+"""The table of winners that `mkbench tune` writes and a lane loads."""
 
 import json
 from dataclasses import asdict, dataclass, replace

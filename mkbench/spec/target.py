@@ -44,7 +44,7 @@ def _find(name: str) -> Target:
         return _from_folder(path)
     if os.path.isfile(path):  # noqa: PTH113
         if path.suffix in (".cu", ".cuh"):
-            advice = "docs/tutorial.md shows one, and `mkbench new NAME` writes one"
+            advice = "docs/guide/tutorial.md shows one, and `mkbench new NAME` writes one"
             raise BadInput(f"{name}: a kernel needs a family.py to say how it is run; {advice}")
         if path.suffix == PIN_SUFFIX:
             return Target(Path(), None, path)

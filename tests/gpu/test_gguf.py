@@ -3,9 +3,10 @@ from dataclasses import replace
 import gguf
 import pytest
 import torch
+import yaml
 
 from mkbench.formats.gguf_blocks import FORMATS
-from mkbench.paths import KERNELS
+from mkbench.paths import KERNELS, SWEEPS
 from mkbench.spec.gpu import NOMINAL
 from mkbench.spec.sweep import Variant
 from tests.support import write_sweep
@@ -27,8 +28,11 @@ def rigs():
 
 @pytest.mark.parametrize("sweep", ["prefill-small", "moe"])
 @pytest.mark.parametrize("format", FORMATS)
-def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, sweep, format):
-    result = cli("exact", sweep, f"--shape=format={format}", "--json")
+def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, tmp_path, sweep, format):
+    """Timing the sweep checks its own shapes, whose references take minutes on a shared card."""
+    shipped = yaml.safe_load((SWEEPS / f"{sweep}.yaml").read_text())
+    edges = write_sweep(tmp_path, **shipped | dict(shapes=shipped["exact"]["shapes"]))
+    result = cli("exact", edges, f"--shape=format={format}", "--json")
     assert result.code == 0, result.json["problems"]
     ran = [cell for cell in result.json["cells"] if cell["status"] != "unsupported"]
     assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in ran)

@@ -20,9 +20,9 @@ def require_exact(cli, target, cells, *options):
         assert {"tied scores", "a hint of zeros", "a late producer"} <= set(cell["checks"])
 
 
-@pytest.mark.parametrize("shard", range(1, 8))
+@pytest.mark.parametrize("shard", range(1, 15))
 def test_every_form_is_exact_on_every_hard_input(cli, shard):
-    require_exact(cli, "topk-hard", (12 + 44) // 7 * 12, f"--shard={shard}/7")
+    require_exact(cli, "topk-hard", (12 + 44) // 14 * 12, f"--shard={shard}/14")
 
 
 def test_exact_with_other_clusters_levels_and_sizes(cli, tmp_path):

@@ -1,4 +1,4 @@
-"""The four ways to time a cell. docs/measuring.md says what each stands for."""
+"""Makes the work of each timing regime. docs/reference/measuring.md says what they stand for."""
 
 import math
 import statistics

@@ -39,7 +39,7 @@ def stamp_shape(stage: Stage, variants: Sequence[Variant]) -> None:
 
 def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> Iterator[StampReading]:
     if not any(map(stamps_of, trial.plan.jobs)):
-        raise Unsupported("no launch has a Stamps argument; docs/stamps.md shows how to add one")
+        raise Unsupported("no launch has a Stamps argument; docs/guide/profiling.md shows one")
     device, regime = stage.device, stage.sweep.regimes[0]
     copies = copies_for(device, memory.case.cold_bytes(trial.plan), [regime])
     plain = Instance(trial.plan, stage.compiler, memory, trial.scratch, copies)

@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kThreads)
 #endif
   // One thread is enough. With all, a launch's time would hang on which blocks share an SM.
   if (threadIdx.x != 0) return;
-  // Only here does it delay both the fold and the next launch's reads, whichever sets the pace.
+  // Only here does it delay both the reduction and the next launch's reads, which set the pace.
   sum = dawdle<kMathSteps + kExtraSteps>(sum, one);
 #if __CUDA_ARCH__ >= 900
   // The test keeps the trigger behind the delay. A thread that skips it triggers as it ends.
