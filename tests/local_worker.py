@@ -27,7 +27,7 @@ def family_modules():
     """Name the modules that came from a family's folder, and not from a library or the project."""
 
     def is_a_familys(name):
-        if name.startswith(("mkbench_family_", "mkbench_old_")):
+        if name.startswith("mkbench_family_"):
             return True
         top = getattr(sys.modules.get(name.partition(".")[0]), "__dict__", {})
         if top.get("__name__") in _OURS or not (spec := top.get("__spec__")):
@@ -63,7 +63,6 @@ def _as_in_a_new_process():
         patch.setattr(sys, "addaudithook", lambda hook: None)  # one could never be removed
         patch.setattr(sys, "dont_write_bytecode", True)  # which misses an edit within one second
         patch.setattr(sys, "path", _PATH[:])
-        patch.setattr(sys, "path_hooks", sys.path_hooks[:])
         patch.setattr(sys, "path_importer_cache", dict(sys.path_importer_cache))
         try:
             yield

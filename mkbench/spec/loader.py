@@ -1,6 +1,7 @@
 """Imports a family's folder. Built-in families come through here like anyone's."""
 
 import importlib
+import itertools
 import pkgutil
 import sys
 import traceback
@@ -14,6 +15,8 @@ from mkbench.spec.family import Family
 from mkbench.spec.outline import Outline, outline
 from mkbench.spec.sweep import FLOOR
 
+_SERIALS = itertools.count()  # each load gets a package of its own
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -25,7 +28,7 @@ class Loaded:
 def load_family(folder: Path) -> Loaded:
     """Imports family.py. It can import a file beside it as `.name` or `name`, and a folder beside
     its own as `..name`."""
-    parent = _package(f"mkbench_family_{len(sys.modules)}", folder.parent)
+    parent = _package(f"mkbench_family_{next(_SERIALS)}", folder.parent)
     package = _package(f"{parent}.mkbench_folder", folder)  # its own name may hold a dot
     sys.path.append(str(folder))
     where = folder / "family.py"

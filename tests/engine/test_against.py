@@ -100,6 +100,9 @@ FAMILY = Family(
     lanes=dict(%(lanes)s),
 )
 """
+BY_PATH = "import runpy; by_path = runpy.run_path(str(Path(__file__).with_name('by-path.py')))"
+BY_PATH_TEXT = "from own import N\ndef later():\n    import own\n    return own.N"
+BY_NAME = "importlib.import_module('own').N"
 SLOW_B = "b=lambda gpu, x: a(gpu, x, ms=10)"
 
 
@@ -114,14 +117,31 @@ def family(**changes):
         (family(inner="import own", scale="own.N"), {"f/own.py": "N = 5"}),
         (family(top="from lib.outer import N", scale="N"), {"lib/outer.py": "N = 5"}),
         (family(top="import lib.outer", scale="lib.outer.N"), {"lib/outer.py": "N = 5"}),
+        (family(top=BY_PATH, scale="by_path['N']"), {"f/own.py": "N = 5"}),
+        (family(top=BY_PATH, scale="by_path['later']()"), {"f/own.py": "N = 5"}),
+        (family(top="import importlib", scale=BY_NAME), {"f/own.py": "N = 5"}),
+        (
+            family(top="from own import N", scale="N"),
+            {"f/own.py": None, "f/own/__init__.py": "N=5"},
+        ),
         (family(), family(default=10)),
         (family(), family(lanes=f"{SLOW_B}, a=a")),
     ],
-    ids=["imported as it runs", "from outside", "dotted", "another default", "another lane"],
+    ids=[
+        *("imported as it runs", "from outside", "dotted", "from a file run by its path"),
+        *(
+            "later from such a file",
+            "by importlib",
+            "now a package",
+            "another default",
+            "another lane",
+        ),
+    ],
 )
 def test_no_way_of_slowing_what_is_served_escapes(cli, tmp_path, before, after):
     project = Repository(tmp_path)
     sweep = "family: ./f\nshapes: [{n: 8}]\nregimes: [single]\nlanes: {a: {ms: [2, 10]}, b: {}}"
+    project.commit({"f/by-path.py": BY_PATH_TEXT})
     project.commit({"s.yaml": sweep, "f/own.py": "N = 1", "lib/outer.py": "N = 1", **before})
     project.commit(after)
     found = cli("sweep", "s.yaml", "--against", "HEAD~1", *CPU).json
