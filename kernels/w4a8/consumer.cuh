@@ -86,6 +86,7 @@ class Consumer {
   }
 
   // Eight tensor-core steps for each chunk and band. Form is nvfp4::Packed or nvfp4::Expanded.
+  // Accumulator would load x from shared memory for each chunk; here chunks share it in registers.
   template <int kFirst, int kCount, class Form>
   __device__ __forceinline__ void multiply_chunks(const Form* chunks) {
 #pragma unroll

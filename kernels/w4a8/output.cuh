@@ -105,7 +105,8 @@ class Reduction {
 };
 
 // The cluster form, which needs no global scratch. The consumers take the fragments that their
-// block owns in turn.
+// block owns in turn. The loop is not nvfp4_gemm's, since here the inbox has memory of its own, so
+// no cluster barrier precedes the sends, and each address is worked out before the wait.
 template <class C>
 class Reduction<C, true> {
  public:

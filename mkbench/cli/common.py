@@ -110,7 +110,7 @@ shard_option = click.option(
     "--shard",
     metavar="I/N",
     callback=_shard,
-    help="Run only every N-th shape, from the I-th on. `mkbench merge` joins the records.",
+    help="Take only every N-th shape, from the I-th on. `mkbench merge` joins shards' records.",
 )
 resume_option = click.option(
     "--resume",

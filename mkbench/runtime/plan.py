@@ -88,7 +88,7 @@ def stamps_of(launch: Launch) -> Stamps | None:
 
 def make_plan(lane: Lane, inputs: Named, variant: Variant, folder: Path, gpu: Gpu) -> Plan:
     steps = call_with(lane.steps, inputs, gpu, **variant.knobs)
-    if not isinstance(steps, Sequence) or not all(isinstance(s, Launch | Call) for s in steps):
+    if not isinstance(steps, Sequence) or not all(isinstance(s, Step) for s in steps):
         raise BadLane(f"a lane returns a list of Launch and Call steps, not {_kind_of(steps)}")
     if not steps:
         raise BadLane("the lane has no launch: its list of steps is empty")
@@ -113,6 +113,6 @@ def make_plan(lane: Lane, inputs: Named, variant: Variant, folder: Path, gpu: Gp
 
 def _kind_of(steps: object) -> str:
     if isinstance(steps, list | tuple):
-        stranger = next(each for each in steps if not isinstance(each, Launch | Call))
+        stranger = next(each for each in steps if not isinstance(each, Step))
         return f"one that holds {type(stranger).__name__}"
     return "None" if steps is None else f"a {type(steps).__name__}"

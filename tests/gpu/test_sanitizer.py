@@ -52,7 +52,7 @@ def test_w4a8_has_no_race_on_a_small_shape(cli, tmp_path, lane, knobs):
     ids=lambda shape: str(shape["n"]),
 )
 def test_both_topk_lanes_are_clean(cli, tmp_path, tool, shape):
-    """Short rows, and a ring that wraps. The fixtures lead into every fallback."""
+    """Short rows, and a pipeline that wraps. The fixtures lead into every fallback."""
     forms = [dict(p2_warp_redundant=each, p4_warp_redundant=each) for each in (True, False)]
     lanes = [{"sampled": dict(cluster=[1, 4])}, *({"gvr": f | dict(cluster=[1, 4])} for f in forms)]
     sweep = write_sweep(tmp_path, "topk", shapes=[shape], lanes=lanes)
@@ -101,7 +101,7 @@ CELLS = dict(
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 @pytest.mark.parametrize("family", CELLS)
 def test_the_nvfp4_and_gguf_lanes_are_clean(cli, tmp_path, tool, family):
-    """Ragged edges, rings and stages that wrap, both kinds of product, and split-K."""
+    """Ragged edges, pipelines that wrap, both kinds of product, and split-K."""
     cells = CELLS[family]
     chosen = {f"--lane={name}" for each in cells["lanes"] for name in each}
     sweep = write_sweep(tmp_path, family, **cells)

@@ -1,13 +1,13 @@
 """Makes the work of each timing regime. docs/reference/measuring.md says what they stand for."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mkbench.device.base import Device, Work, in_order
 from mkbench.device.buffers import Buffer
 from mkbench.engine.instance import Instance
+from mkbench.engine.timing.rounds import medians_us
 from mkbench.runtime.program import Action
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, th
 # many to a launch is slow.
 LONGEST_CHAIN_US = 6400.0
 CPU_CHAIN_LAUNCHES = 4
-EMPTY_KERNEL_SAMPLES = 15
+EMPTY_ROUNDS = 15
 
 
 def copies_for(device: Device, cold_bytes: int, regimes: Sequence[str | None]) -> int:
@@ -62,4 +62,5 @@ def work_of(instance: Instance, regime: str, launches: int) -> Work:
 def empty_kernel_us(device: "CudaDevice", regime: str) -> float:
     launches = launches_for(device, regime, 1, device.empty_kernel)
     work = make_work(device, regime, [device.empty_kernel] * launches)
-    return round(statistics.median(device.sample_us(work) for _ in range(EMPTY_KERNEL_SAMPLES)), 3)
+    medians = medians_us(device, [regime], lambda _: device.sample_us(work), EMPTY_ROUNDS, 0)
+    return round(medians[regime], 3)
