@@ -1,10 +1,13 @@
-// The first release's names for the PTX wrappers. Do not include this file: ptx.cuh does.
+// The names of the first release, for kernels that use them. Do not include this file: each header
+// includes its own part, so that a kernel sees only the names of the headers that it asked for.
 
 #define MKBENCH_ALIAS(released, call) \
   __device__ __forceinline__ auto released { return call; }
 
 namespace mkbench {
 
+#if defined(MKBENCH_ALIASES_FOR_PTX)
+#undef MKBENCH_ALIASES_FOR_PTX
 using intrinsics::append_if, intrinsics::elect_one, intrinsics::opaque, intrinsics::uniform;
 using intrinsics::cluster_arrive, intrinsics::cluster_wait, intrinsics::prefetch_to_l2;
 using intrinsics::evict_first_policy, intrinsics::evict_normal_policy, intrinsics::sm_clock;
@@ -62,4 +65,29 @@ MKBENCH_ALIAS(send(u32 to, u32 a, u32 b, u32 bar), intrinsics::st_async(to, a, b
 MKBENCH_ALIAS(add_release(u32* counter, u32 amount), intrinsics::red_add_release(counter, amount));
 MKBENCH_ALIAS(take_ticket(u32* counter, u32 last), intrinsics::atom_inc_acq_rel(counter, last));
 
+#elif defined(MKBENCH_ALIASES_FOR_MATRICES)
+#undef MKBENCH_ALIASES_FOR_MATRICES
+MKBENCH_ALIAS(store_matrices(u32 to, uint4 four), intrinsics::stmatrix_x4(to, four));
+MKBENCH_ALIAS(load_matrices(u32 from), intrinsics::ldmatrix_x4(from));
+namespace wgmma {
+MKBENCH_ALIAS(begin_group(), fence());
+MKBENCH_ALIAS(end_group(), commit_group());
+MKBENCH_ALIAS(pin(float4& sum), fence_operand(sum));
+MKBENCH_ALIAS(pin(uint4& operand), fence_operand(operand));
+template <int kFragments, Operands kType = kBf16, int kWidest = 8>
+MKBENCH_ALIAS(add_product(float4* sums, uint4 a, Descriptor b),
+              (mma_async<kFragments, kType, kWidest>(sums, a, b)));
+}  // namespace wgmma
+
+#elif defined(MKBENCH_ALIASES_FOR_NVFP4)
+#undef MKBENCH_ALIASES_FOR_NVFP4
+namespace nvfp4 {
+using Record = Chunk;
+constexpr int kRecordBytes = kChunkBytes;
+MKBENCH_ALIAS(and_or(u32 a, u32 b, u32 c), intrinsics::lop3_and_or(a, b, c));
+}  // namespace nvfp4
+#endif
+
 }  // namespace mkbench
+
+#undef MKBENCH_ALIAS

@@ -128,17 +128,8 @@ __device__ __forceinline__ void mma_async(float4* sums, uint4 a, Descriptor b) {
     mma_async<kFragments - kNow, kType, kWidest>(sums + kNow, a, b + kNow * b.pitch());
 }
 
-// The names of the first release: see aliases.cuh.
-MKBENCH_ALIAS(begin_group(), fence());
-MKBENCH_ALIAS(end_group(), commit_group());
-MKBENCH_ALIAS(pin(float4& sum), fence_operand(sum));
-MKBENCH_ALIAS(pin(uint4& operand), fence_operand(operand));
-template <int kFragments, Operands kType = kBf16, int kWidest = 8>
-MKBENCH_ALIAS(add_product(float4* sums, uint4 a, Descriptor b),
-              (mma_async<kFragments, kType, kWidest>(sums, a, b)));
 }  // namespace wgmma
-
-MKBENCH_ALIAS(store_matrices(u32 to, uint4 four), intrinsics::stmatrix_x4(to, four));
-MKBENCH_ALIAS(load_matrices(u32 from), intrinsics::ldmatrix_x4(from));
-
 }  // namespace mkbench
+
+#define MKBENCH_ALIASES_FOR_MATRICES
+#include "aliases.cuh"

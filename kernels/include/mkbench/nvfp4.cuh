@@ -102,9 +102,7 @@ class Expanded {
   uint4 pairs_[2][4];
 };
 
-// The names of the first release: see aliases.cuh.
-using Record = Chunk;
-constexpr int kRecordBytes = kChunkBytes;
-MKBENCH_ALIAS(and_or(u32 a, u32 b, u32 c), intrinsics::lop3_and_or(a, b, c));
-
 }  // namespace mkbench::nvfp4
+
+#define MKBENCH_ALIASES_FOR_NVFP4
+#include "aliases.cuh"

@@ -401,4 +401,5 @@ __device__ __forceinline__ void store_relaxed(uint4* to, uint4 v) {
 
 }  // namespace mkbench::intrinsics
 
+#define MKBENCH_ALIASES_FOR_PTX
 #include "aliases.cuh"
