@@ -13,9 +13,10 @@ from mkbench.engine.jobs.profile import PROFILE
 from mkbench.errors import BadInput
 from mkbench.judge.verdict import judge
 from mkbench.record.reader import read_record
+from mkbench.record.types import Cell
 from mkbench.report.record import record_markdown
 from mkbench.spec.narrow import one_cell
-from mkbench.supervisor.profiler import profile_cell
+from mkbench.supervisor.profiler import profile_cell, read_profiles
 from tests.local_worker import local_workers
 from tests.support import FAMILIES
 
@@ -85,6 +86,19 @@ def test_the_counters_reach_the_record_and_the_clocks_are_left_alone(profile, tm
     assert "gmma" not in text and "selected" not in text
     assert "--clock-control none" in (tmp_path / "arguments").read_text()
     assert (tmp_path / "kept.ncu-rep").read_text() == "report\n"
+
+
+def test_a_page_that_nsight_compute_wrote():
+    """It is the whole raw page for W4A8's v2 at 8:4096:4096, from an H200."""
+    page = Path(__file__).with_name("ncu-h200.csv").read_text()
+    (found,) = read_profiles(page, Cell(family="w4a8", shape={}, lane="v2", status="ok"))
+    assert found.kernel.startswith("void w4a8::v2<w4a8::Config<(int)1, (int)4, ")
+    assert (found.duration_us, found.dram_gb_per_s, found.dram_percent) == (7.84, 1215.576, 25.4)
+    assert (found.occupancy_percent, found.possible_occupancy_percent) == (11.94, 25)
+    assert found.block_limits == dict(barriers=21, blocks=32, registers=2, shared_mem=2, warps=8)
+    assert (found.local_load_bytes, found.local_store_bytes) == (0, 0)
+    assert (found.stalls["barrier"], found.stalls["long_scoreboard"]) == (2.17, 1.26)
+    assert "selected" not in found.stalls and "not_selected" in found.stalls
 
 
 def test_a_profiler_that_cannot_work_is_no_pass_and_says_why(profile, tmp_path):
