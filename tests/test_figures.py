@@ -212,7 +212,7 @@ def test_an_exit_code_that_is_not_expected_fails(slot, script):
 
 def test_a_wrong_cell_fails_the_run_after_the_rest_are_made(tmp_path, script, monkeypatch, capsys):
     monkeypatch.setattr(records_cli, "card_at_hand", lambda: "h200")
-    monkeypatch.setattr(records_cli, "has_program", lambda name: False)
+    monkeypatch.setattr(records_cli, "toolkit_program", lambda name: None)
     monkeypatch.setattr(records_cli.signal, "signal", lambda *handler: None)
     wrong, slower = gemm_record(dispatch=(2, "wrong")), gemm_record(dispatch=(2, 15))
     calls = script((1, wrong), (1, slower), (0, gemm_record()))

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from mkbench.paths import toolkit_program
 from mkbench.record.reader import read_record
 from tools import RESULTS
-from tools.records.machine import card_at_hand, has_humming, has_program
+from tools.records.machine import card_at_hand, has_humming
 from tools.records.recipes import RECIPES
 from tools.records.running import Failed, build_commands, make, run_side_by_side
 from tools.records.state import Slot, State, idle_lanes, sources_hash
@@ -66,11 +67,11 @@ def _possible(slots: Sequence[Slot]) -> list[Slot]:
     """Leave out the records whose program is missing, and say what the others will lack."""
     if slots and not has_humming():
         say("humming is not installed, so no lane is raced against it; install the `peers` extra.")
-    if slots and not has_program("nvcc"):
+    if slots and not toolkit_program("nvcc"):
         say("nvcc is not on the PATH or under CUDA_HOME. Only what NVRTC refuses needs it.")
     possible = []
     for slot in slots:
-        if (program := slot.recipe.program) and not has_program(program):
+        if (program := slot.recipe.program) and not toolkit_program(program):
             say(f"{slot.recipe.name} is skipped: {program} is not on the PATH or under CUDA_HOME.")
         else:
             possible.append(slot)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from importlib.util import find_spec
 
@@ -22,12 +21,6 @@ def card_at_hand() -> str | None:
         return short_name(subprocess.check_output(query, text=True))
     except (OSError, subprocess.CalledProcessError):
         return None
-
-
-def has_program(name: str) -> bool:
-    """Look for a program of the CUDA toolkit in the places where mkbench looks."""
-    homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
-    return any(map(shutil.which, [name, *(f"{home}/bin/{name}" for home in homes if home)]))
 
 
 def has_humming() -> bool:
