@@ -27,6 +27,7 @@ from mkbench.supervisor.client import Deadlines, Host, WorkerLost
 from mkbench.supervisor.measure import Measured, Setting, recorded, take_card
 from mkbench.supervisor.runner import listener, measure_part, open_run
 from mkbench.supervisor.source import Source, checkout_state
+from mkbench.supervisor.worker import OWN_ERROR
 
 SOLUTION = "solution"
 _CHECK, _RACE = (on_problem(job, until_failure=True) for job in (EXACT, SWEEP))
@@ -180,6 +181,8 @@ def _has_failed(cells: Sequence[Cell]) -> bool:
 
 
 def _blamed_fairly(cell: Cell) -> Cell:
+    if (cell.detail or "").startswith(OWN_ERROR) and flaws.lacks_memory(cell.detail or ""):
+        return replace(cell, status="unsupported", detail=flaws.TOO_LARGE)
     if cell.status in FAILURES and SURVEYING in (cell.detail or ""):
         return replace(cell, status="unsupported", detail=f"{flaws.BROKEN}: {cell.detail}")
     return cell

@@ -20,8 +20,6 @@ from mkbench.record import flaws
 from mkbench.record.types import FAILURES, Cell
 from mkbench.spec.sweep import FLOOR
 
-_NO_MEMORY = ("MemoryError", "out of memory", "can't allocate memory", "ALLOC_FAILED")
-
 
 class _Enough(MkbenchError):
     """A solution has failed, and nothing more is wanted of its problem."""
@@ -47,7 +45,7 @@ class _Teller:
 
     def _completed(self, cell: Cell) -> Cell:
         has_run = cell.lane in self.own_faults or cell.lane in (REFERENCE, FLOOR)
-        if has_run and cell.status == "error" and _lacks_memory(cell.detail or ""):
+        if has_run and cell.status == "error" and flaws.lacks_memory(cell.detail or ""):
             cell = replace(cell, status="unsupported", detail=flaws.TOO_LARGE)
         if cell.lane not in self.own_faults:
             return cell
@@ -162,8 +160,4 @@ def _outcome(
 
 def _why_broken(loaded: LoadedProblem, error: BaseException) -> str:
     said = str(error) if isinstance(error, MkbenchError) else loaded.imports.explain(error)
-    return flaws.TOO_LARGE if _lacks_memory(said) else f"{flaws.BROKEN}: {said}"
-
-
-def _lacks_memory(detail: str) -> bool:
-    return any(words in detail for words in _NO_MEMORY)
+    return flaws.TOO_LARGE if flaws.lacks_memory(said) else f"{flaws.BROKEN}: {said}"

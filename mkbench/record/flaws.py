@@ -9,6 +9,7 @@ SHAPELESS = "the shape of the problem's output depends on its data"
 LOOSE = "the problem's own tolerance passes zeros"
 BROKEN = "the problem cannot be run"
 TOO_LARGE = "the problem does not fit in memory with the copies that checking takes"
+_NO_MEMORY = ("MemoryError", "out of memory", "can't allocate memory", "ALLOC_FAILED")
 
 NAMES = {  # as --json gives them
     RANDOM: "random",
@@ -25,3 +26,7 @@ NAMES = {  # as --json gives them
 
 def flaw_in(detail: str | None) -> str | None:
     return next((each for each in NAMES if (detail or "").startswith(each)), None)
+
+
+def lacks_memory(detail: str) -> bool:
+    return any(words in detail for words in _NO_MEMORY)

@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from mkbench.engine.job import ContextLost, Message
 from mkbench.errors import CannotJudge, MkbenchError
 from mkbench.spec.packages import share_with_spawned_processes
 
+OWN_ERROR = "mkbench's own code raised"
 _PR_SET_PDEATHSIG = 1
 
 
@@ -69,6 +71,11 @@ def serve(parent: int) -> None:
         except ContextLost as error:
             pipe.send(error)
             os._exit(1)  # every destructor would report the same error again
+        except Exception as error:  # outside any lane's step, so nothing says what state is left
+            said = traceback.format_exception_only(error)[0].partition("\n")[0]
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            pipe.send(ContextLost(f"{OWN_ERROR} {said} ({Path(last.filename).name}:{last.lineno})"))
+            os._exit(1)
 
 
 def _follow(parent: int) -> None:

@@ -37,6 +37,18 @@ def test_a_crash_a_hang_or_a_typo_costs_one_problem(real_cli, tmp_path):
     assert (result.code, result.json["share_right"], result.json["own_check_passes"]) == (1, 0.2, 2)
 
 
+def test_a_lack_of_memory_between_the_steps_is_no_fault_of_the_solution(real_cli, tmp_path):
+    write_set(tmp_path, "right", "right")
+    runs_out = """
+        from mkbench.engine.timing import race
+        race.arena_for = lambda *args: bytearray(1 << 62)
+        ModelNew = Model
+    """
+    sets.write(tmp_path / "mine" / "1_right.py", runs_out)
+    first, second = real_cli(*SUITE, "--json").json["outcomes"]
+    assert (first["flaw"], second["status"]) == ("too_large", "right")
+
+
 def test_fast_p_counts_what_is_right_and_faster_among_what_can_be_judged(cli, tmp_path):
     for name, seconds in dict(much=0.001, somewhat=0.002, level=0.003, absent=None).items():
         sets.model(tmp_path / "set" / f"{name}.py", SLOW)
