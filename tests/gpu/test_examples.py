@@ -62,6 +62,7 @@ def test_each_lane_of_an_example_is_timed(cli, example):
     cells = result.json["cells"]
     assert result.code == 0, result.json["problems"]
     assert {cell["lane"] for cell in cells if cell["samples_us"]} == {c["lane"] for c in cells}
+    assert not [cell["too_fast"] for cell in cells if "too_fast" in cell]
 
 
 @pytest.mark.parametrize("bug", BUGS)

@@ -1,0 +1,1 @@
+"""Sets `mkbench search` beside an exhaustive run and beside other autotuners."""
