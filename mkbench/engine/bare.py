@@ -1,8 +1,8 @@
 """Launches a cell with nothing around it, in a worker that one of NVIDIA's tools watches.
 
 Buffers have no guards and outputs no poison, which would hide their ends and what is unwritten.
-There is no reference, and a sanitizer's inputs are made on the CPU, so that nearly every kernel
-that it sees is the lane's.
+There is no reference, and a sanitizer's inputs are made on the CPU where they can be, so that
+nearly every kernel that it sees is the lane's.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,8 @@ from mkbench.spec.sweep import Variant
 
 
 def bare_cases(stage: Stage) -> list[Case]:
-    return [stage.case(name, torch.device("cpu")) for name in stage.fixtures]
+    on = stage.device.memory if stage.loaded.follows_inputs else torch.device("cpu")
+    return [stage.case(name, on) for name in stage.fixtures]
 
 
 def launch_bare(stage: Stage, cases: list[Case], variant: Variant) -> None:

@@ -28,6 +28,7 @@ class LoadedProblem(Loaded):
     oracle: Oracle
     entrants: dict[str, Entrant]  # by lane
     imports: Imports
+    follows_inputs = True
 
 
 def load_problem(entry: Entry) -> LoadedProblem:

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from mkbench.errors import BadInput, unknown
 from mkbench.spec.family import Family
@@ -23,6 +24,8 @@ class Loaded:
     folder: Path
     family: Family
     outline: Outline
+    # Whether its lanes hold tensors of their own, on the device where its inputs are drawn.
+    follows_inputs: ClassVar[bool] = False
 
 
 def load_family(folder: Path) -> Loaded:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mkbench.paths import toolkit_program
 from tests import problem_sets as sets
 
 STRAYS = """
@@ -12,6 +13,12 @@ STRAYS = """
             source = 'extern "C" __global__ void stray(float* y) { y[1ll << 40] = 1; }'
             cupy.RawKernel(source, "stray")((1,), (1,), (x.data_ptr(),))
             return super().forward(x)
+"""
+SCALED = """
+    import torch
+
+    Model = torch.nn.LayerNorm
+    get_inputs, get_init_inputs = lambda: [torch.randn(8, 64)], lambda: [64]
 """
 WAITS = """
     class ModelNew(Model):
@@ -25,6 +32,15 @@ def test_a_right_solution_passes_and_a_wrong_one_fails(cli, tmp_path, format_):
     problem, right, wrong = format_(tmp_path)
     cells = cli("exact", problem, "--solution", right, "--solution", wrong, "--json").json["cells"]
     assert {(c["lane"], c["status"]) for c in cells} == {("right", "ok"), ("wrong", "wrong")}, cells
+
+
+@pytest.mark.skipif(not toolkit_program("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_a_solution_with_weights_is_racechecked(cli, tmp_path):
+    problem = sets.write(tmp_path / "scaled.py", SCALED)
+    solution = sets.write(tmp_path / "mine.py", "import triton\nModelNew = Model")
+    result = cli("exact", problem, "--solution", solution, "--json", MKBENCH_NO_RACECHECK=None)
+    (cell,) = result.json["cells"]
+    assert "racecheck" in cell["checks"], cell
 
 
 @pytest.mark.alone
