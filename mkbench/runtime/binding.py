@@ -16,6 +16,7 @@ from mkbench.spec.pointers import Address, Pointers, Stream
 from mkbench.spec.steps import Launch, Step
 
 Action = Callable[[], object]  # queues work on a stream; a Call's gives what its function returns
+Argument = Callable[[int, list[object]], bytes]  # does what `Binder.filled` does
 
 
 class Place(Protocol):
@@ -73,6 +74,16 @@ class Binder:
                 part = self._word(hole, copy, tables).to_bytes(8, "little")
             data = data[:offset] + part + data[offset + len(part) :]
         return data
+
+    def argument(self, packed: Packed) -> Argument:
+        """Does for one argument what need not be done again for each of a graph's launches."""
+        match packed:
+            case Packed(data, ()):
+                return lambda copy, tables: data
+            case Packed(data, [(0, Address() as hole)]) if len(data) == 8 and not hole.offset:
+                if place := self.place_of(hole.buffer, self.step):
+                    return lambda copy, tables: place.address(copy).to_bytes(8, "little")
+        return partial(self.filled, packed)
 
     def for_python(self, copy: int, arg: Any) -> Any:
         """Gives what a Call's function receives for one argument."""

@@ -109,7 +109,8 @@ class Modules:
         return lambda: checked(cu.cuMemcpyDtoDAsync(to, address, nbytes, stream))
 
     def stream_handle(self) -> int:
-        return int(torch.cuda.current_stream(self._index).cuda_stream)
+        # The public call builds a Stream, which takes longer than a launch does.
+        return torch._C._cuda_getCurrentRawStream(self._index)
 
     def resident_blocks(self, launch: Launch, cubin: Cubin) -> int:
         occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from mkbench.runtime import host_library
-from mkbench.runtime.binding import Action, Binder, Launcher, PlaceOf, in_order
+from mkbench.runtime.binding import Action, Argument, Binder, Launcher, PlaceOf, in_order
 from mkbench.runtime.casting import Packed, cast_arguments, cast_symbol
 from mkbench.runtime.compiler import Compiler
 from mkbench.runtime.cubin import CompileJob, Cubin
@@ -69,7 +69,8 @@ class Program:
                     changing[name] = value
                 else:
                     steady.append(binder.steady_filler(cubin, name, value))
-            steps[step] = partial(_launch, step, cubin, self._values[step], changing, binder)
+            arguments = [*map(binder.argument, self._values[step])]
+            steps[step] = partial(_launch, step, cubin, arguments, changing, binder)
         return Bound(steps, in_order(steady))
 
     def describe(self, on: Launcher | None = None) -> list[dict[str, Any]]:
@@ -99,13 +100,13 @@ def _call(function: Callable[..., object], call: Call, binder: Binder, copy: int
 def _launch(
     step: Launch | HostCall,
     cubin: Cubin,
-    values: Sequence[Packed],
+    values: Sequence[Argument],
     symbols: dict[str, Any],
     binder: Binder,
     copy: int,
 ) -> Action:
     tables: list[object] = []
-    arguments = [binder.filled(each, copy, tables) for each in values]
+    arguments = [each(copy, tables) for each in values]
     if isinstance(step, HostCall):
         run: Action = host_library.caller(step.function, cubin, arguments)
     else:
