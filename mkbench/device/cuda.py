@@ -30,6 +30,7 @@ MAX_GATE_NS = 200_000_000
 PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
 _TIMER, _HAZARDS = (Path(__file__).with_name(name) for name in ("timer.cu", "hazards.cu"))
 _WIDE_BLOCK = 512
+_LINE_BYTES = 128
 _LINGER_NS = 20_000
 
 
@@ -171,9 +172,6 @@ class CudaDevice(Modules):
         return held
 
     def _prepare_cache(self, work: Work) -> None:
-        if self.gpu.capability >= 80:  # lines that were loaded with evict_last outlast a flush
-            self.synchronize()
-            cu.cuCtxResetPersistingL2Cache()  # a card that refuses this is timed without it
         work.reset()
         if not work.cold:
             work.run()
@@ -183,6 +181,8 @@ class CudaDevice(Modules):
             size = FLUSH_L2_MULTIPLE * self.gpu.l2_bytes
             noise = torch.randint(0, 256, (size,), dtype=torch.uint8, device=self.memory)
             self._flush = torch.empty_like(noise), noise
+        for arena in work.arenas:
+            self._unpin(arena.memory)
         # Writing evicts everything, but leaves dirty lines that the timed kernel would pay to
         # write back. Reading then replaces them with clean ones.
         to_write, to_read = self._flush
@@ -192,6 +192,12 @@ class CudaDevice(Modules):
             start = buffer.address() - buffer.misalignment
             nbytes = buffer.address(buffer.copies - 1) + buffer.nbytes - start
             self._touch(start, nbytes)
+
+    def _unpin(self, memory: Tensor) -> None:
+        """Lets a flush evict lines that were loaded with evict_last. The driver's reset of all such
+        lines would also take its own, which adds about 0.3 us to every launch in a graph."""
+        words = memory.data_ptr(), len(memory) // _LINE_BYTES
+        self._own(_TIMER, "unpin", 4 * self.gpu.sms, _WIDE_BLOCK, *words)()
 
     def _touch(self, address: int, nbytes: int) -> None:
         self._own(_TIMER, "touch", 4 * self.gpu.sms, _WIDE_BLOCK, address, -(-nbytes // 16))()
