@@ -66,10 +66,13 @@ class Buffer:
         size = self.dtype.itemsize
         return span.as_strided((*self.shape, size), (*(size * each for each in self.strides), 1))
 
+    def guards(self) -> list[Tensor]:
+        """Gives rows of bytes in which any write to its guards shows."""
+        return [self._front, self._backs[0] if self.copies == 1 else self._backs.amin(0)]
+
     def damage_flags(self) -> list[Tensor]:
-        """Queues a few bools on the device, of which any means damage, and does not wait."""
-        guards = (self._front, self._backs)
-        return [guard.min() != _GUARD for guard in guards if guard.numel()]
+        """Queues bools on the device for any other damage, and does not wait."""
+        return []
 
     def broken_guard(self) -> str | None:
         """Says which end was written, if any, and mends the guards for the next lane."""
@@ -97,7 +100,7 @@ class OutputBuffer(Buffer):
             self.data[:] = self._between
 
     def damage_flags(self) -> list[Tensor]:
-        return super().damage_flags() + ([self._written_gaps().any()] if self._has_gaps else [])
+        return [self._written_gaps().any()] if self._has_gaps else []
 
     def broken_guard(self) -> str | None:
         if self._has_gaps and (written := self._written_gaps()).any():
@@ -160,7 +163,7 @@ class InputBuffer(Buffer):
         self.hold(self.held)
 
     def damage_flags(self) -> list[Tensor]:
-        return [*super().damage_flags(), torch.ne(*self._widest()).any()]
+        return [torch.ne(*self._widest()).any()]
 
     def was_changed(self) -> bool:
         """Says whether the values were changed, and puts them back for the next lane."""
@@ -184,22 +187,30 @@ class Arena:
     def __init__(self, device: torch.device, slack_bytes: int, seed: object) -> None:
         self._device, self._slack_bytes = device, slack_bytes
         self._random = random.Random(repr(seed))
-        self.memory = torch.empty(0, dtype=torch.uint8, device=device)
+        self._memory = torch.empty(0, dtype=torch.uint8, device=device)
 
     def scatter(self, sizes: Sequence[int]) -> list[Tensor]:
         """Finds a place for each size, in random order with random gaps. Earlier places lapse."""
         needed = sum(map(_aligned, sizes))
-        if needed + self._slack_bytes // 2 > len(self.memory):
+        if needed + self._slack_bytes // 2 > len(self._memory):
             size = needed + self._slack_bytes
-            self.memory = torch.empty(size, dtype=torch.uint8, device=self._device)
-        free = (len(self.memory) - needed) // ALIGNMENT
+            self._memory = torch.empty(size, dtype=torch.uint8, device=self._device)
+        free = (len(self._memory) - needed) // ALIGNMENT
         gaps = sorted(self._random.randint(0, free) * ALIGNMENT for _ in sizes)
         order = self._random.sample(range(len(sizes)), len(sizes))
         starts, used = {}, 0
         for index, gap in zip(order, gaps, strict=True):
             starts[index] = gap + used
             used += _aligned(sizes[index])
-        return [self.memory[starts[i] : starts[i] + size] for i, size in enumerate(sizes)]
+        return [self._memory[starts[i] : starts[i] + size] for i, size in enumerate(sizes)]
+
+
+def any_damaged(buffers: Sequence[Buffer]) -> bool:
+    """Looks at all the buffers with few launches and one wait, since every sample does it."""
+    flags = [flag for buffer in buffers for flag in buffer.damage_flags()]
+    if guards := [row for buffer in buffers for row in buffer.guards() if row.numel()]:
+        flags.append(torch.cat(guards).min() != _GUARD)
+    return bool(flags and torch.stack(flags).any())
 
 
 def _aligned(size: int) -> int:

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,13 +13,14 @@ from mkbench.runtime.binding import Action
 from mkbench.runtime.driver import checked
 
 
-def capturable_stream() -> torch.cuda.Stream:
+@cache
+def capturable_stream(device: torch.device) -> torch.cuda.Stream:
     """Makes a stream that, unlike torch's own, keeps its order with the default stream.
 
     A launcher that uses the default stream then follows the harness's poison and precedes its
     check, and the driver refuses to capture it, where it would else leave it out of the graph.
     """
-    torch.cuda.synchronize()  # makes the context current
+    torch.cuda.synchronize(device)  # makes the context current
     handle = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_DEFAULT.value))
     return torch.cuda.ExternalStream(int(handle))
 

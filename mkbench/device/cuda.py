@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 from torch import Tensor
 
 from mkbench.device.base import Work, in_order
-from mkbench.device.buffers import Poison
+from mkbench.device.buffers import Buffer, Poison
 from mkbench.device.capture import capturable_stream, capture
 from mkbench.device.machine import gpu_uuid
 from mkbench.device.monitor import Monitor
@@ -40,7 +40,7 @@ class CudaDevice(Modules):
     def __init__(self, compiler: Compiler) -> None:
         self.memory = torch.device("cuda", torch.cuda.current_device())
         # The default stream cannot be captured into a graph, so all work goes to this one.
-        self._stream = capturable_stream()
+        self._stream = capturable_stream(self.memory)
         torch.cuda.set_stream(self._stream)
         self.gpu = describe_gpu()
         super().__init__(self.gpu)
@@ -181,8 +181,8 @@ class CudaDevice(Modules):
             size = FLUSH_L2_MULTIPLE * self.gpu.l2_bytes
             noise = torch.randint(0, 256, (size,), dtype=torch.uint8, device=self.memory)
             self._flush = torch.empty_like(noise), noise
-        for arena in work.arenas:
-            self._unpin(arena.memory)
+        for buffer in work.weights:
+            self._unpin(buffer)
         # Writing evicts everything, but leaves dirty lines that the timed kernel would pay to
         # write back. Reading then replaces them with clean ones.
         to_write, to_read = self._flush
@@ -193,10 +193,12 @@ class CudaDevice(Modules):
             nbytes = buffer.address(buffer.copies - 1) + buffer.nbytes - start
             self._touch(start, nbytes)
 
-    def _unpin(self, memory: Tensor) -> None:
+    def _unpin(self, buffer: Buffer) -> None:
         """Lets a flush evict lines that were loaded with evict_last. The driver's reset of all such
-        lines would also take its own, which adds about 0.3 us to every launch in a graph."""
-        words = memory.data_ptr(), len(memory) // _LINE_BYTES
+        lines would also take its own, which slows every launch in a graph."""
+        first, end = buffer.address(), buffer.address(buffer.copies - 1) + buffer.nbytes
+        start = first - first % _LINE_BYTES
+        words = start, -(-(end - start) // _LINE_BYTES)
         self._own(_TIMER, "unpin", 4 * self.gpu.sms, _WIDE_BLOCK, *words)()
 
     def _touch(self, address: int, nbytes: int) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from mkbench.device.buffers import (
     InputBuffer,
     OutputBuffer,
     Poison,
+    any_damaged,
     poison,
 )
 from mkbench.engine.case import Case, Wrong
@@ -141,11 +142,15 @@ class Instance:
         self.in_place.make_spares(cold_copies, hot_copies)
         self._bound_to_spares = self._bind(self.writable | self.in_place.spares)
 
-    @property
+    @cached_property
     def hot(self) -> list[InputBuffer | InOutBuffer]:
         read: list[InputBuffer | InOutBuffer] = [*self.inputs.values()]
         read += self.in_place.checked.values()
         return [each for each in read if self.memory.case.is_hot(each.source)]
+
+    @cached_property
+    def weights(self) -> list[InputBuffer]:
+        return [each for each in self.inputs.values() if each not in self.hot]
 
     @property
     def writable(self) -> dict[str, Buffer]:
@@ -236,10 +241,7 @@ class Instance:
         """Looks at every buffer before it raises, since looking also mends what lanes share."""
         written = [*self.writable.items(), *self.in_place.spares.items()]
         buffers = (*self.inputs.values(), *(each for _, each in written), *self.stamps.values())
-        flags = [
-            f for buffer in (buffers if among is None else among) for f in buffer.damage_flags()
-        ]
-        if not (flags and torch.stack(flags).any()):
+        if not any_damaged(buffers if among is None else among):
             return
         inputs = [(self.memory.case.name_of(each.source), each) for each in self.inputs.values()]
         others = [(repr(name), buffer) for name, buffer in written]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mkbench.device.buffers import GUARD_BYTES, Arena, InputBuffer, clone_with_gaps
+from mkbench.device.buffers import GUARD_BYTES, Arena, InputBuffer, any_damaged, clone_with_gaps
 
 BASE = torch.arange(24.0).view(4, 6)
 
@@ -40,7 +40,7 @@ def test_a_view_keeps_its_misalignment_wherever_it_goes(guard_bytes, dtype, offs
     addresses = before, buffer.address(0), buffer.tensor(1).data_ptr(), clone.data_ptr()
     assert {each % 64 for each in addresses} == {view.data_ptr() % 64}
     assert torch.equal(buffer.tensor(1), view) and torch.equal(clone, view)
-    assert not any(buffer.damage_flags())
+    assert not any_damaged([buffer])
 
 
 def test_copies_hold_two_contents_in_turn():

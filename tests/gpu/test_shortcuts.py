@@ -34,6 +34,13 @@ def test_remembering_the_last_answer_gains_nothing(swept, regime):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("regime", ["chain", "single"])
+def test_lines_that_are_pinned_in_l2_gain_nothing(swept, regime):
+    cells = by_variant(swept[0], regime)
+    assert cells["pins",]["median_us"] > 0.97 * cells["plain",]["median_us"]
+
+
+@pytest.mark.alone
 def test_right_lanes_have_no_remark(swept):
     assert swept[0].code == 0
     for lane in ("plain", "torch"):

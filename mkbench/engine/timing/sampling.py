@@ -81,7 +81,7 @@ class Sampler:
         turns = turns_of(number, self.launches, alternates=bool(instance.other), replayed=replayed)
         with instance.scattered(self.arena), _stream_for(instance, self.regime):
             work = work_of(instance, self.regime, self.launches, turns.first)
-            work.gate_ns, work.arenas = self.gate_ns, [self.arena]
+            work.gate_ns = self.gate_ns
             if replayed and self.regime == "chain":
                 work.reset()
                 work.run()  # a graph's first replay also uploads it
