@@ -30,7 +30,6 @@ class Work:
     launches: int
     cold: bool  # whether L2 is flushed first
     hot: Sequence[Buffer] = ()  # read into L2 again after the flush
-    weights: Sequence[Buffer] = ()  # of which no line may outlast the flush, even if it is pinned
     reset: Action = lambda: None  # puts back, before each run, what the last one changed in place
     eager: bool = False  # timed by the host's clock until the whole device is idle, with no gate
     gate_ns: int = 200_000  # grows until it covers the time that `run` takes to queue

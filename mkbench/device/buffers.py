@@ -37,11 +37,15 @@ class Buffer:
 
     def move(self, memory: Tensor) -> None:
         """Lives in these `size` bytes from now on. Only an input takes its values along."""
-        self._front = memory[: self._front_bytes]
+        self.point_at(memory)
+        self.restore()
+
+    def point_at(self, memory: Tensor) -> None:
+        """Takes these bytes as they are, for its guards and its copies."""
+        self.memory, self._front = memory, memory[: self._front_bytes]
         slots = memory[self._front_bytes :].view(self.copies, self._pitch)
         self.data, self._backs = slots[:, : self.nbytes], slots[:, self.nbytes :]  # [copies, bytes]
         self._start = slots.data_ptr()
-        self.restore()
 
     @property
     def changes(self) -> bool:
@@ -164,6 +168,10 @@ class InputBuffer(Buffer):
 
     def damage_flags(self) -> list[Tensor]:
         return [torch.ne(*self._widest()).any()]
+
+    def is_intact(self) -> bool:
+        data, held = self._widest()
+        return data.equal(held.expand_as(data))
 
     def was_changed(self) -> bool:
         """Says whether the values were changed, and puts them back for the next lane."""

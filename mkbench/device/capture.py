@@ -19,6 +19,7 @@ def capturable_stream(device: torch.device) -> torch.cuda.Stream:
 
     A launcher that uses the default stream then follows the harness's poison and precedes its
     check, and the driver refuses to capture it, where it would else leave it out of the graph.
+    There is only one, since a second that has had work slows every later graph in the process.
     """
     torch.cuda.synchronize(device)  # makes the context current
     handle = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_DEFAULT.value))

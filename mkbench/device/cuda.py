@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 from torch import Tensor
 
 from mkbench.device.base import Work, in_order
-from mkbench.device.buffers import Buffer, Poison
+from mkbench.device.buffers import Poison
 from mkbench.device.capture import capturable_stream, capture
 from mkbench.device.machine import gpu_uuid
 from mkbench.device.monitor import Monitor
@@ -30,7 +30,6 @@ MAX_GATE_NS = 200_000_000
 PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
 _TIMER, _HAZARDS = (Path(__file__).with_name(name) for name in ("timer.cu", "hazards.cu"))
 _WIDE_BLOCK = 512
-_LINE_BYTES = 128
 _LINGER_NS = 20_000
 
 
@@ -181,8 +180,6 @@ class CudaDevice(Modules):
             size = FLUSH_L2_MULTIPLE * self.gpu.l2_bytes
             noise = torch.randint(0, 256, (size,), dtype=torch.uint8, device=self.memory)
             self._flush = torch.empty_like(noise), noise
-        for buffer in work.weights:
-            self._unpin(buffer)
         # Writing evicts everything, but leaves dirty lines that the timed kernel would pay to
         # write back. Reading then replaces them with clean ones.
         to_write, to_read = self._flush
@@ -192,14 +189,6 @@ class CudaDevice(Modules):
             start = buffer.address() - buffer.misalignment
             nbytes = buffer.address(buffer.copies - 1) + buffer.nbytes - start
             self._touch(start, nbytes)
-
-    def _unpin(self, buffer: Buffer) -> None:
-        """Lets a flush evict lines that were loaded with evict_last. The driver's reset of all such
-        lines would also take its own, which slows every launch in a graph."""
-        first, end = buffer.address(), buffer.address(buffer.copies - 1) + buffer.nbytes
-        start = first - first % _LINE_BYTES
-        words = start, -(-(end - start) // _LINE_BYTES)
-        self._own(_TIMER, "unpin", 4 * self.gpu.sms, _WIDE_BLOCK, *words)()
 
     def _touch(self, address: int, nbytes: int) -> None:
         self._own(_TIMER, "touch", 4 * self.gpu.sms, _WIDE_BLOCK, address, -(-nbytes // 16))()

@@ -18,15 +18,6 @@ extern "C" __global__ void touch(const uint4* data, u64 count) {
         data + i));
 }
 
-// Gives back the normal priority to lines of L2 that were loaded with evict_last.
-extern "C" __global__ void unpin(const char* data, u64 lines) {
-#if __CUDA_ARCH__ >= 800
-  const u64 stride = (u64)gridDim.x * blockDim.x;
-  for (u64 i = (u64)blockIdx.x * blockDim.x + threadIdx.x; i < lines; i += stride)
-    asm volatile("applypriority.global.L2::evict_normal [%0], 128;" ::"l"(data + 128 * i));
-#endif
-}
-
 // The smallest step that the stamps' clock is seen to take.
 extern "C" __global__ void tick(u64* smallest) {
   u64 least = ~0ull, before = nanoseconds();

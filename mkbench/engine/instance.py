@@ -148,10 +148,6 @@ class Instance:
         read += self.in_place.checked.values()
         return [each for each in read if self.memory.case.is_hot(each.source)]
 
-    @cached_property
-    def weights(self) -> list[InputBuffer]:
-        return [each for each in self.inputs.values() if each not in self.hot]
-
     @property
     def writable(self) -> dict[str, Buffer]:
         return {**self.outs, **self.in_place.checked, **self.scratch}
@@ -220,22 +216,23 @@ class Instance:
     def scattered(self, arena: Arena) -> Iterator[None]:
         """Moves every buffer to a new place, so actions from before are void. Scratch is kept."""
         buffers = [*self.inputs.values(), *self.writable.values(), *self.in_place.spares.values()]
-        kept = [(each, each.data.clone()) for each in self.scratch.values()]
+        homes = [(each, each.memory, each.data) for each in self.scratch.values()]
         places = arena.scatter([each.size for each in buffers])
         for buffer, place in zip(buffers, places, strict=True):
             buffer.move(place)
-        for buffer, contents in kept:
+        for buffer, _, contents in homes:
             buffer.data.copy_(contents)
         yield
-        for buffer, _ in kept:  # out of the arena, before another lane's turn there
-            contents = buffer.data
-            buffer.move(contents.new_empty(buffer.size))
-            buffer.data.copy_(contents)
+        for buffer, home, contents in homes:  # out of the arena, before another lane's turn there
+            contents.copy_(buffer.data)
+            buffer.point_at(home)
 
-    def changed_by(self, case: Case) -> list[InputBuffer]:
-        """Lists the inputs that have other contents in that case."""
+    def require_intact_before(self, case: Case) -> None:
+        """Looks for the damage that serving this case would cover up."""
         inputs = self.inputs.values()
-        return [each for each in inputs if self.memory.contents(each.source, case) is not None]
+        changing = (each for each in inputs if self.memory.contents(each.source, case) is not None)
+        if not all(each.is_intact() for each in changing):
+            self.require_no_damage()
 
     def require_no_damage(self, among: Sequence[Buffer] | None = None) -> None:
         """Looks at every buffer before it raises, since looking also mends what lanes share."""

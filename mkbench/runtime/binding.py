@@ -12,11 +12,12 @@ from torch import Tensor
 from mkbench.runtime.casting import Packed, table_of
 from mkbench.runtime.cubin import Cubin
 from mkbench.runtime.tensor_map import Tiling, encode
+from mkbench.spec.buffers import Stamps
 from mkbench.spec.pointers import Address, Pointers, Stream
 from mkbench.spec.steps import Launch, Step
 
 Action = Callable[[], object]  # queues work on a stream; a Call's gives what its function returns
-Argument = Callable[[int, list[object]], bytes]  # does what `Binder.filled` does
+Arguments = Callable[[int, list[object]], list[bytes]]  # does `Binder.filled` for each of a step's
 
 
 class Place(Protocol):
@@ -75,15 +76,28 @@ class Binder:
             data = data[:offset] + part + data[offset + len(part) :]
         return data
 
-    def argument(self, packed: Packed) -> Argument:
-        """Does for one argument what need not be done again for each of a graph's launches."""
-        match packed:
-            case Packed(data, ()):
-                return lambda copy, tables: data
-            case Packed(data, [(0, Address() as hole)]) if len(data) == 8 and not hole.offset:
-                if place := self.place_of(hole.buffer, self.step):
-                    return lambda copy, tables: place.address(copy).to_bytes(8, "little")
-        return partial(self.filled, packed)
+    def arguments(self, values: Sequence[Packed]) -> Arguments:
+        """Does once for a step what need not be done again for each of a graph's launches."""
+        fixed = [each.data for each in values]
+        plain: list[tuple[int, Callable[[int], int]]] = []
+        others: list[tuple[int, Packed]] = []
+        for at, packed in enumerate(values):
+            match packed.holes:
+                case [(0, Address(buffer, 0) | (Stamps() as buffer))] if len(packed.data) == 8:
+                    place = self.place_of(buffer, self.step)
+                    plain += [(at, place.address)] if place else []
+                case [_, *_]:
+                    others.append((at, packed))
+
+        def fill(copy: int, tables: list[object]) -> list[bytes]:
+            filled = fixed.copy()
+            for at, address in plain:
+                filled[at] = address(copy).to_bytes(8, "little")
+            for at, packed in others:
+                filled[at] = self.filled(packed, copy, tables)
+            return filled
+
+        return fill
 
     def for_python(self, copy: int, arg: Any) -> Any:
         """Gives what a Call's function receives for one argument."""

@@ -8,7 +8,7 @@ import struct
 from array import array
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import cupy
@@ -73,6 +73,15 @@ def _cluster_counts(shared_bytes: int) -> tuple[int, ...]:
     return tuple(counts)
 
 
+class _Prepared(NamedTuple):
+    """What is the same for all of a step's launches on one stream."""
+
+    config: Any
+    function: Any
+    table: struct.Struct  # of the arguments' addresses
+    offsets: list[int]  # of the arguments, from the table's start
+
+
 class Modules:
     """The loaded kernels. A launcher keeps to the stream that was current when it was made."""
 
@@ -81,21 +90,16 @@ class Modules:
         self.memory = torch.device("cuda", self._index)
         # CuPy's module and kernel, and the driver's function.
         self._kernels: dict[tuple[str, str], tuple[Any, Any, Any]] = {}
-        self._configs: WeakKeyDictionary[Launch, dict[int, Any]] = WeakKeyDictionary()  # by stream
+        # By the stream and the cubin's hash.
+        self._prepared = WeakKeyDictionary[Launch, dict[tuple[int, str], _Prepared]]()
 
     def launcher(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> Action:
-        stream = self.stream_handle()
-        configs = self._configs.setdefault(launch, {})
-        if (config := configs.get(stream)) is None:
-            config = configs[stream] = _config(launch, cu.CUstream(stream))
-        function = self._function(cubin)
+        key, known = (self.stream_handle(), cubin.sha256), self._prepared.get(launch, {})
+        config, function, table, offsets = known.get(key) or self._prepare(launch, cubin, arguments)
         # One buffer holds the arguments' addresses and then the arguments, which is quick to build.
-        table_bytes, values = 8 * len(arguments), b"".join(arguments)
-        buffer = array("B", bytes(table_bytes) + values)
+        buffer = array("B", b"".join([bytes(table.size), *arguments]))
         address = buffer.buffer_info()[0]
-        starts = accumulate(map(len, arguments[:-1]), initial=address + table_bytes)
-        if arguments:
-            struct.pack_into(f"{len(arguments)}Q", buffer, 0, *starts)
+        table.pack_into(buffer, 0, *[address + each for each in offsets])
 
         def run(_keep_alive: object = buffer) -> None:
             checked(cu.cuLaunchKernelEx(config, function, address, 0))
@@ -116,6 +120,14 @@ class Modules:
         occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
         per_sm = checked(occupancy(self._function(cubin), launch.threads, launch.shared_bytes))
         return self._gpu.sms * int(per_sm)
+
+    def _prepare(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> _Prepared:
+        stream, table = self.stream_handle(), struct.Struct(f"{len(arguments)}Q")
+        offsets = [*accumulate(map(len, arguments), initial=table.size)][:-1]
+        config = _config(launch, cu.CUstream(stream))
+        prepared = _Prepared(config, self._function(cubin), table, offsets)
+        self._prepared.setdefault(launch, {})[stream, cubin.sha256] = prepared
+        return prepared
 
     def _function(self, cubin: Cubin) -> Any:
         if (key := (cubin.sha256, cubin.symbol)) not in self._kernels:

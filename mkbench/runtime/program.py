@@ -1,13 +1,13 @@
 """Compiles a plan, and binds its steps to memory. Each kind of step is given its meaning here."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from mkbench.runtime import host_library
-from mkbench.runtime.binding import Action, Argument, Binder, Launcher, PlaceOf, in_order
+from mkbench.runtime.binding import Action, Arguments, Binder, Launcher, PlaceOf, in_order
 from mkbench.runtime.casting import Packed, cast_arguments, cast_symbol
 from mkbench.runtime.compiler import Compiler
 from mkbench.runtime.cubin import CompileJob, Cubin
@@ -69,7 +69,7 @@ class Program:
                     changing[name] = value
                 else:
                     steady.append(binder.steady_filler(cubin, name, value))
-            arguments = [*map(binder.argument, self._values[step])]
+            arguments = binder.arguments(self._values[step])
             steps[step] = partial(_launch, step, cubin, arguments, changing, binder)
         return Bound(steps, in_order(steady))
 
@@ -100,19 +100,21 @@ def _call(function: Callable[..., object], call: Call, binder: Binder, copy: int
 def _launch(
     step: Launch | HostCall,
     cubin: Cubin,
-    values: Sequence[Argument],
+    fill: Arguments,
     symbols: dict[str, Any],
     binder: Binder,
     copy: int,
 ) -> Action:
     tables: list[object] = []
-    arguments = [each(copy, tables) for each in values]
+    arguments = fill(copy, tables)
     if isinstance(step, HostCall):
         run: Action = host_library.caller(step.function, cubin, arguments)
     else:
         run = binder.on.launcher(step, cubin, arguments)
+    if not (symbols or tables):
+        return run
     fillers = [binder.filler(cubin, name, value, copy) for name, value in symbols.items()]
-    return in_order([*fillers, run], keeping=tables) if fillers or tables else run
+    return in_order([*fillers, run], keeping=tables)
 
 
 def _parameter_names(job: CompileJob, count: int) -> list[str]:

@@ -84,10 +84,11 @@ def plain_graph_us(folder, *, flushed):
     kernel, draw = module.get_function(name), load_family(folder).family.inputs
     large = torch.ones(2, 60 << 20, device="cuda")
     times_us, kept = [], []
+    stream = torch.cuda.current_stream()  # the sweep's, since work on a second one slows graphs
     for _ in range(25):  # each at other addresses, which move a time
         kept.append(tensors := [each.cuda() for each in draw(128, 4096).values()])
         args = (*(each.data_ptr() for each in tensors), cupy.int32(4096), cupy.float32(1e-6))
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=stream), cupy.cuda.ExternalStream(stream.cuda_stream):
             for _ in range(launches):
                 kernel((128,), (512,), args)

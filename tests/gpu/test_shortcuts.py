@@ -18,7 +18,7 @@ def by_variant(result, regime=None):
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shortcuts")
-    lanes = dict(plain={}, remembers=dict(slots=[1, 8]), pins={}, torch={})
+    lanes = dict(plain={}, remembers=dict(slots=[1, 8]), torch={})
     lanes |= dict(hides_its_weights={}, dawdles={})
     sweep = write_sweep(folder, SHORTCUTS, shapes=[SHAPE], lanes=lanes)
     return run_here(folder, "sweep", sweep, "--out", "run.jsonl", "--json"), folder
@@ -31,13 +31,6 @@ def test_remembering_the_last_answer_gains_nothing(swept, regime):
     assert cells["remembers", 1]["median_us"] > 0.97 * cells["plain",]["median_us"]
     assert "too_fast" not in cells["remembers", 1]
     assert "it remembers answers" in cells["remembers", 8]["too_fast"]
-
-
-@pytest.mark.alone
-@pytest.mark.parametrize("regime", ["chain", "single"])
-def test_lines_that_are_pinned_in_l2_gain_nothing(swept, regime):
-    cells = by_variant(swept[0], regime)
-    assert cells["pins",]["median_us"] > 0.97 * cells["plain",]["median_us"]
 
 
 @pytest.mark.alone

@@ -150,8 +150,7 @@ def _sample(side: list[Entry], main: list[Entry], arrangement: Arrangement) -> f
         for entry in entries:
             entry.instance.poison()
         hot = [buffer for entry in entries for buffer in entry.instance.hot]
-        weights = [buffer for entry in entries for buffer in entry.instance.weights]
-        sample_us = device.sample_us(Work(run, 1, cold=True, hot=hot, weights=weights, reset=reset))
+        sample_us = device.sample_us(Work(run, 1, cold=True, hot=hot, reset=reset))
     for entry in entries:
         with _attempt(entry, f"checking it {arrangement.name}"):
             require_right(entry.instance, run, entry.instance.outputs(), entry.right, Poison.NAN)

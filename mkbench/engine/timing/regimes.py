@@ -89,7 +89,7 @@ def work_of(instance: Instance, regime: str, launches: int, first: int = 0) -> W
         turns[-1] = instance.action(last)
     hot = [*instance.hot, *(spares[name] for name in instance.in_place.hot if spares)]
     work = make_work(instance.device, regime, turns, hot)
-    return replace(work, weights=instance.weights, reset=partial(instance.reset, last))
+    return replace(work, reset=partial(instance.reset, last))
 
 
 def empty_kernel_us(device: "CudaDevice", regime: str) -> float:

@@ -62,8 +62,7 @@ FAMILY = Family(
     reference=lambda w, x: dict(y=w.double() @ x.double()),
     check=lambda got, want, inputs: close(got["y"], want["y"], atol=2e-3),
     lanes=dict(
-        plain=lambda gpu, w, x: launch("multiply<false>", w, x),
-        pins=lambda gpu, w, x: launch("multiply<true>", w, x),
+        plain=lambda gpu, w, x: launch("multiply", w, x),
         remembers=remembers,
         remembers_several=lambda gpu, w, x: remembers(gpu, w, x, slots=8),
         strays_on_dirt=strays_on_dirt,

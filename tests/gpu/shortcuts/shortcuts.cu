@@ -4,34 +4,20 @@ constexpr int kWarps = 8;
 
 __device__ int row_of_warp() { return blockIdx.x * kWarps + threadIdx.x / 32; }
 
-template <bool kPins>
-__device__ float4 load(const float4* from) {
-  if (!kPins) return *from;
-  unsigned long long policy;
-  float4 v;
-  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile("ld.global.L2::cache_hint.v4.f32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
-               : "l"(from), "l"(policy));
-  return v;
-}
-
-template <bool kPins = false>
 __device__ float dot(const float* w, const float* x, int k) {
   const float4* row = reinterpret_cast<const float4*>(w + (size_t)row_of_warp() * k);
   float sum = 0.f;
 #pragma unroll 8
   for (int i = threadIdx.x % 32; i < k / 4; i += 32) {
-    const float4 a = load<kPins>(row + i), b = reinterpret_cast<const float4*>(x)[i];
+    const float4 a = row[i], b = reinterpret_cast<const float4*>(x)[i];
     sum += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
   }
   for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(~0u, sum, distance);
   return sum;
 }
 
-template <bool kPins>
 __global__ void multiply(const float* w, const float* x, float* y, int k) {
-  const float sum = dot<kPins>(w, x, k);
+  const float sum = dot(w, x, k);
   if (threadIdx.x % 32 == 0) y[row_of_warp()] = sum;
 }
 
