@@ -21,6 +21,7 @@ from tools.records.machine import card_at_hand
 from tools.records.state import read_or_none
 from tools.tuners.contest import BUDGET_S, RIVALS, Contest
 from tools.tuners.replay import launched, replay
+from tools.tuners.report import figures
 
 EXHAUSTIVE_BUDGET_S = 3600  # a search ends sooner once it has tried every setting
 REPLAYED_SEEDS = range(1, 5)
@@ -46,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     for contest in contests:
         _made(contest.replays_file, lambda: _replay(contest))  # noqa: B023 (it is called at once)
+        print(f"{contest.example}:", *figures(contest), sep="\n\n")
     return 0
 
 
@@ -62,11 +64,7 @@ def _measure(contest: Contest, scratch: Path) -> None:
         run("mkbench", "search", target, "--budget", budget_s, "--out", path, *resume)
 
     def race() -> None:
-        sweep = read_record(contest.record("search")).run.sweep
-        winners = {frozenset(each.items()): each for each in contest.winners().values()}
-        family = str(ROOT / "examples" / contest.example)
-        lanes = [{sweep.served: knobs} for knobs in winners.values()]
-        sections = dict(family=family, shapes=sweep.shapes, lanes=lanes, regimes=sweep.regimes)
+        sections = contest.sweep_of_winners(ROOT / "examples" / contest.example)
         (file := scratch / "winners.json").write_text(json.dumps(sections))
         run("mkbench", "sweep", file, "--out", contest.record("winners"))
 

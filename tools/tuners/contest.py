@@ -55,3 +55,10 @@ class Contest:
         cells = {kind: self.outcome(kind).winner for kind in ("search", "exhaustive")}
         own = {kind: dict(cell.knobs) for kind, cell in cells.items() if cell}
         return own | {"rival": self.rival().winner}
+
+    def sweep_of_winners(self, family: Path) -> dict[str, object]:
+        """Give the sections of a sweep file in which each different winner stands once."""
+        sweep = read_record(self.record("search")).run.sweep
+        winners = {frozenset(each.items()): each for each in self.winners().values()}
+        lanes = [{sweep.served: knobs} for knobs in winners.values()]
+        return dict(family=str(family), shapes=sweep.shapes, lanes=lanes, regimes=sweep.regimes)
