@@ -76,6 +76,7 @@ def _origin(stored: Stored) -> str:
     run, verdict = stored.record.run, stored.verdict
     text = f"From `mkbench {stored.recipe.command}` on an {run.model} ({stored.link})."
     text += f" {PASS}: {verdict.reason}." if verdict.word == PASS else stored.objection
+    text += " Its floor only reads." * stored.has_read_floor
     for known in run.sweep.known_slower if run.sweep.baseline else ():
         text += (
             f" At {pairs_text(known.shape)} the sweep accepts up to {known.up_to:g} x the time of "

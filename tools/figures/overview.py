@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 
 from mkbench.judge.calibration import calibration_of
 from mkbench.judge.rivals import rivals_of
-from mkbench.record.traffic import READ_FLOOR
 from mkbench.record.types import Record
 from mkbench.spec.sweep import FLOOR
 from tools.figures import gguf, w4a8
@@ -69,15 +68,15 @@ _HEADLINES: tuple[tuple[str, str, str, Callable[[Record], str]], ...] = (
 
 
 def headline(records: Mapping[str, Stored]) -> Iterator[str]:
-    only_reads = all(each.record.run.floor == READ_FLOOR for each in records.values())
     yield paragraph(
         f"Measured on an {_models(records)}, as geomeans over each sweep's shapes. The floor is a "
-        f"kernel that only {'reads' if only_reads else 'moves'} the same bytes."
+        "kernel that only moves the same bytes."
     )
     lines = []
     for name, subject, page, figures in _HEADLINES:
         stored = records.get(name)
         text = f"{figures(stored.record)}.{stored.objection}" if stored else f"{NOT_MEASURED}."
+        text += " That floor only reads." if stored and stored.has_read_floor else ""
         lines.append(paragraph(f"- [{subject}](docs/results/{page}.md): {text}", indent="  "))
     yield "\n".join(lines)
     if "peers" in records:
