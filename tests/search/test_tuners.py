@@ -36,9 +36,9 @@ def contest(tmp_path_factory):
 def test_a_replay_knows_only_what_it_has_tried(contest):
     space = Space.of(read_record(contest.record("exhaustive")).run.sweep)
     known = contest.outcome("exhaustive").attempts
-    assert launched(known) == 6 * 4 - 2  # 512 has no room for 3 or 4 stages
+    assert len(launched(known)) == 6 * 4 - 2  # 512 has no room for 3 or 4 stages
     assert replay(space, known, tries=1, seed=1) == pytest.approx(3 * 1.2, rel=0.01)  # the default
-    assert replay(space, known, launched(known), seed=1) == 1
+    assert replay(space, known, len(launched(known)), seed=1) == 1
 
 
 def test_it_makes_only_what_is_missing_and_compares_the_winners(contest, capsys):

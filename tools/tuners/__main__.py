@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from mkbench.record.reader import read_record
@@ -19,9 +20,10 @@ from mkbench.spec.space import Space
 from tools import RESULTS, ROOT
 from tools.records.machine import card_at_hand
 from tools.records.state import read_or_none
-from tools.tuners.contest import BUDGET_S, RIVALS, Contest
+from tools.tuners.contest import BUDGET_S, Contest
 from tools.tuners.replay import launched, replay
 from tools.tuners.report import figures
+from tools.tuners.rivals import RIVALS
 
 EXHAUSTIVE_BUDGET_S = 3600  # a search ends sooner once it has tried every setting
 REPLAYED_SEEDS = range(1, 5)
@@ -46,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"`{' '.join(error.cmd[1:])}` exited {error.returncode}.")
         return 1
     for contest in contests:
-        _made(contest.replays_file, lambda: _replay(contest))  # noqa: B023 (it is called at once)
+        _made(contest.replays_file, partial(_replay, contest))
         print(f"{contest.example}:", *figures(contest), sep="\n\n")
     return 0
 
@@ -58,8 +60,8 @@ def _measure(contest: Contest, scratch: Path) -> None:
         command = [sys.executable, "-m", *map(str, words)]
         subprocess.run(command, cwd=ROOT, env=os.environ | caches, check=True)
 
-    def search(path: Path, budget_s: float) -> None:
-        resume = ("--resume", path) if budget_s > BUDGET_S and path.exists() else ()
+    def search(path: Path, budget_s: float, *, resumes: bool) -> None:
+        resume = ("--resume", path) if resumes and path.exists() else ()
         target = f"examples/{contest.example}"
         run("mkbench", "search", target, "--budget", budget_s, "--out", path, *resume)
 
@@ -70,8 +72,8 @@ def _measure(contest: Contest, scratch: Path) -> None:
 
     first, whole = contest.record("search"), contest.record("exhaustive")
     rival = ("tools.tuners.rivals", contest.example, contest.folder, contest.card)
-    _made(first, lambda: search(first, BUDGET_S))
-    _made(whole, lambda: search(whole, EXHAUSTIVE_BUDGET_S))
+    _made(first, lambda: search(first, BUDGET_S, resumes=False))  # or it would have two budgets
+    _made(whole, lambda: search(whole, EXHAUSTIVE_BUDGET_S, resumes=True))
     _made(contest.rival_file, lambda: run(*rival, cold=["CUDA_CACHE_PATH"]))
     _made(contest.record("winners"), race)
 
@@ -80,13 +82,18 @@ def _replay(contest: Contest) -> None:
     """Gives each seed as many tries as the real search had time for."""
     space = Space.of(read_record(contest.record("exhaustive")).run.sweep)
     known, tries = contest.outcome("exhaustive").attempts, contest.outcome("search").attempts
-    ratios = [replay(space, known, launched(tries), seed) for seed in REPLAYED_SEEDS]
+    ratios = [replay(space, known, len(launched(tries)), seed) for seed in REPLAYED_SEEDS]
     contest.replays_file.write_text(json.dumps(ratios) + "\n")
 
 
+def _is_whole(path: Path) -> bool:
+    if path.suffix == ".json":
+        return path.exists()
+    return bool((record := read_or_none(path)) and record.complete)
+
+
 def _made(path: Path, make: Callable[[], None]) -> None:
-    record = path.suffix == ".jsonl" and read_or_none(path)
-    if not (record.complete if record else path.suffix == ".json" and path.exists()):
+    if not _is_whole(path):
         start = time.monotonic()
         make()
         print(f"Made {path.name} in {time.monotonic() - start:.0f} s.", flush=True)

@@ -10,7 +10,6 @@ from mkbench.record.reader import read_record
 from mkbench.spec.steps import Value
 
 BUDGET_S = 60
-RIVALS = {"triton_gemm": "triton_autotune", "tiled_sgemm": "kernel_tuner"}  # by the example
 Knobs = dict[str, Value]
 
 

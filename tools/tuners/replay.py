@@ -12,9 +12,9 @@ from mkbench.spec.space import Point, Space
 UNDER_WAY = 24  # settings that have no time yet when the next is chosen, as on 16 cores
 
 
-def launched(attempts: Iterable[Attempt]) -> int:
-    """Count the settings that cost something, which those that the lane refuses do not."""
-    return sum(each.step != PLANNING for each in attempts)
+def launched(attempts: Iterable[Attempt]) -> list[Attempt]:
+    """List the settings that cost something, which those that the lane refuses do not."""
+    return [each for each in attempts if each.step != PLANNING]
 
 
 def replay(space: Space, exhaustive: Iterable[Attempt], tries: int, seed: int) -> float:

@@ -27,7 +27,7 @@ def figures(contest: Contest) -> Iterator[str]:
 
     def searched(kind: str, name: str) -> list[object]:
         attempts = contest.outcome(kind).attempts
-        return row(kind, name, max(each.at_s for each in attempts), launched(attempts))
+        return row(kind, name, max(each.at_s for each in attempts), len(launched(attempts)))
 
     cached = f" ({rival.tried - rival.compiled} cached)" * (rival.compiled < rival.tried)
     rows = [

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mkbench.record.types import PLANNING
 from mkbench.spec.sweep import Shape
 from tools import ROOT
-from tools.tuners.contest import BUDGET_S, RIVALS, Contest, Knobs, Rival
+from tools.tuners.contest import BUDGET_S, Contest, Knobs, Rival
+from tools.tuners.replay import launched
 
 STRATEGY = "genetic_algorithm"
 
@@ -79,12 +79,15 @@ def kernel_tuner(shape: Shape, settings: list[Knobs]) -> Rival:
     return Rival(name, seconds, tried, tried, winner)
 
 
+RIVALS = {"triton_gemm": triton_autotune, "tiled_sgemm": kernel_tuner}  # by the example
+
+
 def main(example: str, folder: str, card: str) -> None:
     contest = Contest(example, Path(folder), card)
     exhaustive = contest.outcome("exhaustive")
-    settings = [dict(each.knobs) for each in exhaustive.attempts if each.step != PLANNING]
-    tuner = {each.__name__: each for each in (triton_autotune, kernel_tuner)}[RIVALS[example]]
-    contest.rival_file.write_bytes(msgspec.json.encode(tuner(exhaustive.shape, settings)) + b"\n")
+    settings = [dict(each.knobs) for each in launched(exhaustive.attempts)]
+    found = RIVALS[example](exhaustive.shape, settings)
+    contest.rival_file.write_bytes(msgspec.json.encode(found) + b"\n")
 
 
 if __name__ == "__main__":
