@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mkbench.device.buffers import Buffer, Poison
+from mkbench.device.rows import Rows
 from mkbench.judge.health import Reading
 from mkbench.runtime.binding import Action, Launcher, in_order
 from mkbench.spec.gpu import Gpu
@@ -52,6 +53,15 @@ class Device(Launcher, Protocol):
     def batch(self, actions: Sequence[Action]) -> Action:
         """Joins the actions, with no host work between them where the device allows that."""
         return in_order(actions)
+
+    def write(self, some: Sequence[Rows]) -> None:
+        """Gives these rows, which must not overlap, what they should hold."""
+        for rows in some:
+            rows.write()
+
+    def any_differ(self, some: Sequence[Rows]) -> bool:
+        """Says whether any of these rows does not hold what it should."""
+        return any(rows.differ() for rows in some)
 
     def default_stream(self) -> AbstractContextManager[object]:
         """Makes the default stream the current one, as it is in most programs."""

@@ -7,10 +7,13 @@ from enum import Enum
 import torch
 from torch import Tensor
 
+from mkbench.device.rows import Rows
+
 GUARD_BYTES = 4096
 ALIGNMENT = 1024
 _WIDEST_GUARD_BYTES = 16 << 20
 _GUARD = 0xFF  # NaN in every float type, so that padding read and multiplied by zero still shows
+_ENDS = ("before the start", "past the end")
 
 
 class Poison(Enum):
@@ -33,30 +36,43 @@ class Buffer:
         aligned = guard_bytes or copies > 1
         self._pitch = (_aligned(self.nbytes) if aligned else self.nbytes) + guard_bytes
         self.size = self._front_bytes + copies * self._pitch
-        self.move(torch.empty(self.size, dtype=torch.uint8, device=device))
+        self.is_dense = like.nbytes == self.nbytes
+        _write(self.moved_to(torch.empty(self.size, dtype=torch.uint8, device=device)))
 
-    def move(self, memory: Tensor) -> None:
-        """Lives in these `size` bytes from now on. Only an input takes its values along."""
+    def moved_to(self, memory: Tensor) -> list[Rows]:
+        """Lives in these `size` bytes from now on, and gives the rows that must be written there.
+
+        Only an input takes its values along.
+        """
         self.point_at(memory)
-        self.restore()
+        return self.fresh()
 
     def point_at(self, memory: Tensor) -> None:
         """Takes these bytes as they are, for its guards and its copies."""
-        self.memory, self._front = memory, memory[: self._front_bytes]
-        slots = memory[self._front_bytes :].view(self.copies, self._pitch)
-        self.data, self._backs = slots[:, : self.nbytes], slots[:, self.nbytes :]  # [copies, bytes]
-        self._start = slots.data_ptr()
+        self.memory, self._start = memory, memory.data_ptr() + self._front_bytes
+        self.data = self.holding(0).view()  # [copies, bytes]
 
     @property
     def changes(self) -> bool:
         return True
 
+    def holding(self, contents: Tensor | int) -> Rows:
+        """Gives its copies, as rows that should hold these contents."""
+        return Rows(self.memory, self._front_bytes, self.nbytes, self.copies, self._pitch, contents)
+
+    def kept(self) -> list[Rows]:
+        """Gives the rows that no launch may change."""
+        return self._guards(_GUARD)
+
+    def fresh(self) -> list[Rows]:
+        """Gives the rows as a first launch must find them."""
+        return self.kept()
+
     def restore(self) -> None:
-        self.fill_guards(_GUARD)
+        _write(self.fresh())
 
     def fill_guards(self, byte: int) -> None:
-        self._front.fill_(byte)
-        self._backs.fill_(byte)
+        _write(self._guards(byte))
 
     def address(self, copy: int = 0) -> int:
         return self._start + copy % self.copies * self._pitch
@@ -70,21 +86,21 @@ class Buffer:
         size = self.dtype.itemsize
         return span.as_strided((*self.shape, size), (*(size * each for each in self.strides), 1))
 
-    def guards(self) -> list[Tensor]:
-        """Gives rows of bytes in which any write to its guards shows."""
-        return [self._front, self._backs[0] if self.copies == 1 else self._backs.amin(0)]
-
-    def damage_flags(self) -> list[Tensor]:
-        """Queues bools on the device for any other damage, and does not wait."""
-        return []
+    def has_written_gaps(self) -> bool:
+        return False
 
     def broken_guard(self) -> str | None:
         """Says which end was written, if any, and mends the guards for the next lane."""
-        for end, guard in (("before the start", self._front), ("past the end", self._backs)):
-            if (guard != _GUARD).any():
+        for end, guard in zip(_ENDS, self._guards(_GUARD), strict=True):
+            if guard.differ():
                 self.fill_guards(_GUARD)
                 return end
         return None
+
+    def _guards(self, byte: int) -> list[Rows]:
+        memory, front, nbytes, pitch = self.memory, self._front_bytes, self.nbytes, self._pitch
+        backs = Rows(memory, front + nbytes, pitch - nbytes, self.copies, pitch, byte)
+        return [Rows(memory, 0, front, 1, front, byte), backs]
 
 
 class OutputBuffer(Buffer):
@@ -98,13 +114,11 @@ class OutputBuffer(Buffer):
             guard_bytes = _aligned(min(max(guard_bytes, around), _WIDEST_GUARD_BYTES))
         super().__init__(like, device, 1, guard_bytes)
 
-    def restore(self) -> None:
-        super().restore()
-        if self._has_gaps:
-            self.data[:] = self._between
+    def fresh(self) -> list[Rows]:
+        return [*self.kept(), *[self.holding(self._between)] * self._has_gaps]
 
-    def damage_flags(self) -> list[Tensor]:
-        return [self._written_gaps().any()] if self._has_gaps else []
+    def has_written_gaps(self) -> bool:
+        return self._has_gaps and bool(self._written_gaps().any())
 
     def broken_guard(self) -> str | None:
         if self._has_gaps and (written := self._written_gaps()).any():
@@ -114,7 +128,7 @@ class OutputBuffer(Buffer):
         return super().broken_guard()
 
     def _written_gaps(self) -> Tensor:
-        written: Tensor = self.data[0] != self._between
+        written: Tensor = (self.data != self._between)[0]
         self.element_bytes(written).fill_(False)
         return written
 
@@ -125,15 +139,15 @@ class InOutBuffer(OutputBuffer):
     def __init__(self, values: Tensor, source: Tensor, guard_bytes: int) -> None:
         self.source, self.values = source, values
         super().__init__(source, values.device, guard_bytes)
-        self.start_from(values)
 
-    def start_from(self, contents: Tensor) -> None:
-        self._between = contents
-        self.data.copy_(contents)
+    def start_from(self, contents: Tensor) -> Rows:
+        """Gives the rows that must be written."""
+        self._between = contents[None]
+        return self.holding(self._between)
 
-    def move(self, memory: Tensor) -> None:
-        super().move(memory)
-        self.start_from(self.values)
+    def moved_to(self, memory: Tensor) -> list[Rows]:
+        self.point_at(memory)
+        return [*self.kept(), self.start_from(self.values)]
 
     def tensor(self, copy: int = 0) -> Tensor:
         return super().tensor().data  # whose version counter misses the harness's writes
@@ -156,37 +170,19 @@ class InputBuffer(Buffer):
     def changes(self) -> bool:
         return self.hides_writes
 
-    def hold(self, contents: Tensor) -> None:
-        """Puts other contents at the same addresses. Their number must divide the copies."""
+    def hold(self, contents: Tensor) -> Rows:
+        """Takes other contents at the same addresses, and gives the rows that must be written."""
         self.held = contents
-        data, held = self._widest()
-        data.copy_(held)
+        return self.holding(contents)
 
-    def restore(self) -> None:
-        super().restore()
-        self.hold(self.held)
-
-    def damage_flags(self) -> list[Tensor]:
-        return [torch.ne(*self._widest()).any()]
-
-    def is_intact(self) -> bool:
-        data, held = self._widest()
-        return data.equal(held.expand_as(data))
+    def kept(self) -> list[Rows]:
+        return [*super().kept(), self.holding(self.held)]
 
     def was_changed(self) -> bool:
         """Says whether the values were changed, and puts them back for the next lane."""
-        data, held = self._widest()
-        changed = bool((data != held).any())
-        if changed:
-            data.copy_(held)
+        if changed := (rows := self.holding(self.held)).differ():
+            rows.write()
         return changed
-
-    def _widest(self) -> tuple[Tensor, Tensor]:
-        """Views the copies and their contents as 64-bit words, which move eight times as fast."""
-        data, held = self.data, self.held
-        if self.nbytes and not (self.nbytes | self.misalignment | int(held.storage_offset())) % 8:
-            data, held = data.view(torch.int64), held.view(torch.int64)
-        return (data if len(held) == 1 else data.unflatten(0, (-1, len(held)))), held
 
 
 class Arena:
@@ -213,12 +209,9 @@ class Arena:
         return [self._memory[starts[i] : starts[i] + size] for i, size in enumerate(sizes)]
 
 
-def any_damaged(buffers: Sequence[Buffer]) -> bool:
-    """Looks at all the buffers with few launches and one wait, since every sample does it."""
-    flags = [flag for buffer in buffers for flag in buffer.damage_flags()]
-    if guards := [row for buffer in buffers for row in buffer.guards() if row.numel()]:
-        flags.append(torch.cat(guards).min() != _GUARD)
-    return bool(flags and torch.stack(flags).any())
+def _write(some: Sequence[Rows]) -> None:
+    for rows in some:
+        rows.write()
 
 
 def _aligned(size: int) -> int:
@@ -260,6 +253,5 @@ def poison(buffer: Buffer, kind: Poison) -> None:
         buffer.tensor().fill_(torch.finfo(buffer.dtype).max)
     else:
         is_flag = kind is Poison.HUGE and buffer.dtype == torch.bool
-        dense = buffer.tensor().nbytes == buffer.nbytes
-        elements = buffer.data if dense else buffer.element_bytes(buffer.data[0])
+        elements = buffer.data if buffer.is_dense else buffer.element_bytes(buffer.data[0])
         elements.fill_(0 if is_flag else kind.value & 0xFF)

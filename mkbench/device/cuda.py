@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -17,18 +18,21 @@ from mkbench.device.buffers import Poison
 from mkbench.device.capture import capturable_stream, capture
 from mkbench.device.machine import gpu_uuid
 from mkbench.device.monitor import Monitor
+from mkbench.device.rows import Rows, tables
 from mkbench.judge.health import Reading
 from mkbench.runtime.compiler import Compiler
 from mkbench.runtime.cubin import CompileJob, Cubin
 from mkbench.runtime.driver import Modules, checked, describe_gpu
 from mkbench.runtime.program import Action
-from mkbench.spec.steps import Launch
+from mkbench.spec.steps import Extent, Launch
 
 FLUSH_L2_MULTIPLE = 4
 KEPT_GRAPHS = 16
 MAX_GATE_NS = 200_000_000
 PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
-_TIMER, _HAZARDS = (Path(__file__).with_name(name) for name in ("timer.cu", "hazards.cu"))
+_TIMER, _HAZARDS, _ROWS = (
+    Path(__file__).with_name(f"{n}.cu") for n in ("timer", "hazards", "rows")
+)
 _WIDE_BLOCK = 512
 _LINGER_NS = 20_000
 
@@ -44,12 +48,14 @@ class CudaDevice(Modules):
         self.gpu = describe_gpu()
         super().__init__(self.gpu)
         self._compiler = compiler
-        self._launches: dict[tuple[str, int, int, int], tuple[Launch, Cubin]] = {}  # its own
+        self._launches: dict[tuple[str, Extent, int, int], tuple[Launch, Cubin]] = {}  # its own
         self._flush: tuple[Tensor, Tensor] | None = None
         self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
         self._monitor = Monitor(gpu_uuid(), partial(self._word, "longest_gap"))
         self._kept_graphs: dict[int, torch.cuda.CUDAGraph] = {}
         self._random = random.Random(0)
+        self._failed_check = torch.zeros(1, dtype=torch.int64, device=self.memory)
+        self._checks = count(1)
         self.empty_kernel = self._own(_TIMER, "empty", 1, 1)
 
     def synchronize(self) -> None:
@@ -62,6 +68,16 @@ class CudaDevice(Modules):
         # A graph's own place in memory moves its time too. The next one lands where this frees one.
         self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
         return in_order([graph.replay], keeping=actions)
+
+    def write(self, some: Sequence[Rows]) -> None:
+        self._over_rows("write_rows", some)
+        # A lane may keep what it made of a weight for as long as torch's version of that stays.
+        torch.autograd.graph.increment_version(each.memory for each in some)
+
+    def any_differ(self, some: Sequence[Rows]) -> bool:
+        number = next(self._checks)
+        self._over_rows("check_rows", some, self._failed_check.data_ptr(), number)
+        return bool(some) and self._failed_check.item() == number
 
     def default_stream(self) -> AbstractContextManager[object]:
         return torch.cuda.stream(torch.cuda.default_stream(self.memory))
@@ -190,14 +206,25 @@ class CudaDevice(Modules):
             nbytes = buffer.address(buffer.copies - 1) + buffer.nbytes - start
             self._touch(start, nbytes)
 
+    def _over_rows(self, kernel: str, some: Sequence[Rows], *words: int) -> None:
+        for entries, table in tables(some):
+            self._own(_ROWS, kernel, (4 * self.gpu.sms, entries), _WIDE_BLOCK, table, *words)()
+
     def _touch(self, address: int, nbytes: int) -> None:
         self._own(_TIMER, "touch", 4 * self.gpu.sms, _WIDE_BLOCK, address, -(-nbytes // 16))()
 
     def _own(
-        self, source: Path, kernel: str, grid: int, block: int, *words: int, shared_bytes: int = 0
+        self,
+        source: Path,
+        kernel: str,
+        grid: Extent,
+        block: int,
+        *words: int | bytes,
+        shared_bytes: int = 0,
     ) -> Action:
         if (key := (kernel, grid, block, shared_bytes)) not in self._launches:
             cubin = self._compiler.cubin(CompileJob(source, kernel, self.gpu.arch))
             launch = Launch(source.name, kernel, grid, block, shared_bytes=shared_bytes)
             self._launches[key] = launch, cubin
-        return self.launcher(*self._launches[key], [struct.pack("<Q", word) for word in words])
+        packed = [each if isinstance(each, bytes) else struct.pack("<Q", each) for each in words]
+        return self.launcher(*self._launches[key], packed)

@@ -46,6 +46,6 @@ class InPlace:
         """Gives every copy the contents that it has in that case."""
         for name, buffer in self.checked.items():
             other = self._memory.contents(buffer.source, case)
-            buffer.start_from(contents := buffer.values if other is None else other)
+            buffer.start_from(contents := buffer.values if other is None else other).write()
             if name in self.spares:
                 self.spares[name].data.copy_(contents)

@@ -19,7 +19,6 @@ from mkbench.device.buffers import (
     InputBuffer,
     OutputBuffer,
     Poison,
-    any_damaged,
     poison,
 )
 from mkbench.engine.case import Case, Wrong
@@ -55,7 +54,7 @@ class Memory:
             buffer = InputBuffer(tensor, self.device.memory, copies, self.guard_bytes)
             buffer.hides_writes = self.case.may_change(tensor)
             if second is not None:
-                buffer.hold(torch.stack([buffer.values, second]))
+                self.device.write([buffer.hold(torch.stack([buffer.values, second]))])
             self._inputs[key] = buffer
         return self._inputs[key]
 
@@ -173,8 +172,7 @@ class Instance:
         self.reset(turn)
 
     def restore_inputs(self) -> None:
-        for buffer in self.inputs.values():
-            buffer.restore()
+        self.device.write([rows for buffer in self.inputs.values() for rows in buffer.fresh()])
 
     def outputs_in_place(self) -> Outputs:
         self._returned.collect()
@@ -198,47 +196,43 @@ class Instance:
     def serving(self, case: Case) -> Iterator[None]:
         """Puts another case's contents at the addresses of the inputs, without planning again."""
         before, served = {each: each.held for each in self.inputs.values()}, self.case
+        changed = []
         for buffer, held in before.items():
             contents = self.memory.contents(buffer.source, case)
             wanted = buffer.values if contents is None else contents
-            if len(held) > 1 or held.data_ptr() != wanted.data_ptr():
-                buffer.hold(wanted[None])
+            if held.size(0) > 1 or held.data_ptr() != wanted.data_ptr():
+                changed.append(buffer.hold(wanted[None]))
+        self.device.write(changed)
         self.case = case
         try:
             yield
         finally:
             self.case = served
-            for buffer, held in before.items():
-                if buffer.held is not held:
-                    buffer.hold(held)
+            self.device.write([b.hold(held) for b, held in before.items() if b.held is not held])
 
     @contextmanager
     def scattered(self, arena: Arena) -> Iterator[None]:
         """Moves every buffer to a new place, so actions from before are void. Scratch is kept."""
         buffers = [*self.inputs.values(), *self.writable.values(), *self.in_place.spares.values()]
         homes = [(each, each.memory, each.data) for each in self.scratch.values()]
-        places = arena.scatter([each.size for each in buffers])
-        for buffer, place in zip(buffers, places, strict=True):
-            buffer.move(place)
-        for buffer, _, contents in homes:
-            buffer.data.copy_(contents)
+        places = zip(buffers, arena.scatter([each.size for each in buffers]), strict=True)
+        fresh = [rows for buffer, place in places for rows in buffer.moved_to(place)]
+        self.device.write([*fresh, *(buffer.holding(contents) for buffer, _, contents in homes)])
         yield
-        for buffer, home, contents in homes:  # out of the arena, before another lane's turn there
-            contents.copy_(buffer.data)
+        back = []  # out of the arena, before another lane's turn there
+        for buffer, home, _ in homes:
+            contents = buffer.data
             buffer.point_at(home)
-
-    def require_intact_before(self, case: Case) -> None:
-        """Looks for the damage that serving this case would cover up."""
-        inputs = self.inputs.values()
-        changing = (each for each in inputs if self.memory.contents(each.source, case) is not None)
-        if not all(each.is_intact() for each in changing):
-            self.require_no_damage()
+            back.append(buffer.holding(contents))
+        self.device.write(back)
 
     def require_no_damage(self, among: Sequence[Buffer] | None = None) -> None:
         """Looks at every buffer before it raises, since looking also mends what lanes share."""
         written = [*self.writable.items(), *self.in_place.spares.items()]
-        buffers = (*self.inputs.values(), *(each for _, each in written), *self.stamps.values())
-        if not any_damaged(buffers if among is None else among):
+        if among is None:
+            among = (*self.inputs.values(), *(each for _, each in written), *self.stamps.values())
+        kept = [rows for buffer in among for rows in buffer.kept()]
+        if not (self.device.any_differ(kept) or any(each.has_written_gaps() for each in among)):
             return
         inputs = [(self.memory.case.name_of(each.source), each) for each in self.inputs.values()]
         others = [(repr(name), buffer) for name, buffer in written]

@@ -1,8 +1,10 @@
 import pytest
 import torch
 
-from mkbench.device.buffers import GUARD_BYTES, Arena, InputBuffer, any_damaged, clone_with_gaps
+from mkbench.device.buffers import GUARD_BYTES, Arena, InputBuffer, clone_with_gaps
+from mkbench.device.cpu import CpuDevice
 
+CPU = CpuDevice()
 BASE = torch.arange(24.0).view(4, 6)
 
 
@@ -35,12 +37,12 @@ def test_a_view_keeps_its_misalignment_wherever_it_goes(guard_bytes, dtype, offs
     view = torch.arange(2000).to(dtype)[offset : offset + 40]
     buffer = InputBuffer(view, torch.device("cpu"), 2, guard_bytes)
     before = buffer.address(0)
-    buffer.move(*Arena(torch.device("cpu"), 1 << 16, 0).scatter([buffer.size]))
+    CPU.write(buffer.moved_to(*Arena(torch.device("cpu"), 1 << 16, 0).scatter([buffer.size])))
     clone = clone_with_gaps(view)
     addresses = before, buffer.address(0), buffer.tensor(1).data_ptr(), clone.data_ptr()
     assert {each % 64 for each in addresses} == {view.data_ptr() % 64}
     assert torch.equal(buffer.tensor(1), view) and torch.equal(clone, view)
-    assert not any_damaged([buffer])
+    assert not CPU.any_differ(buffer.kept())
 
 
 def test_copies_hold_two_contents_in_turn():

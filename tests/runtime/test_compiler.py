@@ -134,6 +134,9 @@ def test_the_harness_kernels_compile_without_a_spill(arch):
         for k in ("fill_shared", "late_producer")
     ]
     jobs += [
+        CompileJob(PACKAGE / "device" / "rows.cu", k, arch) for k in ("write_rows", "check_rows")
+    ]
+    jobs += [
         CompileJob(PACKAGE / "supervisor" / "calibration_family" / "layer.cu", "layer<1, 30>", arch)
     ]
     case = Case(FAMILY, "", Fixture(FAMILY.inputs), dict(nbytes=64), 0, torch.device("cpu"))

@@ -98,7 +98,7 @@ class Sampler:
         instance, other = self.instance, self.trial.other
         with ExitStack() as stack:
             if other and not instance.other:
-                instance.require_intact_before(other.case)
+                instance.require_no_damage()  # which other contents would cover up
                 stack.enter_context(instance.serving(other.case))
             if other and turns.checked_after is not None:
                 run = instance.action(turns.checked_after if instance.other else 0)
