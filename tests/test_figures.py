@@ -275,7 +275,9 @@ def test_a_peer_that_did_not_run_gives_no_figure(tmp_path):
     assert "0.28 x the time of cuBLAS bf16" in block_text("headline", tmp_path, record)
 
 
-@pytest.mark.parametrize("name", ["topk", "topk/geomeans", "headline", "index"])
+@pytest.mark.parametrize(
+    "name", ["topk", "topk/geomeans", "headline", "index", "tuners/triton_gemm"]
+)
 def test_a_missing_record_is_said_to_be_missing(tmp_path, name):
     assert "not measured on this card" in block_text(name, tmp_path, gemm_record())
 
@@ -294,7 +296,9 @@ def test_the_figures_are_those_of_the_card_with_the_newest_record(tmp_path):
 def test_every_record_has_a_block_and_every_block_stands_once():
     text = "".join(page.read_text("utf-8") for page in blocks.pages())
     names = re.findall(r"<!-- figures: (\S+) -->", text)
-    assert sorted(names) == sorted([*blocks.OF_ALL_RECORDS, *blocks.OF_ONE_RECORD])
+    assert sorted(names) == sorted(
+        [*blocks.OF_ALL_RECORDS, *blocks.OF_ONE_RECORD, *blocks.OF_A_CONTEST]
+    )
     assert set(RECIPES) <= set(names)
 
 

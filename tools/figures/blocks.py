@@ -12,6 +12,9 @@ from tools.figures import gguf, harness, nvfp4, overview, topk, w4a8
 from tools.figures.markdown import paragraph
 from tools.figures.regret import regret
 from tools.figures.stored import Stored
+from tools.tuners import report
+from tools.tuners.contest import Contest
+from tools.tuners.rivals import RIVALS
 
 Figures = Callable[[Record], Iterator[str]]  # gives a block's paragraphs and tables
 
@@ -41,6 +44,7 @@ OF_ONE_RECORD: dict[str, Figures] = {
     "overlap": harness.overlap,
     "profile": harness.profile,
 }
+OF_A_CONTEST = {f"tuners/{example}": example for example in RIVALS}
 BLOCK = re.compile(
     r"(<!-- figures: (\S+) -->\n)(?:(?!<!-- figures: ).)*?(<!-- end of figures -->)", re.DOTALL
 )
@@ -63,6 +67,9 @@ def _block(name: str, records: Mapping[str, Stored]) -> Iterator[str]:
     if name in OF_ALL_RECORDS:
         yield from OF_ALL_RECORDS[name](records)
         return
+    if name in OF_A_CONTEST:
+        yield from _contest(OF_A_CONTEST[name], next(iter(records.values())))
+        return
     figures, (record_name, _, part) = OF_ONE_RECORD[name], name.partition("/")
     if not (stored := records.get(record_name)):
         yield f"This was {overview.NOT_MEASURED}."
@@ -72,11 +79,18 @@ def _block(name: str, records: Mapping[str, Stored]) -> Iterator[str]:
         yield paragraph(_origin(stored))
 
 
+def _contest(example: str, beside: Stored) -> Iterator[str]:
+    contest = Contest(example, beside.path.parent, beside.card)
+    if contest.replays_file.exists():  # which is made last
+        yield from (*report.figures(contest), report.origin(contest))
+    else:
+        yield f"This was {overview.NOT_MEASURED}."
+
+
 def _origin(stored: Stored) -> str:
     run, verdict = stored.record.run, stored.verdict
     text = f"From `mkbench {stored.recipe.command}` on an {run.model} ({stored.link})."
     text += f" {PASS}: {verdict.reason}." if verdict.word == PASS else stored.objection
-    text += " Its floor only reads." * stored.has_read_floor
     for known in run.sweep.known_slower if run.sweep.baseline else ():
         text += (
             f" At {pairs_text(known.shape)} the sweep accepts up to {known.up_to:g} x the time of "

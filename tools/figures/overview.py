@@ -76,7 +76,6 @@ def headline(records: Mapping[str, Stored]) -> Iterator[str]:
     for name, subject, page, figures in _HEADLINES:
         stored = records.get(name)
         text = f"{figures(stored.record)}.{stored.objection}" if stored else f"{NOT_MEASURED}."
-        text += " That floor only reads." if stored and stored.has_read_floor else ""
         lines.append(paragraph(f"- [{subject}](docs/results/{page}.md): {text}", indent="  "))
     yield "\n".join(lines)
     if "peers" in records:

@@ -6,9 +6,7 @@ from pathlib import Path
 from mkbench.judge.regret import Limits, judge_tuning, tune
 from mkbench.judge.verdict import PASS, Verdict, judge
 from mkbench.record.reader import read_record
-from mkbench.record.traffic import READ_FLOOR
 from mkbench.record.types import Record
-from mkbench.spec.sweep import FLOOR
 from tools.records.recipes import RECIPES, Recipe
 
 
@@ -34,10 +32,8 @@ class Stored:
         return "" if verdict.word == PASS else f" **{verdict.word}**: {verdict.reason}."
 
     @property
-    def has_read_floor(self) -> bool:
-        """Whether it has a floor that leaves out even large outputs."""
-        timed = (cell.lane for cell in self.record.cells if cell.samples_us)
-        return self.record.run.floor == READ_FLOOR and FLOOR in timed
+    def card(self) -> str:
+        return self.path.stem.rpartition("-")[2]
 
     @property
     def link(self) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from mkbench.judge.winners import knobs_text
 from mkbench.record.reader import read_record
+from mkbench.spec.space import Space
 from mkbench.spec.sweep import FLOOR
-from tools.figures.markdown import micros, number, paragraph, table
+from tools.figures.markdown import ABSENT, micros, mnk, number, paragraph, table
 from tools.tuners.contest import Contest
 from tools.tuners.replay import launched
 
@@ -41,4 +42,17 @@ def figures(contest: Contest) -> Iterator[str]:
         f"Replayed with other seeds and as many tries, {sum(each <= NEAR for each in ratios)} of "
         f"{len(ratios)} searches came within {NEAR - 1:.0%} of the best, and the worst took "
         f"{max(ratios):.3f} x its time."
+    )
+
+
+def origin(contest: Contest) -> str:
+    """Says what was searched, with links to the files from a page in docs/results."""
+    run = read_record(contest.record("search")).run
+    files = {kind: contest.record(kind) for kind in ("search", "exhaustive", "winners")}
+    files |= {"rival": contest.rival_file, "replays": contest.replays_file}
+    links = ", ".join(f"[{kind}](../../results/{path.name})" for kind, path in files.items())
+    return paragraph(
+        f"From {Space.of(run.sweep).size:,} settings at {mnk(run.sweep.shapes[0])} in "
+        f"`{run.sweep.regimes[0]}`, on an {run.model} at commit "
+        f"{(run.git.get('commit') or ABSENT)[:7]} ({links})."
     )
