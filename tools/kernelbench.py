@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mkbench.judge.stats import FASTER, SLOWER
@@ -108,7 +109,12 @@ def _made(path: Path, problems: Path, solution: str, device: str) -> Record | No
         words = ["suite", problems, "--solutions", folder, "--device", device, "--out", path]
         words += ["--resume", path] if old else []
         command = [sys.executable, "-m", "mkbench", *map(str, words)]
-        subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=False)
+        # Ctrl-C reaches the suite too, which must be left to close its record.
+        with (
+            subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL) as suite,
+            suppress(KeyboardInterrupt),
+        ):
+            suite.wait()
     return read_or_none(path)
 
 
