@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from mkbench.api.result import Result, Wrong, load
     from mkbench.api.sweeps import run_sweep, search
     from mkbench.errors import BadInput, CannotJudge
+    from mkbench.ops.lane import op
     from mkbench.spec.buffers import InOut, Out, Scratch, Stamps
     from mkbench.spec.checks import close, same_bits, within
     from mkbench.spec.extend import extend
@@ -50,6 +51,7 @@ __all__ = [
     "extend",
     "load",
     "once_per_input",
+    "op",
     "run_sweep",
     "same_bits",
     "same_top_k",
@@ -72,6 +74,7 @@ _HOMES = {
     "Unsupported": "spec.steps",
     "Work": "spec.work",
     "extend": "spec.extend",
+    "op": "ops.lane",
     "same_top_k": "spec.selection",
     "tuned": "spec.table",
 }
@@ -82,6 +85,8 @@ if not TYPE_CHECKING:
         """Imports a name when it is first used, so that the command line starts without them."""
         if name in _HOMES:
             return getattr(__import__(f"mkbench.{_HOMES[name]}", fromlist=[name]), name)
+        if name == "ops":
+            return __import__("mkbench.ops").ops
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

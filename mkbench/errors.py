@@ -24,6 +24,10 @@ class BadInput(MkbenchError):
     exit_code = 2
 
 
+class BadArgument(BadInput, ValueError):
+    """An operator cannot take this tensor or value."""
+
+
 class CannotJudge(MkbenchError):
     """The input is fine, but this machine cannot give an answer now."""
 

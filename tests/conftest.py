@@ -4,11 +4,13 @@ from functools import partial
 import pytest
 from hypothesis import settings
 
+from mkbench.spec.packages import shipped_package
 from tests.support import mkbench, run_here
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # torch's threads would spin on each other's cores
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+shipped_package()  # so that tests can import from mkbench.kernels
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

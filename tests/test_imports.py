@@ -11,7 +11,7 @@ from tests.support import KSR_RECORD, ROOT, environment
 # No package imports one that comes after it.
 ORDER = ["errors", "paths", "files", "spec", "bound", "formats", "peers", "record", "judge", "pins"]
 ORDER += ["runtime", "device", "engine", "supervisor", "trace", "report", "nightly", "problems"]
-ORDER += ["api", "cli"]
+ORDER += ["export", "ops", "api", "cli"]
 ONLY_IN = {"cupy": ["runtime"], "cuda": ["runtime", "device"], "pynvml": ["device"]}
 ONLY_IN |= {"rich": ["report"], "click": ["cli"]}
 SOURCES = [path for path in (ROOT / "mkbench").rglob("*.py") if path.parent.name != "mkbench"]
@@ -30,7 +30,8 @@ def test_data_goes_one_way_and_each_library_has_one_home():
     assert SOURCES and families
     for path in SOURCES:
         package = path.relative_to(ROOT / "mkbench").parts[0]
-        assert not any(name in path.read_text().lower() for name in families), path
+        named = [name for name in families if name in path.read_text().lower()]
+        assert package == "ops" or not named, path
         for top, *rest in imports(path):
             assert top != "kernels" and package in ONLY_IN.get(top, [package]), (path, top)
             if top == "mkbench" and rest and rest[0] in ORDER:

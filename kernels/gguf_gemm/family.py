@@ -15,6 +15,7 @@ FAMILY = Family(
     ],
     validate=fixtures.validate,
     inputs=fixtures.random,
+    shape_of=fixtures.shape_of,
     reference=reference.product,
     check=reference.within_bound,
     fixtures={
@@ -23,6 +24,7 @@ FAMILY = Family(
     },
     lanes=dict(
         **lanes.staged(lanes.dense),
+        op=lanes.operator,
         ceiling=Lane(
             partial(peers.in_type, torch.float16), check=reference.within_f16_bound, prepared=("x",)
         ),

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mkbench.formats.gguf_blocks import FORMATS, Format, Name, format_of
 from mkbench.spec.family import Named
+from mkbench.spec.operands import sizes_of
 
 Rows = tuple[int, ...]
 Epilogue = Literal["none", "bias", "residual", "swiglu"]
@@ -29,6 +30,37 @@ def validate(m: int, n: int, k: int, epilogue: Epilogue, magnitude: float) -> No
     least, most = (1e-15, 1e15) if epilogue == "swiglu" else (1e-30, 1e30)  # y must fit fp32
     if not least <= magnitude <= most:
         raise ValueError("magnitude must be from 1e-30 to 1e30, and with swiglu from 1e-15 to 1e15")
+
+
+def shape_of(
+    x: Tensor,
+    w: Tensor,
+    up: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+) -> Named:
+    n, count, _ = sizes_of("w", w, torch.uint8, "n", "blocks", "bytes")
+    m, k = sizes_of("x", x, torch.float32, "m", count * format_of(w).block)
+    epilogue = epilogue_of(w, (m,), up, bias, residual)
+    return dict(m=m, n=n, k=k, format=format_of(w).name, epilogue=epilogue)
+
+
+def epilogue_of(
+    w: Tensor, slots: Rows, up: Tensor | None, bias: Tensor | None, residual: Tensor | None
+) -> Epilogue:
+    """Name the epilogue that a caller's tensors ask for, and check the one that it takes."""
+    if sum(each is not None for each in (up, bias, residual)) > 1:
+        raise ValueError("only one of up, bias and residual may be given")
+    if up is not None:
+        sizes_of("up", up, torch.uint8, *w.shape)
+        return "swiglu"
+    if bias is not None:
+        sizes_of("bias", bias, torch.float32, *w.shape[:-2])
+        return "bias"
+    if residual is not None:
+        sizes_of("residual", residual, torch.float32, *slots, w.shape[-3])
+        return "residual"
+    return "none"
 
 
 def random(

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step
+from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step
 from mkbench.spec.cost import Auto, shared_limit
 from mkbench.spec.family import LaneFunction, call_with
 from mkbench.spec.gpu import KIB
@@ -17,7 +17,7 @@ from mkbench.spec.templates import instance
 from .layer import Layer
 from .plan import Plan, Problem
 from .rule import Knobs, quickest
-from .weights import TILE_K, chunks, grid_for
+from .weights import TILE_K
 
 STAGINGS = ("rowscale", "prescale", "raw")
 STAGE_SOURCE = str(Path(__file__).with_name("stage.cu"))
@@ -43,6 +43,18 @@ def staged(multiply: Callable[..., list[Launch]]) -> dict[str, LaneFunction]:
     return {staging: partial(lane, staging) for staging in STAGINGS}
 
 
+def operator(gpu: Gpu, ids: Tensor | None = None, **inputs: Tensor) -> list[Step]:
+    """Call the torch operator behind ops.Linear or ops.Experts, which launches lane rowscale."""
+    from mkbench.ops.gguf import gguf_gemm, routed_gemm
+
+    layer = call_with(Layer, inputs)
+    sizes = (layer.format, layer.n, layer.k, layer.up is not None)
+    args = (*layer.weights, layer.bias, layer.residual, *sizes)
+    if ids is None:
+        return [Call(gguf_gemm, (layer.x, *args), returns=layer.y(layer.x_rows))]
+    return [Call(routed_gemm, (layer.x, ids, *args), returns=layer.y(*ids.shape))]
+
+
 def dense(gpu: Gpu, layer: Layer, knobs: Knobs) -> list[Launch]:
     plan = quickest(gpu, Problem(layer.format, layer.weight_rows, layer.k, layer.x_rows), knobs)
     kernel = instance("gguf::dense", config(layer, plan))
@@ -50,12 +62,13 @@ def dense(gpu: Gpu, layer: Layer, knobs: Knobs) -> list[Launch]:
 
 
 def staged_x(layer: Layer) -> Scratch:
-    return Scratch("staged", (layer.x_rows * math.ceil(layer.k / TILE_K), TILE_K), torch.float16)
+    shape = (layer.x_rows * math.ceil(layer.k / TILE_K), TILE_K)
+    return Scratch("staged", shape, torch.float16, temporary=True)
 
 
 def x_rows(layer: Layer) -> Scratch:
     """The count is made even, since a bulk copy takes the rows' entries two at a time."""
-    return Scratch("rows", (layer.x_rows + layer.x_rows % 2, 2), torch.int32)
+    return Scratch("rows", (layer.x_rows + layer.x_rows % 2, 2), torch.int32, temporary=True)
 
 
 def stage(gpu: Gpu, layer: Layer, staging: str) -> Launch:
@@ -97,11 +110,12 @@ def product(
     tiles, blocks = plan.tiles, plan.blocks
     partials: tuple[Scratch | None, ...] = (None, None)
     if plan.ksr > 1:
+        sums = (tiles, plan.ksr, plan.tile_n * plan.tile_m)
         partials = (
-            Scratch("partial_sums", (tiles, plan.ksr, plan.tile_n * plan.tile_m), torch.float32),
+            Scratch("partial_sums", sums, torch.float32, temporary=True),
             Scratch("tickets", (tiles, plan.consumer_warps), torch.int32),
         )
-    operands = (staged_x(layer), chunks(layer.w, layer.up), grid_for(layer.w), layer.addend, y)
+    operands = (staged_x(layer), *layer.weights, layer.addend, y)
     return Launch(
         source,
         kernel,

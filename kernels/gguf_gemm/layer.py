@@ -8,6 +8,8 @@ from torch import Tensor
 from mkbench import Out, Unsupported
 from mkbench.formats.gguf_blocks import format_of
 
+from .weights import chunks, grid_for
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -16,6 +18,8 @@ class Layer:
     up: Tensor | None = None
     bias: Tensor | None = None
     residual: Tensor | None = None
+    packed: Tensor | None = None  # an operator has these two already, and `w` then gives only sizes
+    grid: Tensor | None = None
 
     def __post_init__(self) -> None:
         if self.k % (block := format_of(self.w).block):
@@ -40,6 +44,13 @@ class Layer:
     @property
     def weight_rows(self) -> int:
         return self.n if self.up is None else 2 * self.n
+
+    @property
+    def weights(self) -> tuple[Tensor, Tensor | None]:
+        """Give the chunks, and the grid of a format that has one."""
+        if self.packed is not None:
+            return self.packed, self.grid
+        return chunks(self.w, self.up), grid_for(self.w)
 
     @property
     def addend(self) -> Tensor | None:

@@ -18,7 +18,13 @@ _BATCH_BYTES = 1 << 26  # of blocks, which take several times that while they ar
 
 @once_per_input
 def chunks(w: Tensor, up: Tensor | None) -> Tensor:
-    """Pack blocks [experts, n, ...] or [n, ...] as [experts, k tiles, strips, bytes]."""
+    """Pack blocks [experts, n, ...] or [n, ...] as uint8 [experts, k tiles, strips, bytes].
+
+    The rows of w and of up alternate. A chunk is a strip of 16 rows by a k tile of 128, padded with
+    zeros, in which lane 4g + t has the 32 weights from k = 32t on of rows 2g and 2g + 1. It holds
+    their codes as words[word][lane][row], their scales[lane][row], and for blocks of 256 what each
+    row's block shares. formats.cuh of the family has each format's fields.
+    """
     rows = w if up is None else torch.stack([w, up], -3).flatten(-4, -3)
     rows = rows.reshape(-1, *rows.shape[-3:])
     batches = rows.split(max(1, _BATCH_BYTES // rows[0].numel()))

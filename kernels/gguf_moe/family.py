@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mkbench import Family, Fixture, Lane, Work
 
-from ..gguf_gemm.lanes import staged
+from ..gguf_gemm.lanes import operator, staged
 from ..gguf_gemm.reference import exactly, within_bound, within_f16_bound
 from . import fixtures, lanes, peers, reference
 
@@ -22,6 +22,7 @@ FAMILY = Family(
     shapes=[dict(m=64, n=640, k=2560, format="IQ4_XS", epilogue="swiglu", experts=16, top=4)],
     validate=fixtures.validate,
     inputs=fixtures.random,
+    shape_of=fixtures.shape_of,
     reference=reference.product,
     check=within_bound,
     fixtures={
@@ -30,6 +31,7 @@ FAMILY = Family(
     },
     lanes=dict(
         **staged(lanes.routed),
+        op=operator,
         loop=Lane(
             partial(peers.loop_in_type, torch.float16),
             check=within_f16_bound,

@@ -5,8 +5,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from mkbench.formats.gguf_blocks import Name
+from mkbench.formats.gguf_blocks import Name, format_of
 from mkbench.spec.family import Named
+from mkbench.spec.operands import sizes_of
 
 from ..gguf_gemm import fixtures as dense
 from ..gguf_gemm.fixtures import MAGNITUDE, MAX_ELEMENTS, Epilogue
@@ -26,6 +27,23 @@ def validate(
         raise ValueError("m x top may be at most 2^20; that times n or k, and m x experts, 2^30")
     if experts * n * k > MAX_WEIGHTS:
         raise ValueError("experts x n x k may be at most 2^32")
+
+
+def shape_of(
+    x: Tensor,
+    ids: Tensor,
+    w: Tensor,
+    up: Tensor | None = None,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+) -> Named:
+    experts, n, count, _ = sizes_of("w", w, torch.uint8, "experts", "n", "blocks", "bytes")
+    m, top = sizes_of("ids", ids, torch.int32, "m", "top")
+    x_per, rows = ("slot", (m, top)) if getattr(x, "ndim", 0) == 3 else ("token", (m,))
+    *_, k = sizes_of("x", x, torch.float32, *rows, count * format_of(w).block)
+    epilogue = dense.epilogue_of(w, (m, top), up, bias, residual)
+    layer = dict(n=n, k=k, format=format_of(w).name, epilogue=epilogue)
+    return dict(m=m, **layer, x_per=x_per, experts=experts, top=top)
 
 
 def random(

@@ -25,9 +25,9 @@ def routed(gpu: Gpu, layer: Layer, knobs: Knobs, ids: Tensor) -> list[Launch]:
     problem = Problem(layer.format, layer.weight_rows, layer.k, slots, experts)
     plan = fitted(gpu, problem, len(ids), knobs)
     routing = (
-        Scratch("sorted", (slots, 2), torch.int32),
-        Scratch("row_tiles", (plan.row_tiles, 2), torch.int32),
-        Scratch("totals", (2,), torch.int32),
+        Scratch("sorted", (slots, 2), torch.int32, temporary=True),
+        Scratch("row_tiles", (plan.row_tiles, 2), torch.int32, temporary=True),
+        Scratch("totals", (2,), torch.int32, temporary=True),
     )
     slots_per_row = slots // layer.x_rows
     route = Launch(

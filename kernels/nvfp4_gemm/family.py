@@ -25,6 +25,7 @@ FAMILY = Family(
     shapes=[dict(m=16, n=4096, k=4096), dict(m=130, n=257, k=1056, dtype="fp16")],
     validate=fixtures.validate,
     inputs=fixtures.random,
+    shape_of=fixtures.shape_of,
     reference=product,
     check=within_bound,
     fixtures={

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from mkbench.formats import products
+from mkbench.formats.blocked import blocked_shape
 from mkbench.formats.checkpoints import Nvfp4Weights
 from mkbench.formats.narrowing import warn_of_zero_scales
 from mkbench.formats.nvfp4 import GROUP, Nvfp4, quantise
 from mkbench.formats.products import EXACT_TERMS, LARGEST_SCALE, MAX_K, MINUS_SIX, SIX, Operand
 from mkbench.spec.family import Named
+from mkbench.spec.operands import sizes_of
 
 Dtype = Literal["bf16", "fp16"]
 DTYPES = dict(bf16=torch.bfloat16, fp16=torch.float16)
@@ -23,6 +25,16 @@ def validate(m: int, n: int, k: int, dtype: Dtype = "bf16") -> None:
         raise ValueError(f"m, n and k must be positive, and k a multiple of {K_MULTIPLE}")
     if k > MAX_K or max(m * k, n * k, m * n) > MAX_ELEMENTS:
         raise ValueError(f"k may be at most {MAX_K:,}, and a matrix may have 2^30 elements")
+
+
+def shape_of(a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor, dtype: Dtype) -> Named:
+    n, half_k = sizes_of("b", b, torch.uint8, "n", "k / 2")
+    m, _ = sizes_of("a", a, torch.uint8, "m", half_k)
+    for name, scales, rows in (("a_scales", a_scales, m), ("b_scales", b_scales, n)):
+        sizes_of(name, scales, torch.float8_e4m3fn, *blocked_shape(rows, 2 * half_k // GROUP))
+    if dtype not in DTYPES:
+        raise ValueError(f"dtype is {' or '.join(DTYPES)}, not {dtype!r}")
+    return dict(m=m, n=n, k=2 * half_k, dtype=dtype)
 
 
 def random(m: int, n: int, k: int, dtype: Dtype = "bf16") -> Named:

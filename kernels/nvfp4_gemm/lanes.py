@@ -73,7 +73,12 @@ def _y(a: Tensor, b: Tensor, dtype: str) -> Out:
 
 @once_per_input
 def chunks(b: Tensor, b_scales: Tensor) -> Tensor:
-    """Return uint8 [k-blocks, strips, 1152], so that the blocks of a launch read neighbours."""
+    """Pack B as uint8 [k-blocks, strips, 1152], so that the blocks of a launch read neighbours.
+
+    k is padded with zeros to a multiple of 256. Each eight codes are put in the order 0, 4, 1, 5,
+    2, 6, 3, 7, and each eight groups of 16 with their scales in the order 0, 2, 4, 6, 1, 3, 5, 7.
+    The result is that of mkbench.formats.chunks.pack_chunks, with its first two axes swapped.
+    """
     n, more = len(b), -2 * b.shape[1] % max(TILE_KS)
     plain = Operand(b, b_scales).plain_scales
     if plain.float().isnan().any():

@@ -22,6 +22,7 @@ FAMILY = Family(
     shapes=[dict(m=384, k=7168, l=2), dict(m=100, k=192, l=3)],
     validate=fixtures.validate,
     inputs=fixtures.random,
+    shape_of=fixtures.shape_of,
     reference=product,
     check=within_bound,
     fixtures={
@@ -32,6 +33,7 @@ FAMILY = Family(
     lanes=dict(
         fast=lanes.fast,
         lut=lanes.lut,
+        op=lanes.operator,
         torch=Lane(lanes.stock_torch, prepared=("b", "b_scales")),
     ),
     hot=("b", "b_scales"),

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 from mkbench.formats import products
-from mkbench.formats.blocked import ATOM_GROUPS, ATOM_ROWS
+from mkbench.formats.blocked import ATOM_GROUPS, ATOM_ROWS, blocked_shape
 from mkbench.formats.checkpoints import Nvfp4Weights
 from mkbench.formats.narrowing import warn_of_zero_scales
 from mkbench.formats.nvfp4 import E2M1, E4M3_MAX, GROUP
 from mkbench.formats.products import LARGEST_SCALE, MAX_K, MINUS_SIX, SIX, Operand
 from mkbench.spec.family import Named
+from mkbench.spec.operands import sizes_of
 
 K_MULTIPLE = GROUP * ATOM_GROUPS
 MAX_ELEMENTS = 1 << 30  # in A, with m padded as its scales are
@@ -25,6 +26,15 @@ def validate(m: int, k: int, l: int = 1) -> None:
         raise ValueError(f"l may be at most {MAX_BATCH:,}, and k at most {MAX_K:,}")
     if l * (m + -m % ATOM_ROWS) * k > MAX_ELEMENTS:
         raise ValueError(f"A, with m rounded up to {ATOM_ROWS}, is over the limit of 2^30 elements")
+
+
+def shape_of(a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> Named:
+    l, m, half_k = sizes_of("a", a, torch.uint8, "l", "m", "k / 2")
+    sizes_of("b", b, torch.uint8, l, 1, half_k)
+    for name, scales, rows in (("a_scales", a_scales, m), ("b_scales", b_scales, 1)):
+        blocked = blocked_shape(rows, 2 * half_k // GROUP)
+        sizes_of(name, scales, (torch.float8_e4m3fn, torch.uint8), l, *blocked)
+    return dict(m=m, k=2 * half_k, l=l)
 
 
 def random(m: int, k: int, l: int = 1) -> Named:

@@ -68,6 +68,13 @@ def lut(
     return [launch]
 
 
+def operator(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
+    """Call ops.gemv, which launches lane fast."""
+    from mkbench.ops import gemv
+
+    return [Call(gemv, (a, a_scales, b, b_scales), returns=_c(a))]
+
+
 def stock_torch(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
     """Multiply in fp32 with torch, on operands dequantised beforehand. It also runs on the CPU."""
 

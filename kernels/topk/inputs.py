@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 
 from mkbench import Fixture
 from mkbench.spec.family import Named
+from mkbench.spec.operands import sizes_of
 
 from .reference import beyond, listed, valid_columns
 from .scores import KINDS, Kind, scores_of
 
+K = Literal[512, 1024, 2048]
+Ratio = Literal[1, 4]
 DTYPES = dict(fp32=torch.float32, bf16=torch.bfloat16, fp16=torch.float16)
 MAX_SCORES = 1 << 30
 MAX_ROWS = 1 << 16
@@ -27,14 +30,14 @@ _NO_FIXTURE = ("normal", "nan")  # the default, and what many a kernel leaves un
 class Shape:
     rows: int
     n: int  # valid columns, or with `ragged` the most of them
-    k: Literal[512, 1024, 2048] = 1024
+    k: K = 1024
     dtype: Literal["fp32", "bf16", "fp16"] = "fp32"
     scores: Kind = "normal"
     overlap: float = 0.75  # the share of a hint that wins again
     ragged: bool = False
     width: int = 0  # 0: n
     next_n: int = 1
-    compress_ratio: Literal[1, 4] = 1
+    compress_ratio: Ratio = 1
 
     @property
     def columns(self) -> int:
@@ -58,6 +61,25 @@ def validate(**fields: Any) -> None:
         raise ValueError("rows must be a multiple of next_n, which is the rows of one request")
     if not 0 <= shape.overlap <= 1:
         raise ValueError("overlap must be from 0 to 1")
+
+
+def sizes(
+    logits: Tensor, seq_lens: Tensor, next_n: int, compress_ratio: int, names: tuple[str, str]
+) -> tuple[int, int]:
+    """Give the rows and the width of a caller's scores. An error calls the tensors by `names`."""
+    rows, width = sizes_of(names[0], logits, tuple(DTYPES.values()), "rows", "width")
+    if next_n < 1 or rows % next_n or compress_ratio not in get_args(Ratio):
+        raise ValueError(f"next_n must divide the {rows} rows, and compress_ratio be 1 or 4")
+    sizes_of(names[1], seq_lens, torch.int32, rows // next_n)
+    return rows, width
+
+
+def shape_of(logits: Tensor, seq_lens: Tensor, k: int, next_n: int, compress_ratio: int) -> Named:
+    rows, width = sizes(logits, seq_lens, next_n, compress_ratio, ("logits", "seq_lens"))
+    if k not in get_args(K):
+        raise ValueError(f"k is 512, 1024 or 2048, not {k}")
+    dtype = next(name for name, each in DTYPES.items() if each == logits.dtype)
+    return dict(rows=rows, n=width, k=k, dtype=dtype, next_n=next_n, compress_ratio=compress_ratio)
 
 
 def _drawn(shape: Shape, lengths: Tensor | None = None) -> Named:

@@ -1,4 +1,4 @@
-"""The two CUDA lanes, and one from stock torch."""
+"""The two CUDA lanes, the operator, and a lane from stock torch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -92,6 +92,18 @@ def gvr(
     plan = gvr_plan(gpu, batch.problem(), cluster)
     form = (GVR_CAPACITY, p2_warp_redundant, p4_warp_redundant)
     return [batch.launch("gvr", plan, form, hint, refine_levels)]
+
+
+def operator(
+    gpu: Gpu, logits: Tensor, seq_lens: Tensor, k: int, next_n: int, compress_ratio: int
+) -> list[Step]:
+    """Call ops.top_k, which launches lane sampled."""
+    from mkbench import ops
+
+    def top_k(logits: Tensor, seq_lens: Tensor) -> Tensor:
+        return ops.top_k(logits, k, seq_lens, next_n=next_n, compress_ratio=compress_ratio)
+
+    return [Call(top_k, (logits, seq_lens), returns=Out("indices", (len(logits), k), torch.int32))]
 
 
 def stock_torch(

@@ -9,6 +9,7 @@ FAMILY = Family(
     shapes=[dict(m=8, n=4096, k=4096)],
     validate=fixtures.validate,
     inputs=fixtures.random,
+    shape_of=fixtures.shape_of,
     reference=reference.product,
     check=reference.within_bound,
     fixtures={
@@ -18,6 +19,7 @@ FAMILY = Family(
     lanes=dict(
         v2=lanes.v2,
         v1=lanes.v1,
+        op=lanes.operator,
         torch=reference.stock_torch,
         cublas=Lane(cublas.cublas, reference=cublas.product),
         cublas_fp8=Lane(peers.cublas_fp8, reference=peers.fp8_product),

@@ -9,6 +9,7 @@ from mkbench.formats.narrowing import warn_of_zero_scales
 from mkbench.formats.nvfp4 import GROUP, pack_codes, quantise
 from mkbench.formats.products import any_codes, finite_scales
 from mkbench.spec.family import Named
+from mkbench.spec.operands import sizes_of
 
 from .reference import powers_of_two
 
@@ -24,6 +25,13 @@ def validate(m: int, n: int, k: int, magnitude: float = TYPICAL_MAGNITUDE) -> No
         raise ValueError("a matrix is over the limit of 2^30 elements")
     if not MAGNITUDES[0] <= magnitude <= MAGNITUDES[1]:
         raise ValueError("magnitude must be from {:g} to {:g}".format(*MAGNITUDES))
+
+
+def shape_of(x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> Named:
+    n, half_k = sizes_of("codes", codes, torch.uint8, "n", "k / 2")
+    m, k = sizes_of("x", x, torch.bfloat16, "m", 2 * half_k)
+    sizes_of("scales", scales, torch.float8_e4m3fn, n, k // GROUP)
+    return dict(m=m, n=n, k=k)
 
 
 def random(m: int, n: int, k: int, magnitude: float = TYPICAL_MAGNITUDE) -> Named:

@@ -1,4 +1,4 @@
-"""Builds the launches of the two CUDA lanes."""
+"""Builds the launches of the two CUDA lanes, and of the operator."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -7,15 +7,18 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from mkbench import Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
-from mkbench.formats.chunks import FRAGMENT_BYTES, STRIP_COLUMNS, Problem, pack_chunks
-from mkbench.spec.cost import Auto
+from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
+from mkbench.formats.chunks import FRAGMENT_BYTES, STRIP_COLUMNS, Problem, ceil_div, pack_chunks
+from mkbench.peers.common import y_of
+from mkbench.spec.cost import Auto, require_sm90
 from mkbench.spec.templates import instance
 
 from .plan import Plan, Tiling, pace_of
 from .rule import Fold, Knobs, Trigger, persistent, quickest, wave_ksr
 
 COUNTERS_BYTES = 256  # sizeof(Counters) in v1.cu
+EXPAND_WARPS = 8
+EXPANDED_TO_WEIGHT = 128.0  # kExpandedToWeight in <mkbench/nvfp4.cuh>
 
 chunks = once_per_input(pack_chunks)
 
@@ -26,6 +29,7 @@ def v2(
     codes: Tensor,
     scales: Tensor,
     alpha: float,
+    packed: Tensor | None = None,
     *,
     ksr: int | Auto = "auto",
     tile: int | Auto = "auto",
@@ -35,14 +39,15 @@ def v2(
     pdl: bool = True,
     table: str | None = None,
 ) -> list[Step]:
-    """Launch tiles x ksr independent blocks."""
+    """Launch tiles x ksr independent blocks. An operator has the weights `packed` already."""
     problem, knobs = Problem(len(x), len(codes), x.shape[1]), Knobs(ksr, tile, fold, trigger)
     if table is not None and knobs == Knobs():  # a table's four knobs won together
         knobs = _winner(table, gpu, problem)
     if rule == "wave" and knobs.ksr == "auto":
         knobs = replace(knobs, ksr=wave_ksr(gpu, problem, knobs.tile))
     plan = quickest(gpu, problem, knobs)
-    return [_launch(gpu, plan, x, chunks(codes, scales), alpha, knobs.tile, pdl)]
+    weights = chunks(codes, scales) if packed is None else packed
+    return [_launch(gpu, plan, x, weights, alpha, knobs.tile, pdl)]
 
 
 def v1(
@@ -60,6 +65,24 @@ def v1(
     problem = Problem(len(x), len(codes), x.shape[1])
     plan = persistent(gpu, problem, wave_ksr(gpu, problem, tile) if ksr == "auto" else ksr, tile)
     return [_launch(gpu, plan, x, chunks(codes, scales), alpha, tile, pdl)]
+
+
+def operator(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -> list[Step]:
+    """Call the torch operator behind ops.Linear, which launches v2 for a small m."""
+    from mkbench.ops.nvfp4 import w4a8_gemm
+
+    args = (x, chunks(codes, scales), alpha, len(codes))
+    return [Call(w4a8_gemm, args, returns=y_of(x, codes))]
+
+
+def expanded(gpu: Gpu, x: Tensor, packed: Tensor) -> list[Step]:
+    """Write both operands as bf16, for the operator to multiply at a large m."""
+    require_sm90(gpu, "bulk copies")  # as for a small m, so that no model fails after its prefill
+    (m, k), (strips, k_blocks, _) = x.shape, packed.shape
+    outs = Out("x", (m, k), x.dtype), Out("weights", (strips * STRIP_COLUMNS, k), x.dtype)
+    blocks = ceil_div((strips + ceil_div(m, 8)) * k_blocks, EXPAND_WARPS)
+    args = (x, packed, *outs, m, strips, k_blocks)
+    return [Launch("expand.cu", "w4a8::expand", blocks, 32 * EXPAND_WARPS, args)]
 
 
 def _winner(table: str, gpu: Gpu, problem: Problem) -> Knobs:

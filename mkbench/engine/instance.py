@@ -115,6 +115,8 @@ class Instance:
                     scratch[arg] = memory.new(arg.shape, arg.dtype)
                     scratch[arg].data.zero_()
                 self.scratch[arg.name] = scratch[arg]
+        temporary = {arg for arg in plan.args if isinstance(arg, Scratch) and arg.temporary}
+        self._temporary = [scratch[arg] for arg in temporary]
         self._returned = Returned(self.outs, [*self.inputs.values(), *self.writable.values()])
         self.stamps = {
             launch: memory.new((stamps.units, STAMP_COLUMNS), torch.int64, stamped_launches)
@@ -187,6 +189,8 @@ class Instance:
     ) -> Outputs:
         """Runs once on poisoned outputs and poisoned shared memory."""
         self.poison(outs)
+        for each in self._temporary:
+            poison(each, outs)
         self.device.fill_shared(shared or outs)
         run()
         self.device.synchronize()

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from mkbench.device.buffers import clone_with_gaps
 from mkbench.errors import unknown
-from mkbench.formats.checkpoints import SCALES, Scaled, kind_of
+from mkbench.formats.checkpoints import SCALES, Scaled
 from mkbench.formats.narrowing import check_cast, collected_warnings, warn
 from mkbench.formats.quantised import Quantised
 from mkbench.formats.tensor_files import Stored, read_tensor
 from mkbench.spec.checks import as_bytes
 from mkbench.spec.family import Family, Named, call_with
+from mkbench.spec.operands import kind_of
 from mkbench.spec.steps import Value
 from mkbench.spec.sweep import DataFile, shape_text
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from mkbench.formats.blocked import NAN_BITS
 from mkbench.formats.nvfp4 import GROUP, Nvfp4, dequantise
+from mkbench.spec.operands import kind_of
 
 SCALES, MULTIPLIER, DIVISOR = "weight_scale", "weight_scale_2", "weight_global_scale"
 _FP8_BLOCK_SCALES = "weight_scale_inv"
@@ -109,7 +110,3 @@ def _has_groups(codes: Tensor, scales: Tensor, group: int, *, transposed: bool =
         return False
     *outer, groups = (scales.mT if transposed else scales).shape
     return codes.shape == (*outer, groups * group // 2)
-
-
-def kind_of(tensor: Tensor) -> str:
-    return f"{str(tensor.dtype).removeprefix('torch.')} {list(tensor.shape)}"

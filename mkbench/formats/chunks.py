@@ -18,7 +18,9 @@ FRAGMENT_BYTES = 512  # its sums in fp32
 # For each pair of a word: how far left of their place in a bf16 pair its bits are kept.
 _ROTATIONS = (-6, -2, 4, 0)
 _LAST_MANTISSA_ROTATION = 8
+_BF16_PLACES = (6, 7, 8, 15)  # of a code's four bits
 _SCALE_BIAS = 2.0**119
+_SCALE_TOP = 0x70000000  # the bits above a stored scale, which are the same for every scale
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -51,7 +53,19 @@ class Problem:
 
 
 def pack_chunks(codes: Tensor, scales: Tensor) -> Tensor:
-    """codes [n, k / 2] and scales [n, k / 16], to uint8 [ceil(n / 16), k / 128, 1152]."""
+    """Packs codes [n, k / 2] and scales [n, k / 16] as uint8 [ceil(n / 16), k / 128, 1152].
+
+    A chunk holds 16 rows of weights by 128 of k, as little-endian words codes[2][32][4] and then
+    scales[32]. Rows beyond n are zeros. Word codes[h][4g + t][w] has the eight codes of row 2g + h
+    from k = 64 (w / 2) + 16t + 8 (w % 2) on.
+
+    Bit b of its code 2p + i is at bit (16i + (6, 7, 8, 15)[b] + (-6, -2, 4, 0)[p]) mod 32, except
+    that bit 0 of codes 6 and 7 is 8 higher. A negative scale flips the signs of its codes, and a
+    scale of zero clears them.
+
+    A scale is stored as bits 20 to 27 of the fp32 |scale| * 2^119. That of word codes[h][l][w] is
+    in scales[l], from bit 4 + 16 (w / 2) + 8h on, and wraps round from bit 31 to bit 0.
+    """
     n, k = codes.shape[0], codes.shape[1] * 2
     if k % BLOCK_K or scales.shape != (n, k // 16):
         raise ValueError(f"chunks need k to be a multiple of {BLOCK_K}, and a scale for each 16")
@@ -72,6 +86,27 @@ def pack_chunks(codes: Tensor, scales: Tensor) -> Tensor:
     scale_words = _as_int32(halves[:, :, 0] | _rotate_left(halves[:, :, 1], 8))
     parts = (words.permute(0, 3, 2, 1, 5, 4, 6), scale_words.permute(0, 2, 1, 3))
     return torch.cat([part.flatten(2) for part in parts], dim=2).view(torch.uint8)
+
+
+def unpack_chunks(chunks: Tensor, n: int) -> tuple[Tensor, Tensor]:
+    """Gives codes and scales with the values that were packed. No scale is negative."""
+    words, scale_words = chunks.contiguous().view(torch.int32).split([256, 32], dim=2)
+    words = words.unflatten(2, (2, 8, 4, 2, 2)).permute(0, 3, 2, 1, 5, 4, 6).flatten(0, 2)[:n]
+    codes = torch.stack([_pair_in(words, pair) for pair in range(4)], dim=-1).flatten(1)
+    wide = scale_words.unflatten(2, (8, 4)).long() & 0xFFFFFFFF
+    stored = torch.stack([_rotate_left(wide, -4 - 8 * each) & 0xFF for each in (0, 2, 1, 3)], -1)
+    stored = stored.unflatten(-1, (2, 2)).permute(0, 2, 4, 1, 5, 3).flatten(0, 2).flatten(1)[:n]
+    values = (stored << 20 | _SCALE_TOP).int().view(torch.float32) / _SCALE_BIAS
+    return codes, values.to(torch.float8_e4m3fn)
+
+
+def _pair_in(words: Tensor, pair: int) -> Tensor:
+    byte = torch.zeros_like(words, dtype=torch.uint8, memory_format=torch.contiguous_format)
+    for bit, place in enumerate(half + each for half in (0, 16) for each in _BF16_PLACES):
+        is_moved = pair == 3 and bit % 4 == 0
+        rotation = _LAST_MANTISSA_ROTATION if is_moved else _ROTATIONS[pair]
+        byte |= ((words >> (place + rotation) % 32).to(torch.uint8) & 1) << bit
+    return byte
 
 
 def _rotate_left(words: Tensor, bits: int) -> Tensor:

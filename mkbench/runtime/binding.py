@@ -18,6 +18,7 @@ from mkbench.spec.steps import Launch, Step
 
 Action = Callable[[], object]  # queues work on a stream; a Call's gives what its function returns
 Arguments = Callable[[int, list[object]], list[bytes]]  # does `Binder.filled` for each of a step's
+Upload = Callable[[bytes], Tensor]
 
 
 class Place(Protocol):
@@ -64,6 +65,7 @@ class Binder:
     step: Step
     place_of: PlaceOf
     on: Launcher
+    upload: Upload | None = None  # where torch's own copy to the device will not do
 
     def filled(self, packed: Packed, copy: int, tables: list[object]) -> bytes:
         """Gives the bytes, and adds to `tables` the device memory that they point to."""
@@ -142,5 +144,7 @@ class Binder:
         return place.address(copy) if place else 0
 
     def _on_device(self, data: bytes) -> Tensor:
+        if self.upload:
+            return self.upload(data)
         made = torch.frombuffer(bytearray(data + bytes(8)), dtype=torch.uint8)  # which may be empty
         return made.to(self.on.memory)[: len(data)]

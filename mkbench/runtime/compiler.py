@@ -21,7 +21,9 @@ from mkbench.runtime.nvcc import Unusable
 class Compiler:
     """Remembers each job's outcome, so that one run sees one version of a source."""
 
-    def __init__(self) -> None:
+    def __init__(self, toolchain: Callable[[], str] | None = None) -> None:
+        """`toolchain` may say which NVRTC is here, so that a hit in the cache need not load it."""
+        self._toolchain = toolchain or nvrtc.toolchain
         self._outcomes: dict[CompileJob, Cubin | CompileError] = {}
         self._functions: dict[ExtensionJob, Callable[..., object] | CompileError] = {}
         # What both compilers refused. The other variants of a sweep need not wait for nvcc.
@@ -73,10 +75,10 @@ class Compiler:
         nvrtc_key = cubin_cache.key_of("nvrtc", asked, nvrtc.program_name(job, sources))
         # nvcc's entry lists the files that it read, so it holds for this folder only.
         paths = [*map(str, (job.source, *job.includes))]
-        nvcc_key = cubin_cache.key_of("nvcc", asked, paths, nvrtc.toolchain())
+        nvcc_key = cubin_cache.key_of("nvcc", asked, paths, self._toolchain())
         if job.on_host:
             return _library(job, sources, cubin_cache.key_of("host", asked, paths))
-        cached = cubin_cache.load(nvrtc_key, nvrtc.toolchain)
+        cached = cubin_cache.load(nvrtc_key, self._toolchain)
         if cached := cached or cubin_cache.load(nvcc_key, nvcc_build.toolchain):
             return cached
         try:

@@ -58,7 +58,8 @@ def describe_gpu() -> Gpu:
 
 def _cluster_counts(shared_bytes: int) -> tuple[int, ...]:
     """Asks the driver how many clusters of each size fit, for a block that fills an SM."""
-    torch.cuda.synchronize()  # makes the context current
+    if not int(checked(cu.cuCtxGetCurrent())):
+        torch.cuda.synchronize()  # makes the context current
     status, module = cu.cuModuleLoadData(_EMPTY_PTX)
     if status != cu.CUresult.CUDA_SUCCESS:  # a container may lack the driver's PTX compiler
         return ()
@@ -67,7 +68,7 @@ def _cluster_counts(shared_bytes: int) -> tuple[int, ...]:
     checked(cu.cuFuncSetAttribute(function, most_shared, shared_bytes))
     counts = []
     for size in range(2, PORTABLE_CLUSTER + 1):
-        config = _config(Launch("", "", size, 32, shared_bytes=shared_bytes, cluster=size), 0)
+        config = config_of(Launch("", "", size, 32, shared_bytes=shared_bytes, cluster=size), 0)
         counts.append(int(checked(cu.cuOccupancyMaxActiveClusters(function, config))))
     checked(cu.cuModuleUnload(module))
     return tuple(counts)
@@ -107,7 +108,7 @@ class Modules:
         return run
 
     def copier(self, cubin: Cubin, symbol: str, address: int, nbytes: int) -> Action:
-        self._function(cubin)
+        self.function(cubin)
         to = self._kernels[cubin.sha256, cubin.symbol][0].get_global(symbol).ptr
         stream = self.stream_handle()
         return lambda: checked(cu.cuMemcpyDtoDAsync(to, address, nbytes, stream))
@@ -118,18 +119,18 @@ class Modules:
 
     def resident_blocks(self, launch: Launch, cubin: Cubin) -> int:
         occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
-        per_sm = checked(occupancy(self._function(cubin), launch.threads, launch.shared_bytes))
+        per_sm = checked(occupancy(self.function(cubin), launch.threads, launch.shared_bytes))
         return self._gpu.sms * int(per_sm)
 
     def _prepare(self, launch: Launch, cubin: Cubin, arguments: Sequence[bytes]) -> _Prepared:
         stream, table = self.stream_handle(), struct.Struct(f"{len(arguments)}Q")
         offsets = [*accumulate(map(len, arguments), initial=table.size)][:-1]
-        config = _config(launch, cu.CUstream(stream))
-        prepared = _Prepared(config, self._function(cubin), table, offsets)
+        config = config_of(launch, cu.CUstream(stream))
+        prepared = _Prepared(config, self.function(cubin), table, offsets)
         self._prepared.setdefault(launch, {})[stream, cubin.sha256] = prepared
         return prepared
 
-    def _function(self, cubin: Cubin) -> Any:
+    def function(self, cubin: Cubin) -> Any:
         if (key := (cubin.sha256, cubin.symbol)) not in self._kernels:
             module = cupy.RawModule(path=str(cubin.path))
             kernel = module.get_function(cubin.symbol)
@@ -139,7 +140,7 @@ class Modules:
         return self._kernels[key][2]
 
 
-def _config(launch: Launch, stream: Any) -> Any:
+def config_of(launch: Launch, stream: Any) -> Any:
     config = cu.CUlaunchConfig()
     config.gridDimX, config.gridDimY, config.gridDimZ = dimensions(launch.grid)
     config.blockDimX, config.blockDimY, config.blockDimZ = dimensions(launch.block)

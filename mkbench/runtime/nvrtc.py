@@ -3,8 +3,10 @@
 import codecs
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from cuda.bindings import nvrtc
@@ -13,6 +15,7 @@ from mkbench.errors import CannotJudge
 from mkbench.runtime.cubin import CompileError, CompileJob, Cubin, Rejected, describe
 from mkbench.runtime.cubin_cache import digest, key_of
 from mkbench.runtime.headers import Sources, shared_headers, stand_ins, toolkit_headers
+from mkbench.runtime.memo import remembered, versions
 from mkbench.runtime.signature import PROBE_SOURCE, members_source, probe_expression
 
 INSTALL = "pip install 'cuda-toolkit[nvrtc,cudart,crt,cccl]==13.*'"
@@ -48,6 +51,14 @@ def toolchain() -> str:
     stamps = [folder / "cuda_runtime_api.h" for folder in toolkit_headers()]
     headers = [digest(path.read_bytes()) for path in stamps if path.is_file()]
     return key_of(nvrtc_version(), headers, _OPTIONS, PROBE_SOURCE)
+
+
+@cache
+def known_toolchain() -> str:
+    """Gives `toolchain` from disk while NVRTC's files are the same, since it is slow to load."""
+    libraries = (each for at in toolkit_headers() for each in at.parent.glob("lib*/libnvrtc.so*"))
+    files = versions([*libraries, *toolkit_headers(), *Path(__file__).parent.glob("*.py")])
+    return remembered(str, (sys.prefix, os.environ.get("LD_LIBRARY_PATH"), files), toolchain)
 
 
 def program_name(job: CompileJob, sources: Sources) -> str:

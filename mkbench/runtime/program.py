@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from mkbench.runtime import host_library
-from mkbench.runtime.binding import Action, Arguments, Binder, Launcher, PlaceOf, in_order
+from mkbench.runtime.binding import Action, Arguments, Binder, Launcher, PlaceOf, Upload, in_order
 from mkbench.runtime.casting import Packed, cast_arguments, cast_symbol
 from mkbench.runtime.compiler import Compiler
 from mkbench.runtime.cubin import CompileJob, Cubin
@@ -37,40 +37,47 @@ class Program:
 
     def __init__(self, plan: Plan, compiler: Compiler) -> None:
         self.plan, self._compiler = plan, compiler
-        self._cubins: dict[Step, Cubin] = {}
-        self._values: dict[Step, list[Packed]] = {}
-        self._symbols: dict[Step, dict[str, Any]] = {}  # by their mangled names
+        self.cubins: dict[Step, Cubin] = {}
+        self.values: dict[Step, list[Packed]] = {}
+        self.symbols: dict[Step, dict[str, Any]] = {}  # by their mangled names
         for step, job in plan.jobs.items():
-            self._cubins[step] = cubin = compiler.cubin(job)
+            self.cubins[step] = cubin = compiler.cubin(job)
             members = dict(zip(job.members, cubin.members, strict=True))
             names = partial(_parameter_names, job, len(cubin.parameters))
-            self._values[step] = cast_arguments(
+            self.values[step] = cast_arguments(
                 job.kernel, cubin.parameters, step.args, members, names
             )
             if isinstance(step, Launch):
                 _require_fit(step, cubin, plan.gpu)
                 values = (cast_symbol(name, each, members) for name, each in step.symbols.items())
-                self._symbols[step] = dict(zip(cubin.symbols, values, strict=True))
+                self.symbols[step] = dict(zip(cubin.symbols, values, strict=True))
 
-    def bind(self, place_of: PlaceOf, on: Launcher) -> Bound:
-        setters = Counter(
-            (self._cubins[s], name) for s, own in self._symbols.items() for name in own
-        )
+    def bind(
+        self,
+        place_of: PlaceOf,
+        on: Launcher,
+        upload: Upload | None = None,
+        first_has_pdl: bool = True,
+    ) -> Bound:
+        setters = Counter((self.cubins[s], name) for s, own in self.symbols.items() for name in own)
         steps: dict[Step, Callable[[int], Action]] = {}
         steady: list[Action] = []
         for step in self.plan.steps:
-            binder = Binder(step, place_of, on)
+            binder = Binder(step, place_of, on, upload)
             if isinstance(step, Call):
                 steps[step] = partial(_call, self._function(step), step, binder)
                 continue
-            cubin, changing = self._cubins[step], {}
-            for name, value in self._symbols.get(step, {}).items():
+            cubin, changing = self.cubins[step], {}
+            for name, value in self.symbols.get(step, {}).items():
                 if setters[cubin, name] > 1 or binder.changes(value):
                     changing[name] = value
                 else:
                     steady.append(binder.steady_filler(cubin, name, value))
-            arguments = binder.arguments(self._values[step])
-            steps[step] = partial(_launch, step, cubin, arguments, changing, binder)
+            arguments = binder.arguments(self.values[step])
+            launched = step
+            if not (first_has_pdl or steps) and isinstance(step, Launch) and step.pdl:
+                launched = replace(step, pdl=False)
+            steps[step] = partial(_launch, launched, cubin, arguments, changing, binder)
         return Bound(steps, in_order(steady))
 
     def describe(self, on: Launcher | None = None) -> list[dict[str, Any]]:
@@ -84,10 +91,10 @@ class Program:
 
     def _described(self, step: Step, on: Launcher | None) -> dict[str, Any]:
         if isinstance(step, Launch):
-            return _describe_launch(step, self._cubins[step], on)
+            return _describe_launch(step, self.cubins[step], on)
         described = {"call": name_of(step), "knobs": dict(step.knobs)}
         if isinstance(step, HostCall):
-            library = self._cubins[step]
+            library = self.cubins[step]
             return described | {"cubin": library.sha256[:16], "compiler": library.compiler}
         job = self.plan.extensions.get(step)
         return described | ({"sources": sources_hash(job)} if job else {})

@@ -21,7 +21,7 @@ _HIGH = range(1 << 40, 1 << 57)  # where mappings lie, and no size or index does
 def holds_an_address(arg: Any, known: Iterable[Tensor]) -> bool:
     """Says whether a number in it is where a known tensor begins, or is any mapped address."""
     words = {word for part in parts_of(arg) for word in _words(part)}
-    starts = (each.data_ptr() for each in known if each.numel())
+    starts = (each.data_ptr() for each in known if each.numel() and not each.is_meta)
     if not words.isdisjoint(starts):
         return True
     high = [word for word in words if word in _HIGH]
@@ -34,7 +34,8 @@ def _words(value: Any) -> Iterable[int]:
     if isinstance(value, bytes | np.void | np.ndarray):
         data = value if isinstance(value, bytes) else value.tobytes()
         return [*np.frombuffer(data, "<u8", min(len(data) // 8, 4096)).tolist()]
-    if isinstance(value, Tensor) and value.dtype in (torch.int64, torch.uint64) and value.numel():
+    is_words = isinstance(value, Tensor) and value.dtype in (torch.int64, torch.uint64)
+    if is_words and value.numel() and not value.is_meta:
         first = int(value[(0,) * value.dim()])  # of a table of pointers that the lane made
         return [first] if first in _HIGH else []
     return []

@@ -1,73 +1,159 @@
-"""Runs a lane on the caller's own CUDA tensors, with no harness around it."""
+"""Runs a plan on the caller's own tensors, with no harness around it."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mkbench.runtime.compiler import Compiler
-from mkbench.runtime.driver import Modules, describe_gpu
-from mkbench.runtime.plan import make_plan
+from mkbench.runtime.binding import Upload
+from mkbench.runtime.card import Card
 from mkbench.runtime.program import Program
+from mkbench.runtime.relaunch import Relaunch, needs_only_addresses
+from mkbench.runtime.slots import Slots
 from mkbench.spec.buffers import InOut, Out, Scratch
-from mkbench.spec.family import Named
-from mkbench.spec.loader import Loaded
-from mkbench.spec.steps import Call, Step
-from mkbench.spec.sweep import Variant
+from mkbench.spec.family import once_per_input
+from mkbench.spec.steps import Call, Launch, Step
+
+_CPU = torch.device("cpu")
+_NO_GPU = SimpleNamespace(memory=_CPU, stream_handle=int)  # all that Calls ask of a launcher
+
+
+class Runner:
+    """A program for tensors that are laid out as those which it was planned with.
+
+    Scratch that lasts belongs to one stream, and in a graph to one stream of that graph. So no two
+    launches that may run at once share it.
+    """
+
+    def __init__(self, program: Program, given: Sequence[Tensor], card: Card | None) -> None:
+        """The card, if there is one, must be current."""
+        self._program, self._card, self._lock = program, card, threading.Lock()
+        self._device = card.device if card else _CPU
+        self._slots = slots = Slots(program.plan, given)
+        self.made = [t if t.device == self._device else _moved(t, self._device) for t in slots.made]
+        self._nothing = torch.empty(0, dtype=torch.uint8)  # in a slot that is not used
+        self._lasting: dict[int, Tensor] = {}  # by the stream, outside graphs
+        self._quick: list[Relaunch] = []
+        values = {step: program.values.get(step, []) for step in program.plan.steps}
+        if card and all(needs_only_addresses(*each) for each in values.items()):
+            self._quick = [
+                Relaunch(step, card.modules.function(program.cubins[step]), values[step], slots)
+                for step in program.plan.steps
+                if isinstance(step, Launch)
+            ]
+
+    def __call__(self, given: list[Tensor], late: float = 0, fresh: bool = False) -> list[Tensor]:
+        """Queues the steps on torch's current stream, and returns the outputs that it allocated.
+
+        Those are the Outs, then the InOuts of the lane's own, and then what its Calls return.
+        With PDL a kernel may read its weights while the launch before it still runs. So the first
+        step has PDL only in a graph, and not if that launch wrote an input, which is `fresh`.
+        """
+        card, device, slots = self._card, self._device, self._slots
+        if card and not card.is_current():
+            with card.entered():
+                return self(given, late, fresh)
+        # The public calls build a Stream, which takes longer than a launch does.
+        stream = torch._C._cuda_getCurrentRawStream(card.index) if card else 0
+        captured = card if card and torch._C._cuda_isCurrentStreamCapturing() else None
+        outs = [allocated(out, device) for out in slots.outs]
+        made, temporary = self.made, self._nothing
+        if started := len(slots.started):
+            outs, made = outs + [each.clone() for each in made[:started]], made[started:]
+        if slots.temporary_bytes:
+            temporary = torch.empty(slots.temporary_bytes, dtype=torch.uint8, device=device)
+        with self._lock:
+            lasting = self._in_graph(captured, stream) if captured else self._on_stream(stream)
+            memory = [*given, *outs, *made, temporary, lasting]
+            pdl = bool(captured) and not fresh
+            if not self._quick:
+                upload = partial(_upload, captured, stream) if captured else None
+                return outs + self._bind_and_run(memory, pdl, upload)
+            addresses = [*map(Tensor.data_ptr, memory)]
+            for launch in self._quick:
+                launch(addresses, late, stream, pdl)
+                pdl = True
+        return outs
+
+    def _on_stream(self, stream: int) -> Tensor:
+        if stream not in self._lasting:
+            self._lasting[stream] = self._zeros(stream)
+        return self._lasting[stream]
+
+    def _in_graph(self, card: Card, stream: int) -> Tensor:
+        if not (self._slots.lasting_bytes or self.made):
+            return self._nothing
+        kept = card.memory.of_graph(stream)  # with `self` in it, which holds the packed weights
+        if (self, stream) not in kept:
+            kept[self, stream] = self._zeros(stream)
+        return kept[self, stream]  # type: ignore[no-any-return]
+
+    def _zeros(self, stream: int) -> Tensor:
+        if (nbytes := self._slots.lasting_bytes) and self._card:
+            return self._card.memory.holding(nbytes, stream)
+        return torch.zeros(nbytes, dtype=torch.uint8, device=_CPU)
+
+    def _bind_and_run(self, memory: list[Tensor], pdl: bool, upload: Upload | None) -> list[Tensor]:
+        """Runs steps of any kind, and gives the outputs that its Calls return."""
+
+        def place_of(arg: Any, step: Step) -> _Place | None:
+            where = self._slots.of(arg)
+            return where and _Place(memory[where.slot], where.offset, arg)
+
+        on: Any = self._card.modules if self._card else _NO_GPU
+        bound = self._program.bind(place_of, on, upload, first_has_pdl=pdl)
+        bound.set_up()
+        returned: list[Tensor] = []
+        for step in self._program.plan.steps:
+            with torch.no_grad():
+                result: Any = bound.steps[step](0)()
+            if isinstance(step, Call) and step.returned:
+                returned += result if isinstance(result, tuple | list) else [result]
+        return returned
 
 
 @dataclass(frozen=True)
-class _Plain:
-    """A buffer that is one ordinary tensor."""
+class _Place:
+    """A buffer's part of an allocation."""
 
-    own: Tensor
+    within: Tensor
+    offset: int
+    buffer: Tensor | Out | InOut | Scratch
     changes: bool = True
 
     def address(self, copy: int = 0) -> int:
-        return self.own.data_ptr()
+        return self.within.data_ptr() + self.offset
 
     def tensor(self, copy: int = 0) -> Tensor:
-        return self.own
+        within, like = self.within, getattr(self.buffer, "tensor", self.buffer)
+        if isinstance(like, Out):
+            return within
+        start = int(within.storage_offset()) * within.element_size() + self.offset
+        form: Any = (like.shape, like.stride()) if isinstance(like, Tensor) else (like.shape,)
+        view = torch.empty(0, dtype=like.dtype, device=within.device)
+        return view.set_(within.untyped_storage(), start // like.dtype.itemsize, *form)
 
 
-def _zeros(buffer: Out | Scratch) -> Tensor:
-    if isinstance(buffer, Out) and buffer.strides:
-        made = torch.empty_strided(buffer.shape, buffer.strides, dtype=buffer.dtype, device="cuda")
-        return made.zero_()
-    return torch.zeros(buffer.shape, dtype=buffer.dtype, device="cuda")
+def allocated(out: Out | InOut, device: torch.device) -> Tensor:
+    if isinstance(out, InOut) or out.strides is None:
+        return torch.empty(out.shape, dtype=out.dtype, device=device)
+    return torch.empty_strided(out.shape, out.strides, dtype=out.dtype, device=device)
 
 
-def prepare(loaded: Loaded, variant: Variant, inputs: Named) -> Callable[[], dict[str, Tensor]]:
-    """Plans, compiles and allocates once.
+def _upload(card: Card, stream: int, data: bytes) -> Tensor:
+    """Puts a table of addresses on the GPU, for as long as the graph that is being captured."""
+    table = card.memory.holding(data, stream)
+    card.memory.of_graph(stream)[id(table)] = table
+    return table
 
-    The function that it returns launches on torch's current stream, and gives the outputs by name.
-    Its next call writes over them.
-    """
-    gpu = describe_gpu()
-    plan = make_plan(loaded.family.lane(variant.lane), inputs, variant, loaded.folder, gpu)
-    if strays := [each.device for each in plan.tensors if not each.is_cuda]:
-        raise ValueError(f"{variant} would be given a tensor on {strays[0]}, and not on the GPU")
-    program, modules = Program(plan, Compiler()), Modules(gpu)
-    asked = {arg for arg in plan.args if isinstance(arg, Out | Scratch)}
-    buffers: dict[Out | InOut | Scratch, Tensor] = {arg: _zeros(arg) for arg in asked}
-    buffers |= {arg: arg.tensor for arg in plan.in_place}
 
-    def place_of(arg: Any, step: Step) -> _Plain | None:
-        tensor = buffers[arg] if isinstance(arg, Out | InOut | Scratch) else arg
-        return _Plain(tensor) if isinstance(tensor, Tensor) else None
-
-    bound = program.bind(place_of, modules)
-
-    def run() -> dict[str, Tensor]:
-        outputs = {k.name: v for k, v in buffers.items() if not isinstance(k, Scratch)}
-        bound.set_up()
-        for step in plan.steps:
-            result: Any = bound.steps[step](0)()
-            if isinstance(step, Call) and step.returned:
-                values = result if isinstance(result, tuple | list) else (result,)
-                outputs.update(zip((out.name for out in step.returned), values, strict=True))
-        return outputs
-
-    return run
+@once_per_input
+def _moved(made: Tensor, device: torch.device) -> Tensor:
+    """Copies a tensor that a lane made on the CPU, once for all the plans that have it."""
+    moved = torch.empty_strided(made.shape, made.stride(), dtype=made.dtype, device=device)
+    return moved.copy_(made)

@@ -74,18 +74,33 @@ def tiling_of(given: TensorMap) -> Tiling:
     return Tiling(given, dtype, shape[::-1], outer, box[::-1], steps[::-1])
 
 
+def enumerations(tiling: Tiling) -> tuple[Any, Any, Any, Any]:
+    """Gives the driver's names for its type, its swizzle, its L2 promotion and its fill."""
+    from cuda.bindings import driver as cu
+
+    def named(kind: Any, prefix: str, name: object) -> Any:
+        return getattr(kind, f"CU_TENSOR_MAP_{prefix}_{name or 'NONE'}")
+
+    given, dtype = tiling.given, tiling.dtype
+    unsigned, promotion = f"UINT{8 * dtype.itemsize}", given.l2_promotion
+    return (
+        named(cu.CUtensorMapDataType, "DATA_TYPE", (_FLOATS | _SIGNED).get(dtype, unsigned)),
+        named(cu.CUtensorMapSwizzle, "SWIZZLE", given.swizzle and f"{given.swizzle}B"),
+        named(cu.CUtensorMapL2promotion, "L2_PROMOTION", promotion and f"L2_{promotion}B"),
+        named(
+            cu.CUtensorMapFloatOOBfill, "FLOAT_OOB_FILL", given.fill_nan and "NAN_REQUEST_ZERO_FMA"
+        ),
+    )
+
+
 def encode(tiling: Tiling, address: int) -> bytes:
     from cuda.bindings import driver as cu
 
     from mkbench.runtime.driver import checked
 
-    def named(kind: Any, prefix: str, name: str) -> Any:
-        return getattr(kind, f"CU_TENSOR_MAP_{prefix}_{name}")
-
-    given, dtype = tiling.given, tiling.dtype
-    unsigned = f"UINT{8 * dtype.itemsize}"
+    kind, *others = enumerations(tiling)
     made = cu.cuTensorMapEncodeTiled(
-        named(cu.CUtensorMapDataType, "DATA_TYPE", (_FLOATS | _SIGNED).get(dtype, unsigned)),
+        kind,
         len(tiling.shape),
         address,
         [*map(cu.cuuint64_t, tiling.shape)],
@@ -93,17 +108,7 @@ def encode(tiling: Tiling, address: int) -> bytes:
         [*map(cu.cuuint32_t, tiling.box)],
         [*map(cu.cuuint32_t, tiling.element_strides)],
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        named(cu.CUtensorMapSwizzle, "SWIZZLE", f"{given.swizzle}B" if given.swizzle else "NONE"),
-        named(
-            cu.CUtensorMapL2promotion,
-            "L2_PROMOTION",
-            f"L2_{given.l2_promotion}B" if given.l2_promotion else "NONE",
-        ),
-        named(
-            cu.CUtensorMapFloatOOBfill,
-            "FLOAT_OOB_FILL",
-            "NAN_REQUEST_ZERO_FMA" if given.fill_nan else "NONE",
-        ),
+        *others,
     )
     return ctypes.string_at(checked(made).getPtr(), MAP_BYTES)
 

@@ -91,6 +91,12 @@ class Scratch(_Buffer):
 
     _: KW_ONLY
     shared: bool = False  # the next launch may be of another shape
+    temporary: bool = False  # it may hold anything at first, so an operator need not keep it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shared and self.temporary:
+            raise ValueError(f"scratch {self.name!r} is temporary, so it cannot be shared")
 
 
 # The columns of a unit's row of stamps, in the order of kernels/include/mkbench/stamps.cuh.

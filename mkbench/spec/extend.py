@@ -11,6 +11,9 @@ from mkbench.spec.family import Family, Lane, LaneFunction
 from mkbench.spec.loader import load_family
 from mkbench.spec.steps import Call, Extension, HostCall, Launch
 
+# The first release had no such lanes, so a user's own may have their names.
+_GIVE_WAY = ("op",)
+
 
 def extend(name: str, /, **lanes: LaneFunction | Lane) -> Family:
     """Returns the shipped family with these lanes ahead of its own. The first is served."""
@@ -18,9 +21,10 @@ def extend(name: str, /, **lanes: LaneFunction | Lane) -> Family:
     if name not in folders:
         raise ValueError(unknown("family", name, folders))
     family = load_family(folders[name]).family
-    if taken := [lane for lane in lanes if lane in family.lanes]:
+    if taken := [lane for lane in lanes if lane in family.lanes and lane not in _GIVE_WAY]:
         raise ValueError(f"{name} has a lane {taken[0]!r} already; choose another name")
-    shipped = {lane: anchored(family.lane(lane), folders[name]) for lane in family.lanes}
+    kept = (lane for lane in family.lanes if lane not in lanes)
+    shipped = {lane: anchored(family.lane(lane), folders[name]) for lane in kept}
     return replace(family, lanes=lanes | shipped, cost_model=None)
 
 

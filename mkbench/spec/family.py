@@ -21,6 +21,7 @@ Check = Callable[[Named, Named, Named], str | None]  # (got, want, inputs)
 LaneFunction = Callable[..., Sequence[Step]]
 P = ParamSpec("P")
 T = TypeVar("T")
+_LAYOUT = "_mkbench_layout"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Family:
     # These two take shape fields and inputs.
     bytes_written: Callable[..., int] | None = None  # if a lane writes only part of its outputs
     work: Callable[..., Work] | None = None  # the maths of one launch
+    # Takes a caller's inputs, and gives their shape fields. It raises ValueError for unfit ones.
+    shape_of: Callable[..., Mapping[str, Value]] | None = None
 
     def lane(self, name: str) -> Lane:
         lane = self.lanes[name]
@@ -103,6 +106,13 @@ def once_per_input(function: Callable[P, T]) -> Callable[P, T]:
             results[key] = function(*args, **kwargs)
             for tensor in tensors:
                 weakref.finalize(tensor, results.pop, key, None)
+            if hasattr(made := results[key], "data_ptr") and all(made is not t for t in tensors):
+                vars(made).setdefault(_LAYOUT, inspect.getdoc(function))
         return results[key]
 
     return remembered
+
+
+def layout_of(repacked: Tensor) -> str | None:
+    """Gives the docstring of the `once_per_input` function that made a tensor."""
+    return getattr(repacked, _LAYOUT, None)

@@ -8,6 +8,9 @@ import json
 import os
 import sys
 import types
+from functools import cache
+
+from mkbench.paths import KERNELS
 
 _VARIABLE = "_MKBENCH_PACKAGES"
 
@@ -18,6 +21,15 @@ def add_package(name: str, folder: str) -> str:
     if _VARIABLE in os.environ:
         os.environ[_VARIABLE] = json.dumps(_shared() | {name: folder})
     return name
+
+
+@cache
+def shipped_package() -> str:
+    """Lets the shipped families be imported by one name, in a checkout as in a wheel.
+
+    Their folder's own name will not do, since transformers installs a package called `kernels`.
+    """
+    return add_package("mkbench.kernels", str(KERNELS))
 
 
 def share_with_spawned_processes() -> None:

@@ -9,11 +9,13 @@ import msgspec
 
 from mkbench.errors import BadInput, unknown
 from mkbench.spec.gpu import Gpu
+from mkbench.spec.outline import AUTO
 from mkbench.spec.steps import Value
-from mkbench.spec.sweep import Shape, shape_key
+from mkbench.spec.sweep import Shape, Variant, shape_key
 
 SCHEMA = 1
 MAX_BYTES = 64 << 20
+BESIDE_A_FAMILY = "winners.json"
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,37 @@ def tuned(path: str | Path, gpu: Gpu, /, **shape: Value) -> dict[str, Value]:
     if rows and (strangers := [name for name in shape if name not in fields]):
         raise BadInput(f"{path}: {unknown('shape field', strangers[0], fields)}")
     return next((dict(row.knobs) for row in rows if shape.items() <= row.shape.items()), {})
+
+
+def winners_for(folder: Path, family: str, lane: str, path: Path | None) -> Table | None:
+    """Reads the table that the user named for a lane, or else the one in its family's folder."""
+    if path is None:
+        table = read_table(folder / BESIDE_A_FAMILY)
+        return table if table and table.lane == lane else None
+    table = existing_table(path)
+    if (table.family, table.lane) != (family, lane):
+        wanted = f"lane {lane} of {family}"
+        raise BadInput(f"{path} is for lane {table.lane} of {table.family}, and not for {wanted}")
+    return table
+
+
+def with_winner(
+    variant: Variant, table: Table | None, gpu: Gpu, shape: Shape, defaults: Shape
+) -> Variant:
+    """Adds the knobs that won on this GPU and shape, unless one of them is set otherwise."""
+    asked = {knob: value for knob, value in variant.knobs.items() if value != AUTO}
+    for row in table.rows if table else ():
+        fits = (row.gpu, row.sms) == (gpu.name, gpu.sms)
+        agrees = row.knobs | asked == asked | row.knobs
+        if fits and agrees and shape.items() <= (defaults | row.shape).items():
+            return Variant(variant.lane, variant.knobs | row.knobs)
+    return variant
+
+
+def existing_table(path: Path) -> Table:
+    if not (table := read_table(path)):
+        raise BadInput(f"there is no table {path}; `tune` and `search` write one with --table")
+    return table
 
 
 def read_table(path: Path) -> Table | None:

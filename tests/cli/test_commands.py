@@ -138,7 +138,8 @@ def test_list(cli):
     prefill = ["prefill", "prefill-small"]
     topk = ["topk", "topk-ab", "topk-ab-bf16", "topk-hard", "topk-heavy"]
     names = [sweep["name"] for sweep in listing["sweeps"]]
-    assert names == ["ksr", "moe", *nvfp4, "overlap", "peers", *prefill, *topk, "unseen"]
+    ops = ["op-gemv", "op-gguf", "op-moe", "op-topk", "op-w4a8"]
+    assert names == ["ksr", "moe", *nvfp4, *ops, "overlap", "peers", *prefill, *topk, "unseen"]
     lanes = {family["name"]: family["lanes"] for family in listing["families"]}
     assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 

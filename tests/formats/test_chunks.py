@@ -2,9 +2,12 @@
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from mkbench.formats.chunks import pack_chunks
+from mkbench.formats.chunks import pack_chunks, unpack_chunks
 from mkbench.formats.nvfp4 import dequantise
+from mkbench.formats.products import finite_scales
 
 
 def rotate_right(word, bits):
@@ -56,3 +59,13 @@ def test_a_nan_scale_is_refused():
     scales = torch.full((1, 8), 0x7F, dtype=torch.uint8).view(torch.float8_e4m3fn)
     with pytest.raises(ValueError, match="NaN"):
         pack_chunks(torch.zeros(1, 64, dtype=torch.uint8), scales)
+
+
+@given(st.integers(1, 40), st.integers(1, 3), st.integers(0, 1000))
+def test_unpacking_gives_the_values_back_and_packs_to_the_same_bits(n, blocks, seed):
+    torch.manual_seed(seed)
+    codes = torch.randint(0, 256, (n, 64 * blocks), dtype=torch.uint8)
+    scales = finite_scales(torch.randint(0, 256, (n, 8 * blocks)))
+    back = unpack_chunks(packed := pack_chunks(codes, scales), n)
+    assert torch.equal(dequantise(*back, torch.float32), dequantise(codes, scales, torch.float32))
+    assert torch.equal(pack_chunks(*back), packed)

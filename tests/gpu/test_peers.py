@@ -2,8 +2,8 @@ from importlib.util import find_spec
 
 import pytest
 import torch
+from mkbench.kernels.w4a8.peers import to_fp8
 
-from kernels.w4a8.peers import to_fp8
 from tests.support import write_sweep
 
 

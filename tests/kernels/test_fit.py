@@ -5,9 +5,9 @@ import random
 from dataclasses import asdict, replace
 
 import pytest
+from mkbench.kernels.nvfp4_gemm.rule import MODEL, Knobs, quickest
+from mkbench.kernels.w4a8.rule import MODEL as W4A8_MODEL
 
-from kernels.nvfp4_gemm.rule import MODEL, Knobs, quickest
-from kernels.w4a8.rule import MODEL as W4A8_MODEL
 from mkbench import Unsupported
 from mkbench.formats.chunks import Problem
 from mkbench.record.reader import read_record

@@ -6,15 +6,15 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mkbench.kernels.gguf_gemm import fixtures, lanes
+from mkbench.kernels.gguf_gemm.layer import Layer
+from mkbench.kernels.gguf_gemm.plan import PRODUCER_WARPS, Problem
+from mkbench.kernels.gguf_gemm.rule import Knobs, quickest
+from mkbench.kernels.gguf_gemm.weights import chunk_bytes, chunks
+from mkbench.kernels.gguf_moe import fixtures as routed_fixtures
+from mkbench.kernels.gguf_moe import lanes as routed_lanes
+from mkbench.kernels.gguf_moe.lanes import fitted
 
-from kernels.gguf_gemm import fixtures, lanes
-from kernels.gguf_gemm.layer import Layer
-from kernels.gguf_gemm.plan import PRODUCER_WARPS, Problem
-from kernels.gguf_gemm.rule import Knobs, quickest
-from kernels.gguf_gemm.weights import chunk_bytes, chunks
-from kernels.gguf_moe import fixtures as routed_fixtures
-from kernels.gguf_moe import lanes as routed_lanes
-from kernels.gguf_moe.lanes import fitted
 from mkbench import Launch, Unsupported
 from mkbench.formats.gguf_blocks import FORMATS
 from mkbench.paths import KERNELS

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
+from mkbench.kernels.gguf_gemm import fixtures, reference
+from mkbench.kernels.gguf_moe import fixtures as routed_fixtures
+from mkbench.kernels.gguf_moe import reference as routed_reference
 
-from kernels.gguf_gemm import fixtures, reference
-from kernels.gguf_moe import fixtures as routed_fixtures
-from kernels.gguf_moe import reference as routed_reference
 from mkbench.formats.gguf_blocks import FORMATS, dequantise_by_package
 from tests.support import write_sweep
 

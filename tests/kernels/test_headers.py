@@ -1,9 +1,9 @@
 """The shared headers, as a user's own kernel meets them."""
 
 import pytest
+from mkbench.kernels.nvfp4_gemm import rule as gemm_rule
+from mkbench.kernels.w4a8 import rule as w4a8_rule
 
-from kernels.nvfp4_gemm import rule as gemm_rule
-from kernels.w4a8 import rule as w4a8_rule
 from mkbench.formats.chunks import Problem
 from mkbench.paths import KERNELS
 from mkbench.runtime.compiler import CompileJob, Compiler

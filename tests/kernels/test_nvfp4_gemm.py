@@ -7,9 +7,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mkbench.kernels.nvfp4_gemm import family, fixtures, lanes, peers
+from mkbench.kernels.nvfp4_gemm.rule import Knobs, published, quickest
 
-from kernels.nvfp4_gemm import family, fixtures, lanes, peers
-from kernels.nvfp4_gemm.rule import Knobs, published, quickest
 from mkbench import Unsupported
 from mkbench.formats.chunks import Problem
 from mkbench.formats.products import Operand

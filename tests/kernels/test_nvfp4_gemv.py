@@ -6,9 +6,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mkbench.kernels.nvfp4_gemv import family, fixtures, lanes
+from mkbench.kernels.nvfp4_gemv.plan import THREADS, plan_for
 
-from kernels.nvfp4_gemv import family, fixtures, lanes
-from kernels.nvfp4_gemv.plan import THREADS, plan_for
 from mkbench import Unsupported
 from mkbench.formats.products import Operand
 from mkbench.spec.gpu import NOMINAL

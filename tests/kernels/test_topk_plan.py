@@ -6,10 +6,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mkbench.kernels.topk import lanes
+from mkbench.kernels.topk.inputs import DTYPES, MAX_ROWS, MAX_WIDTH
+from mkbench.kernels.topk.plan import CLUSTERS, MASK_BITS, RUN, Problem, sampled_plan
 
-from kernels.topk import lanes
-from kernels.topk.inputs import DTYPES, MAX_ROWS, MAX_WIDTH
-from kernels.topk.plan import CLUSTERS, MASK_BITS, RUN, Problem, sampled_plan
 from mkbench import Unsupported
 from mkbench.paths import KERNELS
 from mkbench.spec.gpu import NOMINAL

@@ -6,10 +6,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-
-from kernels.topk import inputs, reference
-from kernels.topk.inputs import DTYPES, validate
-from kernels.topk.scores import KINDS
+from mkbench.kernels.topk import inputs, reference
+from mkbench.kernels.topk.inputs import DTYPES, validate
+from mkbench.kernels.topk.scores import KINDS
 
 K, N = 512, 16385
 VALUES = st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 2.0, math.inf, math.nan, -math.nan])

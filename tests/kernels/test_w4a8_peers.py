@@ -2,8 +2,8 @@
 
 import pytest
 import torch
+from mkbench.kernels.w4a8 import fixtures, peers, reference
 
-from kernels.w4a8 import fixtures, peers, reference
 from mkbench import Unsupported
 from mkbench.formats.nvfp4 import dequantise, with_positive_scales
 from mkbench.peers import humming

@@ -7,10 +7,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mkbench.kernels.w4a8 import lanes
+from mkbench.kernels.w4a8.plan import Plan, Tiling
+from mkbench.kernels.w4a8.rule import wave_rule
 
-from kernels.w4a8 import lanes
-from kernels.w4a8.plan import Plan, Tiling
-from kernels.w4a8.rule import wave_rule
 from mkbench import Unsupported
 from mkbench.formats.chunks import Problem
 from mkbench.paths import KERNELS

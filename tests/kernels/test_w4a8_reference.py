@@ -6,9 +6,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mkbench.kernels.w4a8 import fixtures
+from mkbench.kernels.w4a8.reference import bit_for_bit, product, quantise_activations, within_bound
 
-from kernels.w4a8 import fixtures
-from kernels.w4a8.reference import bit_for_bit, product, quantise_activations, within_bound
 from mkbench.formats.nvfp4 import dequantise
 
 

@@ -1,0 +1,63 @@
+"""Registers operators with torch, and holds what their CPU paths share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+# torch.library.custom_op would add more host time to a call than the launch itself takes.
+LIBRARY = torch.library.Library("mkbench", "FRAGMENT")
+Function = Callable[..., Any]
+_WIDE = WeakIdKeyDictionary()
+
+
+def define(schema: str, *, cuda: Function, cpu: Function, fake: Function) -> Function:
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    LIBRARY.impl(name, cuda, "CUDA")
+    LIBRARY.impl(name, cpu, "CPU")
+    torch.library.register_fake(f"mkbench::{name}", fake, lib=LIBRARY)
+    return getattr(torch.ops.mkbench, name).default  # type: ignore[no-any-return]
+
+
+def unpacked_once(packed: Tensor, unpack: Callable[[], Tensor], *identity: object) -> Tensor:
+    """Keeps weights unpacked for the CPU, for as long as the packed ones live and stay the same."""
+    known = _WIDE.get(packed)
+    if not (known and known[0] == identity and torch.equal(known[1], packed)):
+        known = _WIDE[packed] = identity, packed.clone(), unpack()
+    return known[2]  # type: ignore[no-any-return]
+
+
+def product(x: Tensor, weights: Tensor) -> Tensor:
+    """Multiplies by weights [n, k] in x's type. With `out`, autocast leaves it alone."""
+    return torch.mm(x, weights.to(x.dtype).T, out=x.new_empty(len(x), len(weights)))
+
+
+def _refuse(gradient: Tensor, like: Tensor) -> Tensor:
+    raise RuntimeError("mkbench's operators have no backward pass; run them under torch.no_grad()")
+
+
+# As an operator it raises when a backward pass is run, and not when one is only compiled.
+_NO_GRADIENT = define(
+    "no_gradient(Tensor gradient, Tensor like) -> Tensor",
+    cuda=_refuse,
+    cpu=_refuse,
+    fake=lambda gradient, like: torch.empty_like(like),
+)
+
+
+class _NoGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, y: Tensor, x: Tensor) -> Tensor:
+        context.save_for_backward(x)
+        return y.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        return None, _NO_GRADIENT(gradient, *context.saved_tensors)
+
+
+def for_inference(multiply: Callable[..., Tensor], x: Tensor, *others: Any) -> Tensor:
+    """Calls an operator on activations that need a gradient, so that asking for it is an error."""
+    return _NoGradient.apply(multiply(x.detach(), *others), x)  # type: ignore[no-any-return,no-untyped-call]

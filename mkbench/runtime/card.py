@@ -1,0 +1,54 @@
+"""One GPU as a model's process uses it: its description, its loaded kernels and its context."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import torch
+from cuda.bindings import driver as cu
+
+from mkbench.paths import PACKAGE
+from mkbench.runtime import driver
+from mkbench.runtime.driver import Modules, checked, describe_gpu
+from mkbench.runtime.lasting import LastingMemory
+from mkbench.runtime.memo import remembered, versions
+from mkbench.spec.gpu import Gpu
+
+
+class Card:
+    def __init__(self, index: int) -> None:
+        self.index, self.device = index, torch.device("cuda", index)
+        own = checked(cu.cuDeviceGet(index))
+        self._context = checked(cu.cuDevicePrimaryCtxRetain(own))
+        self._handle = int(self._context)
+        identity = (
+            bytes(checked(cu.cuDeviceGetUuid(own)).bytes),
+            checked(cu.cuDriverGetVersion()),
+            os.environ.get("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"),
+            versions([Path(driver.__file__), PACKAGE / "spec" / "gpu.py"]),
+        )
+        with self.entered():
+            self.gpu = remembered(Gpu, identity, describe_gpu)
+            self.modules = Modules(self.gpu)
+        self.memory = LastingMemory(self.device)
+
+    def is_current(self) -> bool:
+        """It is not while another GPU is, nor in a thread that has yet to use CUDA."""
+        in_torch = torch._C._cuda_getDevice() == self.index  # which may not have told the driver
+        return in_torch and int(cu.cuCtxGetCurrent()[1]) == self._handle
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        with torch.cuda.device(self.index):
+            checked(cu.cuCtxPushCurrent(self._context))
+            try:
+                yield
+            finally:
+                checked(cu.cuCtxPopCurrent())
+
+
+@cache
+def card_at(index: int) -> Card:
+    return Card(index)
