@@ -11,7 +11,7 @@ _MODULES = (  # each has one `command`
     *("sweep", "exact", "stamps", "profile", "tune", "fit", "overlap", "build", "listing"),
     "search",
     *("doctor", "new", "show", "compare", "merge", "report", "trace", "pins", "nightly"),
-    "suite",
+    *("suite", "export"),
 )
 
 

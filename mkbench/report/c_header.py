@@ -14,8 +14,8 @@ _STRING = "const char*"
 
 
 @dataclass(frozen=True)
-class _Column:
-    name: str  # with a prefix, which keeps it clear of every keyword and macro
+class Column:
+    name: str  # which is clear of every keyword and macro
     type: str
     literals: list[str]
     test: str  # whether a row holds the argument of this name
@@ -31,15 +31,21 @@ def c_header(table: Table) -> str:
     if partial := [name for name in fields if any(name not in row.shape for row in rows)]:
         raise BadInput(f"--header: only some shapes have {partial[0]!r}; give it in all, or none")
     keys = [
-        _column("gpu_name", [row.gpu for row in rows]),
-        _column("gpu_sms", [row.sms or 0 for row in rows]),
-        *(_column(f"shape_{name}", [row.shape[name] for row in rows]) for name in fields),
+        column("gpu_name", [row.gpu for row in rows]),
+        column("gpu_sms", [row.sms or 0 for row in rows]),
+        *(
+            column(_identifier(f"shape_{name}"), [row.shape[name] for row in rows])
+            for name in fields
+        ),
     ]
-    columns = [*keys, *(_column(f"knob_{k}", [row.knobs[k] for row in rows]) for k in knobs)]
-    if len({column.name for column in columns}) < len(columns):
+    columns = [
+        *keys,
+        *(column(_identifier(f"knob_{k}"), [row.knobs[k] for row in rows]) for k in knobs),
+    ]
+    if len({each.name for each in columns}) < len(columns):
         raise BadInput("--header: two fields or knobs would have the same name in C")
     name = _identifier(f"mkbench_{table.family}_{table.lane}")
-    values = zip(*(column.literals for column in columns), strict=True)
+    values = zip(*(each.literals for each in columns), strict=True)
     lines = [
         FIRST_LINE,
         f"#ifndef {name.upper()}_H",
@@ -49,7 +55,7 @@ def c_header(table: Table) -> str:
         "#include <string.h>",
         "",
         "typedef struct {",
-        *(f"  {column.type} {column.name};" for column in columns),
+        *(f"  {each.type} {each.name};" for each in columns),
         f"}} {name}_row;",
         "",
         f"static const {name}_row {name}_rows[] = {{",
@@ -72,24 +78,23 @@ def c_header(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _column(name: str, values: Sequence[Value]) -> _Column:
+def column(name: str, values: Sequence[Value]) -> Column:
     if any(isinstance(value, str) for value in values):
-        kind, literals = _STRING, [_string(value_text(value)) for value in values]
+        kind, literals = _STRING, [string_literal(value_text(value)) for value in values]
     elif any(isinstance(value, float) for value in values):
         kind, literals = "double", [repr(float(value)) for value in values]
     else:
         wide = any(abs(int(value)) >= 2**31 for value in values)
         kind, literals = "long long" if wide else "int", [str(int(value)) for value in values]
-    name = _identifier(name)
     test = f"strcmp(row->{name}, {name}) == 0" if kind == _STRING else f"row->{name} == {name}"
-    return _Column(name, kind, literals, test)
+    return Column(name, kind, literals, test)
 
 
 def _identifier(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", text)
 
 
-def _string(text: str) -> str:
+def string_literal(text: str) -> str:
     """Quote a C string. It uses octal escapes, since a hex one would take in following digits."""
     data = text.encode(errors="replace")
     plain = (chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data)

@@ -24,8 +24,12 @@ def _block(block: Block) -> str:
     return f"### {text}" if block.kind == "heading" else _OPENS_A_BLOCK.sub(r"\1\\\2", text)
 
 
+def escaped(text: str) -> str:
+    return _ACTIVE.sub(lambda found: "\\" + found[0], " ".join(text.split("\n")))
+
+
 def _span(text: str, style: str) -> str:
-    escaped = _ACTIVE.sub(lambda found: "\\" + found[0], text)
+    plain = escaped(text)
     if style in _SWATCHES:
-        return f"{escaped}\N{NO-BREAK SPACE}{_SWATCHES[style]}"
-    return f"**{escaped}**" if "bold" in style and text and text == text.strip() else escaped
+        return f"{plain}\N{NO-BREAK SPACE}{_SWATCHES[style]}"
+    return f"**{plain}**" if "bold" in style and text and text == text.strip() else plain
