@@ -299,7 +299,7 @@ def test_every_record_has_a_block_and_every_block_stands_once():
     assert sorted(names) == sorted(
         [*blocks.OF_ALL_RECORDS, *blocks.OF_ONE_RECORD, *blocks.OF_A_CONTEST]
     )
-    assert set(RECIPES) <= set(names)
+    assert {name for name in RECIPES if not name.startswith("op-")} <= set(names)
 
 
 def test_the_docs_hold_what_the_stored_records_give():

@@ -17,7 +17,9 @@ from mkbench.judge.stats import FASTER, SLOWER
 from mkbench.judge.suite import RIGHT, Outcome, median_seconds, outcomes_of
 from mkbench.record.types import Record
 from tools import RESULTS, ROOT
-from tools.figures.markdown import number, paragraph, table
+from tools.figures.markdown import ABSENT, number, paragraph, table
+from tools.figures.overview import NOT_MEASURED
+from tools.figures.stored import Stored
 from tools.records.machine import card_at_hand
 from tools.records.state import read_or_none
 
@@ -56,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error("nvidia-smi found no GPU")
     records = {}
     for name in args.only or SOLUTIONS:
-        path = args.folder.resolve() / f"kernelbench-{name}-{card}.jsonl"
+        path = _path(args.folder.resolve(), name, card)
         record = _made(path, args.problems.resolve(), name, args.device)
         if not (record and record.complete):
             print(f"{path.name} is not whole. Run this again to go on, or delete it to start anew.")
@@ -78,6 +80,27 @@ def counts(records: Mapping[str, Record]) -> Iterator[str]:
         yield paragraph(f"Not judged, since {why}: {', '.join(problems)}.")
 
 
+def figures(beside: Mapping[str, Stored]) -> Iterator[str]:
+    """Gives the counts of the card that the other records are of, and says where they are from."""
+    first = next(iter(beside.values()))
+    paths = {name: _path(first.path.parent, name, first.card) for name in SOLUTIONS}
+    records = {name: record for name, path in paths.items() if (record := read_or_none(path))}
+    if not records:
+        yield f"This was {NOT_MEASURED}."
+        return
+    yield from counts(records)
+    links = ", ".join(
+        f"[{name}](../../results/{paths[name].name}) at "
+        + (each.run.git.get("commit") or ABSENT)[:7]
+        for name, each in records.items()
+    )
+    yield paragraph(f"From `python -m tools.kernelbench` on an {first.record.run.model} ({links}).")
+
+
+def _path(folder: Path, solution: str, card: str) -> Path:
+    return folder / f"kernelbench-{solution}-{card}.jsonl"
+
+
 def _row(name: str, outcomes: Sequence[Outcome]) -> list[object]:
     words = Counter(each.comparison.word for each in outcomes if each.comparison)
     passed = [each.own_check == "passes" for each in outcomes if each.own_check]
@@ -88,7 +111,7 @@ def _row(name: str, outcomes: Sequence[Outcome]) -> list[object]:
         words[FASTER],
         words[SLOWER],
         f"{sum(passed)} of {len(passed)}",
-        number(median_seconds(outcomes), ".1f"),
+        number(median_seconds(outcomes) if name == REFERENCE else None, ".1f"),
     ]
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from mkbench.judge.verdict import PASS
 from mkbench.record.types import Record
 from mkbench.spec.sweep import pairs_text
-from tools import ROOT
-from tools.figures import gguf, harness, nvfp4, overview, topk, w4a8
+from tools import ROOT, kernelbench
+from tools.figures import gguf, harness, nvfp4, operators, overview, topk, w4a8
 from tools.figures.markdown import paragraph
 from tools.figures.regret import regret
 from tools.figures.stored import Stored
@@ -18,7 +18,15 @@ from tools.tuners.rivals import RIVALS
 
 Figures = Callable[[Record], Iterator[str]]  # gives a block's paragraphs and tables
 
-OF_ALL_RECORDS = {"headline": overview.headline, "index": overview.index}
+OF_ALL_RECORDS = {
+    "headline": overview.headline,
+    "index": overview.index,
+    "operators/lanes": operators.lanes,
+    "operators/costs": operators.costs,
+    "operators/model": operators.model,
+    "operators/layers": operators.layers,
+    "kernelbench": kernelbench.figures,
+}
 # A block that has its record's name also says how that was made and judged. Another block of the
 # same record is named RECORD/PART, and follows it on the page.
 OF_ONE_RECORD: dict[str, Figures] = {

@@ -5,6 +5,7 @@ from pathlib import Path
 
 # A race may be lost (exit 1) or stay undecided (exit 3). That is a result, and the docs show it.
 ANY_VERDICT = (0, 1, 3)
+OPERATORS = ("w4a8", "gemv", "topk", "gguf", "moe")  # each has a sweep op-NAME
 
 
 @dataclass(frozen=True)
@@ -54,5 +55,6 @@ _TABLE = (
     Recipe("profile", "profile ksr --shape 8:4096:4096", (0,), program="ncu"),
     Recipe("prefill-small", "sweep prefill-small", builders=2),
     Recipe("nvfp4-dispatch", "tune nvfp4-dispatch --shape m=8,32,64,65,256,1024 --max-geomean 5%"),
+    *(Recipe(f"op-{each}", f"sweep op-{each}") for each in OPERATORS),
 )
 RECIPES = {recipe.name: recipe for recipe in _TABLE}

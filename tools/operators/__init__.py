@@ -1,0 +1,1 @@
+"""Measures what a sweep cannot say about the operators: host time, and a real model."""
