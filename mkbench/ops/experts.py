@@ -44,18 +44,19 @@ class Experts(Packed):
 
     def forward(self, x: Tensor, ids: Tensor) -> Tensor:
         self._require_activations(x)
-        whole = isinstance(ids, Tensor) and ids.dtype in (torch.int32, torch.int64) and ids.dim()
-        if not (whole and x.shape[:-1] in (ids.shape, ids.shape[:-1])):
+        whole = isinstance(ids, Tensor) and ids.dtype in (torch.int32, torch.int64) and ids.ndim
+        *leading, _ = x.shape
+        if not (whole and ([*ids.shape][:-1] == leading or [*ids.shape] == leading)):
             raise BadArgument(
                 f"ids must be int32 or int64 [..., top], and x [..., k] or [..., top, k]; they are "
                 f"{kind_of(ids)} and {kind_of(x)}"
             )
         slots = ids if ids.dtype == torch.int32 else ids.clamp(-1, self.experts).int()
-        if ids.dim() != 2:
+        if ids.ndim != 2:
             x, slots = x[None].flatten(0, ids.dim() - 1), slots[None].flatten(0, -2)
         needs_gradient = x.requires_grad and torch.is_grad_enabled()
         y = for_inference(self._multiply, x, slots) if needs_gradient else self._multiply(x, slots)
-        return y if ids.dim() == 2 else y.view(*ids.shape, self.out_features)
+        return y if ids.ndim == 2 else y.view(*ids.shape, self.out_features)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
@@ -78,7 +79,8 @@ class Experts(Packed):
         return dict(zip(("chunks", "grid"), packed, strict=True))
 
     def _multiply(self, x: Tensor, ids: Tensor) -> Tensor:
-        bias = None if (own := self.bias) is None else own.float()
+        chunks, grid, bias = self._held()
+        bias = None if bias is None else bias.float()
         layer = (self.format, self.out_features, self.in_features, self.swiglu)
-        y: Tensor = gguf.routed_gemm(x.float(), ids, self.chunks, self.grid, bias, None, *layer)
+        y: Tensor = gguf.routed_gemm(x.float(), ids, chunks, grid, bias, None, *layer)
         return y if x.dtype == torch.float32 else y.to(x.dtype)

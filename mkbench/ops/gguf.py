@@ -92,7 +92,7 @@ _MOE = Served("routed_gemm", "gguf_moe", _NAMES, _inputs)
 
 def _dense_on_gpu(x: Tensor, *args: Any) -> Tensor:
     chunks, grid, bias, residual, format, n, k, swiglu = args
-    m, most = x.shape[0] if x.dim() == 2 else 1, _MOST_ELEMENTS // max(n, k, 1)
+    m, most = x.size(0) if x.ndim == 2 else 1, _MOST_ELEMENTS // max(n, k, 1)
     if 0 < m <= most:
         return _DENSE((x, None, chunks, grid, bias, residual), format, n, k, swiglu)[0]  # type: ignore[no-any-return]
     y = _fake(x, None, *args)

@@ -3,6 +3,7 @@
 import inspect
 import os
 import threading
+import uuid
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,6 +24,9 @@ from mkbench.spec.steps import Value
 from mkbench.spec.sweep import Variant, value_text
 from mkbench.spec.table import winners_for
 from mkbench.spec.target import find_target
+
+# Torch's compiler hands only plain values to a function that it runs as it traces.
+BY_KEY: "weakref.WeakValueDictionary[str, Op]" = weakref.WeakValueDictionary()
 
 
 def op(family: str | os.PathLike[str] | Family, lane: str | None = None, **knobs: Any) -> "Op":
@@ -64,6 +68,8 @@ class Op:
         )
         self._plans: dict[object, Planned] = {}
         self._weights: dict[int, _Weight] = {}  # by the id of the caller's tensor
+        self.key = uuid.uuid4().hex
+        BY_KEY[self.key] = self
         self.operators: dict[Any, Any] = {}  # that torch.compile has needed
         self._lock = threading.RLock()  # of planning
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 from torch.utils.weak import WeakIdKeyDictionary
 
 # torch.library.custom_op would add more host time to a call than the launch itself takes.
@@ -14,11 +15,24 @@ _WIDE = WeakIdKeyDictionary()
 
 
 def define(schema: str, *, cuda: Function, cpu: Function, fake: Function) -> Function:
+    """Registers an operator, and returns the function that calls it."""
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     LIBRARY.impl(name, cuda, "CUDA")
     LIBRARY.impl(name, cpu, "CPU")
     torch.library.register_fake(f"mkbench::{name}", fake, lib=LIBRARY)
-    return getattr(torch.ops.mkbench, name).default  # type: ignore[no-any-return]
+    registered = getattr(torch.ops.mkbench, name).default
+
+    def call(first: Tensor, *others: Any) -> Any:
+        """Goes past the dispatcher, which takes as long as a launch, where nothing is tracing."""
+        if is_compiling() or type(first) is not Tensor or not first.is_cuda or _is_watched():
+            return registered(first, *others)
+        return cuda(first, *others)
+
+    return call
+
+
+def _is_watched() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack()) or torch._C._is_tracing()  # type: ignore[attr-defined]
 
 
 def unpacked_once(packed: Tensor, unpack: Callable[[], Tensor], *identity: object) -> Tensor:

@@ -58,7 +58,7 @@ class Linear(Packed):
     @staticmethod
     def from_float(weight: Tensor, bias: Tensor | None = None) -> "Linear":
         """Rounds weights [out_features, in_features] to the nearest NVFP4, on their own device."""
-        if not (isinstance(weight, Tensor) and weight.is_floating_point() and weight.dim() == 2):
+        if not (isinstance(weight, Tensor) and weight.is_floating_point() and weight.ndim == 2):
             raise BadArgument(f"weight must be floats [n, k], not {kind_of(weight)}")
         n, k = weight.shape
         layer = Linear(k, n, False, weight.device)
@@ -116,10 +116,10 @@ class Linear(Packed):
 
     def forward(self, x: Tensor) -> Tensor:
         self._require_activations(x)
-        rows = x if x.dim() == 2 else x.reshape(-1, self.in_features)
+        rows = x if x.ndim == 2 else x.reshape(-1, self.in_features)
         needs_gradient = x.requires_grad and torch.is_grad_enabled()
         y = for_inference(self._multiply, rows) if needs_gradient else self._multiply(rows)
-        return y if x.dim() == 2 else y.view(*x.shape[:-1], self.out_features)
+        return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
     @property
     def weight(self) -> Tensor:
@@ -160,9 +160,10 @@ class Linear(Packed):
     def _multiply(self, x: Tensor) -> Tensor:
         narrow = x if x.dtype == torch.bfloat16 else x.bfloat16()
         narrow = pad(narrow, (0, self._padding)) if self._padding else narrow
-        y: Tensor = w4a8_gemm(narrow, self.chunks, self.alpha, self.out_features)
+        chunks, _, bias = self._held()
+        y: Tensor = w4a8_gemm(narrow, chunks, self.alpha, self.out_features)
         y = y if x.dtype == torch.bfloat16 else y.to(x.dtype)
-        return y if (bias := self.bias) is None else y.add_(bias)
+        return y if bias is None else y.add_(bias)
 
 
 class GgufLinear(Linear):
@@ -193,7 +194,8 @@ class GgufLinear(Linear):
         return dict(zip(("chunks", "grid"), gguf.pack(stored["weight"]), strict=True))
 
     def _multiply(self, x: Tensor) -> Tensor:
-        bias = None if (own := self.bias) is None else own.float()
+        chunks, grid, bias = self._held()
+        bias = None if bias is None else bias.float()
         layer = (self.format, self.out_features, self.in_features, False)
-        y: Tensor = gguf.gguf_gemm(x.float(), self.chunks, self.grid, bias, None, *layer)
+        y: Tensor = gguf.gguf_gemm(x.float(), chunks, grid, bias, None, *layer)
         return y if x.dtype == torch.float32 else y.to(x.dtype)

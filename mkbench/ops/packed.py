@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from mkbench.errors import BadArgument
 from mkbench.spec.operands import kind_of, sizes_of
 
+_FLOATS = (torch.bfloat16, torch.float32, torch.float16, torch.float64)
+
 
 class Packed(nn.Module):
     """The packing is private to the kernels and may change, so it is never in a `state_dict`."""
@@ -49,9 +51,13 @@ class Packed(nn.Module):
         own = bias.detach().to(self.chunks.device, dtype, copy=True)
         self.bias = nn.Parameter(own, requires_grad=False)
 
+    def _held(self) -> tuple[Any, Any, Any]:
+        """Gives the chunks, any grid and any bias. Module's own lookup would take microseconds."""
+        return self._buffers["chunks"], self._buffers.get("grid"), self._parameters["bias"]
+
     def _require_activations(self, x: Tensor) -> None:
-        floats = isinstance(x, Tensor) and x.is_floating_point() and x.element_size() > 1
-        if not (floats and x.dim() and x.shape[-1] == self.in_features):
+        floats = isinstance(x, Tensor) and x.dtype in _FLOATS
+        if not (floats and x.ndim and x.shape[-1] == self.in_features):
             raise BadArgument(f"x must be floats [..., {self.in_features}], not {kind_of(x)}")
 
     def _save_to_state_dict(

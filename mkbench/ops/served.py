@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mkbench.errors import BadInput
 from mkbench.ops import planning
+from mkbench.ops.planning import ALIGNMENT
 from mkbench.paths import KERNELS
 from mkbench.runtime.standalone import Runner
 from mkbench.spec.family import LaneFunction, Named, call_with
@@ -61,17 +62,16 @@ class Served:
 
     def __call__(self, tensors: Sequence[Tensor | None], *constants: Any, late: float = 0) -> Any:
         """Returns the outputs. A tensor that is strided or misaligned is copied first."""
-        given, key, fresh = [], [*constants], False
+        given, key, fresh = [], constants, False
         for each in tensors:
-            if each is not None and (
-                each.data_ptr() % planning.ALIGNMENT or not each.is_contiguous()
-            ):
+            if each is None:
+                key += (None,)
+                continue
+            if each.data_ptr() % ALIGNMENT or not each.is_contiguous():
                 each, fresh = each.clone(memory_format=torch.contiguous_format), True
-            key.append(None if each is None else (each.shape, each.dtype, each.get_device()))
-            if each is not None:
-                given.append(each)
-        runner = self.plans.get(tuple(key)) or self._plan(tuple(key), tensors, constants)
-        return runner(given, late, fresh)
+            key += each.shape, each.dtype, each.get_device()
+            given.append(each)
+        return (self.plans.get(key) or self._plan(key, tensors, constants))(given, late, fresh)
 
     def checked(self, tensors: Sequence[Tensor | None], *constants: Any) -> Named:
         """Refuses what the kernel cannot take, and gives the lane's inputs. Fakes may call this."""

@@ -3,7 +3,7 @@
 import operator
 import uuid
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,14 +11,12 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from mkbench.errors import BadArgument
 from mkbench.ops import planning
+from mkbench.ops.lane import BY_KEY, Op
 from mkbench.ops.library import define
 from mkbench.ops.planned import Draft, Planner, tensors_of
 from mkbench.runtime.standalone import allocated
 from mkbench.spec.buffers import Out
 from mkbench.spec.family import Named
-
-if TYPE_CHECKING:
-    from mkbench.ops.lane import Op
 
 # Each input's name, its type in a schema, and its value, or a tensor's sizes, type and device.
 Signature = tuple[tuple[str, str, Any], ...]
@@ -26,9 +24,9 @@ Signature = tuple[tuple[str, str, Any], ...]
 Defined = tuple[str, tuple[str, ...], tuple[tuple[str, str], ...]]
 
 
-def traced(op: "Op", inputs: Named) -> dict[str, Tensor]:
+def traced(op: Op, inputs: Named) -> dict[str, Tensor]:
     signature = signature_of(inputs)
-    name, returned, written = defined(op, signature)
+    name, returned, written = defined(op.key, signature)
     tensors = [
         each.detach() if each.requires_grad else each for each in tensors_of(inputs).values()
     ]
@@ -54,11 +52,12 @@ def signature_of(inputs: Named) -> Signature:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def defined(op: "Op", signature: Signature) -> Defined:
+def defined(op_key: str, signature: Signature) -> Defined:
     """Defines the operator, whose arguments are the tensors and then the floats.
 
     Its name is new in each process, so that torch's caches never hold another lane's sizes for it.
     """
+    op = BY_KEY[op_key]
     if signature not in op.operators:
         draft, device = _draft(op.planner, signature)
         passed = [
@@ -94,7 +93,7 @@ def _draft(planner: Planner, signature: Signature) -> tuple[Draft, torch.device]
             return planner.draft(inputs, lambda name, make: make(inputs[name]), card), device
 
 
-def _run(op: "Op", constants: Named, names: list[str], outs: list[Out], *values: Any) -> Any:
+def _run(op: Op, constants: Named, names: list[str], outs: list[Out], *values: Any) -> Any:
     outputs = op.outputs(constants | dict(zip(names, values, strict=True)))
     for out in outs:
         if getattr(outputs.get(out.name), "shape", None) != out.shape:

@@ -19,6 +19,8 @@ from mkbench.spec.buffers import InOut, Out, Scratch
 from mkbench.spec.family import once_per_input
 from mkbench.spec.steps import Call, Launch, Step
 
+_C: Any = torch._C
+_empty_on_gpu, _address = _C._dynamo.guards._empty_strided_cuda, Tensor.data_ptr
 _CPU = torch.device("cpu")
 _NO_GPU = SimpleNamespace(memory=_CPU, stream_handle=int)  # all that Calls ask of a launcher
 
@@ -40,7 +42,13 @@ class Runner:
         self._lasting: dict[int, Tensor] = {}  # by the stream, outside graphs
         self._quick: list[Relaunch] = []
         values = {step: program.values.get(step, []) for step in program.plan.steps}
-        if card and all(needs_only_addresses(*each) for each in values.items()):
+        shaped = (allocated(out, torch.device("meta")) for out in slots.outs)
+        self._forms = [(tuple(each.shape), each.stride(), each.dtype) for each in shaped]
+        if (
+            card
+            and not slots.started
+            and all(needs_only_addresses(*each) for each in values.items())
+        ):
             self._quick = [
                 Relaunch(step, card.modules.function(program.cubins[step]), values[step], slots)
                 for step in program.plan.steps
@@ -54,30 +62,29 @@ class Runner:
         With PDL a kernel may read its weights while the launch before it still runs. So the first
         step has PDL only in a graph, and not if that launch wrote an input, which is `fresh`.
         """
-        card, device, slots = self._card, self._device, self._slots
+        card = self._card
         if card and not card.is_current():
             with card.entered():
                 return self(given, late, fresh)
-        # The public calls build a Stream, which takes longer than a launch does.
-        stream = torch._C._cuda_getCurrentRawStream(card.index) if card else 0
-        captured = card if card and torch._C._cuda_isCurrentStreamCapturing() else None
-        outs = [allocated(out, device) for out in slots.outs]
-        made, temporary = self.made, self._nothing
-        if started := len(slots.started):
-            outs, made = outs + [each.clone() for each in made[:started]], made[started:]
-        if slots.temporary_bytes:
-            temporary = torch.empty(slots.temporary_bytes, dtype=torch.uint8, device=device)
+        # Each private call of torch's here saves about as much host time as a launch takes.
+        stream = _C._cuda_getCurrentRawStream(card.index) if card else 0
+        captured = card if card and _C._cuda_isCurrentStreamCapturing() else None
+        pdl, nbytes = captured is not None and not fresh, self._slots.temporary_bytes
         with self._lock:
             lasting = self._in_graph(captured, stream) if captured else self._on_stream(stream)
-            memory = [*given, *outs, *made, temporary, lasting]
-            pdl = bool(captured) and not fresh
             if not self._quick:
                 upload = partial(_upload, captured, stream) if captured else None
-                return outs + self._bind_and_run(memory, pdl, upload)
-            addresses = [*map(Tensor.data_ptr, memory)]
-            for launch in self._quick:
-                launch(addresses, late, stream, pdl)
-                pdl = True
+                return self._bind_and_run(given, lasting, pdl, upload)
+            outs = [_empty_on_gpu(*form) for form in self._forms]
+            temporary = nbytes and _C._cuda_cudaCachingAllocator_raw_alloc(nbytes, stream)
+            try:
+                addresses = [*map(_address, given + outs + self.made), temporary, _address(lasting)]
+                for launch in self._quick:
+                    launch(addresses, late, stream, pdl)
+                    pdl = True
+            finally:
+                if temporary:
+                    _C._cuda_cudaCachingAllocator_raw_delete(temporary)
         return outs
 
     def _on_stream(self, stream: int) -> Tensor:
@@ -98,23 +105,29 @@ class Runner:
             return self._card.memory.holding(nbytes, stream)
         return torch.zeros(nbytes, dtype=torch.uint8, device=_CPU)
 
-    def _bind_and_run(self, memory: list[Tensor], pdl: bool, upload: Upload | None) -> list[Tensor]:
-        """Runs steps of any kind, and gives the outputs that its Calls return."""
+    def _bind_and_run(
+        self, given: list[Tensor], lasting: Tensor, pdl: bool, upload: Upload | None
+    ) -> list[Tensor]:
+        """Runs steps of any kind, with more host time."""
+        slots, started = self._slots, len(self._slots.started)
+        outs = [allocated(out, self._device) for out in slots.outs]
+        outs += [each.clone() for each in self.made[:started]]
+        temporary = torch.empty(slots.temporary_bytes, dtype=torch.uint8, device=self._device)
+        memory = [*given, *outs, *self.made[started:], temporary, lasting]
 
         def place_of(arg: Any, step: Step) -> _Place | None:
-            where = self._slots.of(arg)
+            where = slots.of(arg)
             return where and _Place(memory[where.slot], where.offset, arg)
 
         on: Any = self._card.modules if self._card else _NO_GPU
         bound = self._program.bind(place_of, on, upload, first_has_pdl=pdl)
         bound.set_up()
-        returned: list[Tensor] = []
         for step in self._program.plan.steps:
             with torch.no_grad():
                 result: Any = bound.steps[step](0)()
             if isinstance(step, Call) and step.returned:
-                returned += result if isinstance(result, tuple | list) else [result]
-        return returned
+                outs += result if isinstance(result, tuple | list) else [result]
+        return outs
 
 
 @dataclass(frozen=True)

@@ -211,7 +211,8 @@ def test_the_operator_of_a_lane_that_writes_in_place_passes_opcheck():
     from mkbench.ops.traced import defined, signature_of
 
     given = load_family(EXAMPLES / "add_rmsnorm").family.inputs(rows=5, columns=64)
-    name, *_ = defined(mkbench.op(EXAMPLES / "add_rmsnorm"), signature_of(given))
+    op = mkbench.op(EXAMPLES / "add_rmsnorm")
+    name, *_ = defined(op.key, signature_of(given))
     results = torch.library.opcheck(getattr(torch.ops.mkbench, name), tuple(given.values()))
     assert set(results.values()) == {"SUCCESS"}
 
