@@ -1,5 +1,6 @@
 """The GPU as a device: launches, graphs, and samples between CUDA events."""
 
+import gc
 import random
 import struct
 import time
@@ -13,7 +14,7 @@ import torch
 from cuda.bindings import driver as cu
 from torch import Tensor
 
-from mkbench.device.base import Work, in_order
+from mkbench.device.base import CaptureFailed, Work, in_order
 from mkbench.device.buffers import Poison
 from mkbench.device.capture import capturable_stream, capture
 from mkbench.device.machine import gpu_uuid
@@ -63,8 +64,12 @@ class CudaDevice(Modules):
 
     def batch(self, actions: Sequence[Action]) -> Action:
         """Captures a graph. All share one pool, or each sample would leave temporaries behind."""
-        kept = next(iter(self._kept_graphs.values()), None)
-        graph = capture(in_order(actions), kept.pool() if kept else None)
+        if not (graph := self._captured_if_room(actions)):
+            # A capture cannot use what torch has cached, nor make torch free it.
+            self.release_graphs()
+            gc.collect()
+            torch.cuda.empty_cache()
+            graph = capture(in_order(actions), None)
         # A graph's own place in memory moves its time too. The next one lands where this frees one.
         self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
         return in_order([graph.replay], keeping=actions)
@@ -157,6 +162,15 @@ class CudaDevice(Modules):
 
     def stamp_tick_ns(self) -> int:
         return self._word("tick")
+
+    def _captured_if_room(self, actions: Sequence[Action]) -> torch.cuda.CUDAGraph | None:
+        kept = next(iter(self._kept_graphs.values()), None)
+        try:
+            return capture(in_order(actions), kept.pool() if kept else None)
+        except CaptureFailed as failed:
+            if not isinstance(failed.__cause__, torch.OutOfMemoryError):
+                raise
+        return None
 
     @cached_property
     def _second_stream(self) -> torch.cuda.Stream:

@@ -5,6 +5,7 @@ import sys
 from subprocess import PIPE
 
 import pytest
+import torch
 
 from tests.support import FAMILIES, write_sweep
 
@@ -102,3 +103,15 @@ def test_a_night_needs_the_card_to_itself_and_a_baseline(cli, tmp_path):
         other.communicate(b"\n")
     assert refused.code == 3 and "the GPU is in use by process" in refused.last_line
     assert shared.code == 3 and "make one with --accept" in shared.last_line
+
+
+@pytest.mark.alone
+def test_a_capture_gets_the_memory_that_torch_has_cached(rig):
+    most = torch.cuda.mem_get_info()[0] * 2 // 3
+    torch.empty(most, dtype=torch.uint8, device="cuda")
+    made = []
+    rig.device.batch(
+        [lambda: made.append(torch.ones(most, dtype=torch.uint8, device="cuda")[-1])]
+    )()
+    assert made.pop().item() == 1
+    rig.device.release_graphs()

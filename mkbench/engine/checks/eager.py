@@ -49,7 +49,8 @@ def why_eager(stage: Stage, trial: Trial, instance: Instance) -> str | None:
         try:
             stage.device.batch([instance.action()])
         except CaptureFailed as failed:
-            failures.append(failed)
+            # Without its traceback, which would keep the lane's buffers until a collection.
+            failures.append(CaptureFailed(str(failed), escaped=failed.escaped))
 
     if lost := stage.experiment(trial, CAPTURING, capture):
         return f"when that was tried, {lost}; with capturable=False it is not tried"

@@ -122,7 +122,8 @@ class Sampler:
         instance.require_no_damage()  # which other contents would cover up
         with instance.serving(case):
             require_right(instance, run, instance.outputs(), at_home, Poison.NAN, changed)
-        self._right[contents] = right or {name: each.clone() for name, each in got.items()}
+        if instance.lane.deterministic and not right:
+            self._right[contents] = {name: each.clone() for name, each in got.items()}
 
 
 def _stream_for(instance: Instance, regime: str) -> AbstractContextManager[object]:
