@@ -43,20 +43,24 @@ class Experts(Packed):
         return Experts(blocks, None if up is None else gguf.blocks_of(up, type, axes=2), bias)
 
     def forward(self, x: Tensor, ids: Tensor) -> Tensor:
+        tensors = isinstance(x, Tensor) and isinstance(ids, Tensor)
+        types = tensors and x.dtype is torch.float32 and ids.dtype is torch.int32
+        if types and ids.ndim == 2 and not x.requires_grad:
+            return self._multiply(x, ids)  # whose operator checks the sizes once, as it plans
         self._require_activations(x)
         whole = isinstance(ids, Tensor) and ids.dtype in (torch.int32, torch.int64) and ids.ndim
-        *leading, _ = x.shape
-        if not (whole and ([*ids.shape][:-1] == leading or [*ids.shape] == leading)):
+        if not (whole and x.shape[:-1] in (ids.shape, ids.shape[:-1])):
             raise BadArgument(
                 f"ids must be int32 or int64 [..., top], and x [..., k] or [..., top, k]; they are "
                 f"{kind_of(ids)} and {kind_of(x)}"
             )
         slots = ids if ids.dtype == torch.int32 else ids.clamp(-1, self.experts).int()
-        if ids.ndim != 2:
-            x, slots = x[None].flatten(0, ids.dim() - 1), slots[None].flatten(0, -2)
-        needs_gradient = x.requires_grad and torch.is_grad_enabled()
-        y = for_inference(self._multiply, x, slots) if needs_gradient else self._multiply(x, slots)
-        return y if ids.ndim == 2 else y.view(*ids.shape, self.out_features)
+        rows, slots = x[None].flatten(0, ids.ndim - 1).float(), slots[None].flatten(0, -2)
+        if x.requires_grad and torch.is_grad_enabled():
+            y = for_inference(self._multiply, rows, slots)
+        else:
+            y = self._multiply(rows, slots)
+        return y.to(x.dtype).view(*ids.shape, self.out_features)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
@@ -82,5 +86,5 @@ class Experts(Packed):
         chunks, grid, bias = self._held()
         bias = None if bias is None else bias.float()
         layer = (self.format, self.out_features, self.in_features, self.swiglu)
-        y: Tensor = gguf.routed_gemm(x.float(), ids, chunks, grid, bias, None, *layer)
-        return y if x.dtype == torch.float32 else y.to(x.dtype)
+        y: Tensor = gguf.routed_gemm(x, ids, chunks, grid, bias, None, *layer)
+        return y

@@ -11,6 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 # torch.library.custom_op would add more host time to a call than the launch itself takes.
 LIBRARY = torch.library.Library("mkbench", "FRAGMENT")
 Function = Callable[..., Any]
+_C: Any = torch._C
 _WIDE = WeakIdKeyDictionary()
 
 
@@ -24,15 +25,12 @@ def define(schema: str, *, cuda: Function, cpu: Function, fake: Function) -> Fun
 
     def call(first: Tensor, *others: Any) -> Any:
         """Goes past the dispatcher, which takes as long as a launch, where nothing is tracing."""
-        if is_compiling() or type(first) is not Tensor or not first.is_cuda or _is_watched():
-            return registered(first, *others)
-        return cuda(first, *others)
+        is_plain = not is_compiling() and type(first) is Tensor and first.is_cuda
+        if is_plain and not (_C._len_torch_dispatch_stack() or _C._is_tracing()):
+            return cuda(first, *others)
+        return registered(first, *others)
 
     return call
-
-
-def _is_watched() -> bool:
-    return bool(torch._C._len_torch_dispatch_stack()) or torch._C._is_tracing()  # type: ignore[attr-defined]
 
 
 def unpacked_once(packed: Tensor, unpack: Callable[[], Tensor], *identity: object) -> Tensor:

@@ -35,6 +35,7 @@ class Linear(Packed):
     """
 
     activations = "bf16, then e4m3 with a power-of-two scale for each row and 128 of k; y is bf16"
+    _own_type = torch.bfloat16  # of its operator
 
     def __init__(
         self,
@@ -115,11 +116,14 @@ class Linear(Packed):
         return GgufLinear(gguf.blocks_of(tensor, type, axes=1), bias)
 
     def forward(self, x: Tensor) -> Tensor:
+        is_ready = isinstance(x, Tensor) and x.dtype is self._own_type and not x.requires_grad
+        if is_ready and x.ndim == 2 and x.shape[1] == self.in_features:
+            return self._multiply(x)
         self._require_activations(x)
-        rows = x if x.ndim == 2 else x.reshape(-1, self.in_features)
+        rows = x.reshape(-1, self.in_features).to(self._own_type)
         needs_gradient = x.requires_grad and torch.is_grad_enabled()
         y = for_inference(self._multiply, rows) if needs_gradient else self._multiply(rows)
-        return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
+        return y.to(x.dtype).view(*x.shape[:-1], self.out_features)
 
     @property
     def weight(self) -> Tensor:
@@ -158,16 +162,15 @@ class Linear(Packed):
         return dict(chunks=pack_chunks(codes, scales), alpha=alpha)
 
     def _multiply(self, x: Tensor) -> Tensor:
-        narrow = x if x.dtype == torch.bfloat16 else x.bfloat16()
-        narrow = pad(narrow, (0, self._padding)) if self._padding else narrow
         chunks, _, bias = self._held()
-        y: Tensor = w4a8_gemm(narrow, chunks, self.alpha, self.out_features)
-        y = y if x.dtype == torch.bfloat16 else y.to(x.dtype)
+        x = pad(x, (0, self._padding)) if self._padding else x
+        y: Tensor = w4a8_gemm(x, chunks, self.alpha, self.out_features)
         return y if bias is None else y.add_(bias)
 
 
 class GgufLinear(Linear):
     activations = "fp32, then f16 with a power-of-two scale for each row; y is fp32"
+    _own_type = torch.float32
     grid: Tensor | None
 
     def __init__(self, blocks: Tensor, bias: Tensor | None = None) -> None:
@@ -197,5 +200,5 @@ class GgufLinear(Linear):
         chunks, grid, bias = self._held()
         bias = None if bias is None else bias.float()
         layer = (self.format, self.out_features, self.in_features, False)
-        y: Tensor = gguf.gguf_gemm(x.float(), chunks, grid, bias, None, *layer)
-        return y if x.dtype == torch.float32 else y.to(x.dtype)
+        y: Tensor = gguf.gguf_gemm(x, chunks, grid, bias, None, *layer)
+        return y

@@ -22,7 +22,6 @@ class Card:
         self.index, self.device = index, torch.device("cuda", index)
         own = checked(cu.cuDeviceGet(index))
         self._context = checked(cu.cuDevicePrimaryCtxRetain(own))
-        self._handle = int(self._context)
         identity = (
             bytes(checked(cu.cuDeviceGetUuid(own)).bytes),
             checked(cu.cuDriverGetVersion()),
@@ -33,11 +32,6 @@ class Card:
             self.gpu = remembered(Gpu, identity, describe_gpu)
             self.modules = Modules(self.gpu)
         self.memory = LastingMemory(self.device)
-
-    def is_current(self) -> bool:
-        """It is not while another GPU is, nor in a thread that has yet to use CUDA."""
-        in_torch = torch._C._cuda_getDevice() == self.index  # which may not have told the driver
-        return in_torch and int(cu.cuCtxGetCurrent()[1]) == self._handle
 
     @contextmanager
     def entered(self) -> Iterator[None]:

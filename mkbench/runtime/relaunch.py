@@ -1,16 +1,18 @@
 """Launches one kernel again and again with little host time, by patching its arguments in place."""
 
+import ctypes
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from mkbench.runtime.casting import Packed
-from mkbench.runtime.driver import checked, config_of
+from mkbench.runtime.driver import config_of
 from mkbench.runtime.slots import Slots
 from mkbench.spec.buffers import Stamps
 from mkbench.spec.pointers import Address
@@ -48,20 +50,30 @@ class Relaunch:
             if isinstance(hole, Address) and (where := slots.of(hole.buffer))
         ]
         self._late = [at for at, arg in zip(starts, launch.args, strict=True) if type(arg) is Late]
-        self._configs: dict[tuple[int, bool], Any] = {}
+        self._calls: dict[tuple[int, bool], Callable[[], int]] = {}
+        self._configs: list[Any] = []  # which the calls use by their addresses
 
-    def __call__(self, addresses: Sequence[int], late: float, stream: int, pdl: bool) -> None:
+    def __call__(self, addresses: Sequence[int], late: float, stream: int, pdl: bool) -> int:
+        """Returns the driver's status."""
         words = self._words
         for at, slot, offset in self._patches:
             words[at] = addresses[slot] + offset
         for at in self._late:
             _FLOAT.pack_into(words, at, late)
-        if (config := self._configs.get((stream, pdl))) is None:
-            launch = replace(self._launch, pdl=self._launch.pdl and pdl)
-            config = self._configs[stream, pdl] = config_of(launch, cu.CUstream(stream))
-        result = cu.cuLaunchKernelEx(config, self._function, self._table, 0)
-        if result[0]:
-            checked(result)
+        return (self._calls.get((stream, pdl)) or self._call_for(stream, pdl))()
+
+    def _call_for(self, stream: int, pdl: bool) -> Callable[[], int]:
+        launch = replace(self._launch, pdl=self._launch.pdl and pdl)
+        self._configs.append(config := config_of(launch, cu.CUstream(stream)))
+        pointers = map(ctypes.c_void_p, (config.getPtr(), int(self._function), self._table, None))
+        self._calls[stream, pdl] = partial(_driver().cuLaunchKernelEx, *pointers)
+        return self._calls[stream, pdl]
+
+
+@cache
+def _driver() -> ctypes.CDLL:
+    """cuda.bindings converts its arguments and its result anew in each call, which takes longer."""
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def _offset(address: Address) -> int:

@@ -4,14 +4,17 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from cuda.bindings import driver as cu
 from torch import Tensor
 
 from mkbench.runtime.binding import Upload
 from mkbench.runtime.card import Card
+from mkbench.runtime.driver import checked
 from mkbench.runtime.program import Program
 from mkbench.runtime.relaunch import Relaunch, needs_only_addresses
 from mkbench.runtime.slots import Slots
@@ -62,32 +65,54 @@ class Runner:
         With PDL a kernel may read its weights while the launch before it still runs. So the first
         step has PDL only in a graph, and not if that launch wrote an input, which is `fresh`.
         """
-        card = self._card
-        if card and not card.is_current():
-            with card.entered():
-                return self(given, late, fresh)
+        card, quick = self._card, self._quick
         # Each private call of torch's here saves about as much host time as a launch takes.
-        stream = _C._cuda_getCurrentRawStream(card.index) if card else 0
-        captured = card if card and _C._cuda_isCurrentStreamCapturing() else None
-        pdl, nbytes = captured is not None and not fresh, self._slots.temporary_bytes
+        if not (card and quick and _C._cuda_getDevice() == card.index):
+            return self._run_with_care(given, late, fresh)
+        stream, nbytes = _C._cuda_getCurrentRawStream(card.index), self._slots.temporary_bytes
+        capturing, status = _C._cuda_isCurrentStreamCapturing(), 0
+        outs = [*starmap(_empty_on_gpu, self._forms)]
         with self._lock:
-            lasting = self._in_graph(captured, stream) if captured else self._on_stream(stream)
-            if not self._quick:
-                upload = partial(_upload, captured, stream) if captured else None
-                return self._bind_and_run(given, lasting, pdl, upload)
-            outs = [_empty_on_gpu(*form) for form in self._forms]
+            lasting = None if capturing else self._lasting.get(stream)
+            if lasting is None:
+                with card.entered():
+                    lasting = self._lasting_for(stream, capturing)
             temporary = nbytes and _C._cuda_cudaCachingAllocator_raw_alloc(nbytes, stream)
-            try:
-                addresses = [*map(_address, given + outs + self.made), temporary, _address(lasting)]
-                for launch in self._quick:
-                    launch(addresses, late, stream, pdl)
-                    pdl = True
-            finally:
-                if temporary:
-                    _C._cuda_cudaCachingAllocator_raw_delete(temporary)
+            addresses = [*map(_address, given + outs + self.made), temporary, _address(lasting)]
+            pdl = capturing and not fresh
+            for launch in quick:
+                if status := launch(addresses, late, stream, pdl):
+                    with card.entered():  # as a thread must that has yet to use CUDA
+                        status = launch(addresses, late, stream, pdl)
+                    if status:
+                        break
+                pdl = True
+            if temporary:
+                _C._cuda_cudaCachingAllocator_raw_delete(temporary)
+        if status:
+            checked((cu.CUresult(status),))
         return outs
 
-    def _on_stream(self, stream: int) -> Tensor:
+    def _run_with_care(self, given: list[Tensor], late: float, fresh: bool) -> list[Tensor]:
+        """Runs on another GPU than the current one, or with steps of any kind."""
+        if not (card := self._card):
+            with self._lock:
+                return self._bind_and_run(given, self._lasting_for(0, False), False, None)
+        with card.entered():
+            if self._quick:
+                return self(given, late, fresh)
+            stream, capturing = (
+                card.modules.stream_handle(),
+                torch.cuda.is_current_stream_capturing(),
+            )
+            upload = partial(_upload, card, stream) if capturing else None
+            with self._lock:
+                lasting = self._lasting_for(stream, capturing)
+                return self._bind_and_run(given, lasting, capturing and not fresh, upload)
+
+    def _lasting_for(self, stream: int, capturing: bool) -> Tensor:
+        if self._card and capturing:
+            return self._in_graph(self._card, stream)
         if stream not in self._lasting:
             self._lasting[stream] = self._zeros(stream)
         return self._lasting[stream]

@@ -197,8 +197,8 @@ def test_experts_multiply_each_slot_by_its_own_weights(leading, for_each_slot):
 
 def test_experts_refuse_ids_of_other_tokens():
     experts = ops.Experts.from_gguf(gguf_fixtures.blocks((4, 10), 32, "Q8_0"), torch.ones(4, 10))
-    with pytest.raises(BadInput, match=r"int32 \[3, 2\] and float32 \[4, 32\]"):
-        experts(torch.ones(4, 32), torch.ones(3, 2).int())
+    with pytest.raises(BadInput, match=r"int64 \[3, 2\] and float32 \[4, 32\]"):
+        experts(torch.ones(4, 32), torch.ones(3, 2).long())
     assert experts(torch.zeros(1, 32), torch.tensor([[0, 4]])).sum(2).tolist() == [[10, 0]]
 
 
