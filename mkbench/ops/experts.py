@@ -11,6 +11,7 @@ from mkbench.ops import gguf
 from mkbench.ops.library import for_inference
 from mkbench.ops.linear import GgufLinear
 from mkbench.ops.packed import Packed
+from mkbench.ops.shortcut import is_plain
 from mkbench.spec.operands import kind_of
 
 
@@ -29,6 +30,7 @@ class Experts(Packed):
         if up is not None and (up.shape != blocks.shape or bias is not None):
             raise BadArgument(f"up must be {kind_of(blocks)} like the gate, and goes with no bias")
         self._blocks, self.experts, self.swiglu = blocks.shape, len(blocks), up is not None
+        self._layer = (self.format, self.out_features, self.in_features, self.swiglu)
         gguf.require_fit(self.out_features, self.in_features, self.experts)
         self.register_buffer("grid", None, persistent=False)
         self._hold(dict(weight=blocks) | ({} if up is None else dict(up=up.to(blocks.device))))
@@ -43,10 +45,8 @@ class Experts(Packed):
         return Experts(blocks, None if up is None else gguf.blocks_of(up, type, axes=2), bias)
 
     def forward(self, x: Tensor, ids: Tensor) -> Tensor:
-        tensors = isinstance(x, Tensor) and isinstance(ids, Tensor)
-        types = tensors and x.dtype is torch.float32 and ids.dtype is torch.int32
-        if types and ids.ndim == 2 and not x.requires_grad:
-            return self._multiply(x, ids)  # whose operator checks the sizes once, as it plans
+        if (y := self._again(x, ids)) is not None:
+            return y
         self._require_activations(x)
         whole = isinstance(ids, Tensor) and ids.dtype in (torch.int32, torch.int64) and ids.ndim
         if not (whole and x.shape[:-1] in (ids.shape, ids.shape[:-1])):
@@ -60,7 +60,11 @@ class Experts(Packed):
             y = for_inference(self._multiply, rows, slots)
         else:
             y = self._multiply(rows, slots)
-        return y.to(x.dtype).view(*ids.shape, self.out_features)
+        y = y.to(x.dtype).view(*ids.shape, self.out_features)
+        if is_plain(x) and (x.dtype, ids.dtype) == (torch.float32, torch.int32):
+            tensors = (rows, slots, self.chunks, self.grid, self.bias, None)
+            self._note_call(gguf.MOE.runner_for(tensors, *self._layer), y, x, ids)
+        return y
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
@@ -83,8 +87,5 @@ class Experts(Packed):
         return dict(zip(("chunks", "grid"), packed, strict=True))
 
     def _multiply(self, x: Tensor, ids: Tensor) -> Tensor:
-        chunks, grid, bias = self._held()
-        bias = None if bias is None else bias.float()
-        layer = (self.format, self.out_features, self.in_features, self.swiglu)
-        y: Tensor = gguf.routed_gemm(x, ids, chunks, grid, bias, None, *layer)
-        return y
+        bias = None if self.bias is None else self.bias.float()
+        return gguf.routed_gemm(x, ids, self.chunks, self.grid, bias, None, *self._layer)  # type: ignore[no-any-return]

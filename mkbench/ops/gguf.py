@@ -48,7 +48,7 @@ def blocks_of(tensor: Any, type: str | None, axes: int) -> Tensor:
 
 def require_fit(n: int, k: int, experts: int = 1) -> None:
     try:
-        planning.validate(_MOE.loaded, dict(m=1, n=n, k=k, experts=experts, top=1))
+        planning.validate(MOE.loaded, dict(m=1, n=n, k=k, experts=experts, top=1))
     except ValueError as error:
         raise BadArgument(f"these GGUF weights are too large: {error}") from None
 
@@ -86,15 +86,15 @@ def _inputs(
 
 
 _NAMES = ("x", "ids", "chunks", "grid", "bias", "residual")
-_DENSE = Served("gguf_gemm", "gguf_gemm", _NAMES, _inputs)
-_MOE = Served("routed_gemm", "gguf_moe", _NAMES, _inputs)
+DENSE = Served("gguf_gemm", "gguf_gemm", _NAMES, _inputs)
+MOE = Served("routed_gemm", "gguf_moe", _NAMES, _inputs)
 
 
 def _dense_on_gpu(x: Tensor, *args: Any) -> Tensor:
     chunks, grid, bias, residual, format, n, k, swiglu = args
     m, most = x.size(0) if x.ndim == 2 else 1, _MOST_ELEMENTS // max(n, k, 1)
     if 0 < m <= most:
-        return _DENSE((x, None, chunks, grid, bias, residual), format, n, k, swiglu)[0]  # type: ignore[no-any-return]
+        return DENSE((x, None, chunks, grid, bias, residual), format, n, k, swiglu)[0]  # type: ignore[no-any-return]
     y = _fake(x, None, *args)
     for first in range(0, m, most):
         rows = slice(first, first + most)
@@ -104,7 +104,7 @@ def _dense_on_gpu(x: Tensor, *args: Any) -> Tensor:
 
 
 def _routed_on_gpu(x: Tensor, ids: Tensor, *args: Any) -> Tensor:
-    return _MOE((x, ids, *args[:4]), *args[4:])[0] if ids.numel() else _fake(x, ids, *args)
+    return MOE((x, ids, *args[:4]), *args[4:])[0] if ids.numel() else _fake(x, ids, *args)
 
 
 def _on_cpu(x: Tensor, ids: Tensor | None, *args: Any) -> Tensor:
@@ -131,7 +131,7 @@ def _on_cpu(x: Tensor, ids: Tensor | None, *args: Any) -> Tensor:
 
 
 def _fake(x: Tensor, ids: Tensor | None, *args: Any) -> Tensor:
-    (_DENSE if ids is None else _MOE).checked((x, ids, *args[:4]), *args[4:])
+    (DENSE if ids is None else MOE).checked((x, ids, *args[:4]), *args[4:])
     return x.new_empty(*(x.shape[:1] if ids is None else ids.shape), args[5])
 
 

@@ -17,6 +17,7 @@ from torch import Tensor
 from mkbench.errors import BadArgument, BadInput, unknown
 from mkbench.ops import planning
 from mkbench.ops.planned import Planned, Planner
+from mkbench.ops.shortcut import Shortcut
 from mkbench.spec.family import Family, Named
 from mkbench.spec.loader import Loaded, load_family
 from mkbench.spec.outline import AUTO, Field, outline
@@ -58,6 +59,41 @@ class _Weight:
     keys: set[object] = field(default_factory=set)  # of those plans
 
 
+@dataclass(frozen=True)
+class _Last:
+    """A shortcut for a call like the last one. Its arguments are known by their places."""
+
+    shortcut: Shortcut
+    keywords: list[str]
+    outputs: list[str]
+    tensors: list[int]
+    plain: list[tuple[int, object]]
+    weights: list[tuple[int, int, tuple[int, int]]]  # with their ids and states
+
+    @staticmethod
+    def of(planned: Planned, inputs: Named, keywords: list[str], read: set[str]) -> "_Last | None":
+        values, places = [*inputs.values()], {name: at for at, name in enumerate(inputs)}
+        tensors = [places[name] for name in planned.strides]
+        if not (shortcut := planned.shortcut([values[at] for at in tensors])):
+            return None
+        plain = [(at, each) for at, each in enumerate(values) if at not in tensors]
+        own = (places[name] for name in planned.strides if name in read)
+        weights = [(at, id(values[at]), _state(values[at])) for at in own]
+        return _Last(shortcut, keywords, planned.names, tensors, plain, weights)
+
+    def again(self, args: tuple[Any, ...], kwargs: Named) -> list[Tensor] | None:
+        values = (*args, *kwargs.values()) if kwargs else args
+        if len(values) != len(self.tensors) + len(self.plain) or [*kwargs] != self.keywords:
+            return None
+        for at, value in self.plain:
+            if type(values[at]) is not type(value) or values[at] != value:
+                return None
+        for at, identity, state in self.weights:
+            if id(values[at]) != identity or _state(values[at]) != state:
+                return None
+        return self.shortcut([values[at] for at in self.tensors])
+
+
 class Op:
     """Returns the lane's output, or a dict of them by name if it has several."""
 
@@ -71,19 +107,26 @@ class Op:
         self.key = uuid.uuid4().hex
         BY_KEY[self.key] = self
         self.operators: dict[Any, Any] = {}  # that torch.compile has needed
+        self._last: _Last | None = None
+        self._previous: Callable[[], Planned | None] = lambda: None
         self._lock = threading.RLock()  # of planning
 
     def __repr__(self) -> str:
         return f"<mkbench.op {self.planner.title}({', '.join(self._positional)})>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        inputs = self._named(args, kwargs)
         if torch.compiler.is_compiling():
             from mkbench.ops.traced import traced  # which imports torch's compiler
 
-            outputs = traced(self, inputs)
+            outputs = traced(self, self._named(args, kwargs))
+        elif (last := self._last) and (made := last.again(args, kwargs)):
+            return made[0] if len(made) == 1 else dict(zip(last.outputs, made, strict=True))
         else:
-            outputs = self.outputs(inputs)
+            planned = self._planned(inputs := self._named(args, kwargs))
+            outputs = planned.run(inputs)
+            if planned is self._previous():  # so calls that never recur do not pay for a guard
+                self._last = _Last.of(planned, inputs, [*kwargs], self.planner.read)
+            self._previous = weakref.ref(planned)
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
     def outputs(self, inputs: Named) -> dict[str, Tensor]:
@@ -142,6 +185,7 @@ class Op:
     def forget(self, weight_id: int) -> None:
         """Drops a weight that has changed or is gone, with what was packed from it."""
         if weight := self._weights.pop(weight_id, None):
+            self._last = None
             for key in weight.keys:
                 self._plans.pop(key, None)
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
 from torch.utils.weak import WeakIdKeyDictionary
+
+from mkbench.ops.shortcut import is_plain
 
 # torch.library.custom_op would add more host time to a call than the launch itself takes.
 LIBRARY = torch.library.Library("mkbench", "FRAGMENT")
 Function = Callable[..., Any]
-_C: Any = torch._C
 _WIDE = WeakIdKeyDictionary()
 
 
@@ -25,10 +25,7 @@ def define(schema: str, *, cuda: Function, cpu: Function, fake: Function) -> Fun
 
     def call(first: Tensor, *others: Any) -> Any:
         """Goes past the dispatcher, which takes as long as a launch, where nothing is tracing."""
-        is_plain = not is_compiling() and type(first) is Tensor and first.is_cuda
-        if is_plain and not (_C._len_torch_dispatch_stack() or _C._is_tracing()):
-            return cuda(first, *others)
-        return registered(first, *others)
+        return (cuda if is_plain(first) else registered)(first, *others)
 
     return call
 

@@ -20,9 +20,11 @@ from mkbench.formats.chunks import (
 from mkbench.formats.nvfp4 import GROUP, dequantise, quantise
 from mkbench.ops import gguf
 from mkbench.ops.library import for_inference
-from mkbench.ops.nvfp4 import E4M3, w4a8_gemm
+from mkbench.ops.nvfp4 import DECODE, E4M3, w4a8_gemm
 from mkbench.ops.packed import Packed
 from mkbench.ops.served import shipped
+from mkbench.ops.shortcut import is_plain
+from mkbench.runtime.standalone import Runner
 from mkbench.spec.operands import kind_of, sizes_of
 
 _MOST_WEIGHTS = shipped("w4a8.fixtures").MAX_ELEMENTS
@@ -35,7 +37,7 @@ class Linear(Packed):
     """
 
     activations = "bf16, then e4m3 with a power-of-two scale for each row and 128 of k; y is bf16"
-    _own_type = torch.bfloat16  # of its operator
+    _own_type, _adds_bias = torch.bfloat16, False  # of its operator
 
     def __init__(
         self,
@@ -116,14 +118,16 @@ class Linear(Packed):
         return GgufLinear(gguf.blocks_of(tensor, type, axes=1), bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        is_ready = isinstance(x, Tensor) and x.dtype is self._own_type and not x.requires_grad
-        if is_ready and x.ndim == 2 and x.shape[1] == self.in_features:
-            return self._multiply(x)
-        self._require_activations(x)
-        rows = x.reshape(-1, self.in_features).to(self._own_type)
-        needs_gradient = x.requires_grad and torch.is_grad_enabled()
-        y = for_inference(self._multiply, rows) if needs_gradient else self._multiply(rows)
-        return y.to(x.dtype).view(*x.shape[:-1], self.out_features)
+        if (y := self._again(x)) is None:
+            self._require_activations(x)
+            rows = x.reshape(-1, self.in_features).to(self._own_type)
+            needs_gradient = x.requires_grad and torch.is_grad_enabled()
+            y = for_inference(self._multiply, rows) if needs_gradient else self._multiply(rows)
+            y = y.to(x.dtype).view(*x.shape[:-1], self.out_features)
+            if is_plain(x) and x.dtype is self._own_type:
+                self._note_call(self._runner_for(rows), y, x)
+        bias = None if self._adds_bias else self._parameters["bias"]
+        return y if bias is None else y.add_(bias)
 
     @property
     def weight(self) -> Tensor:
@@ -162,20 +166,25 @@ class Linear(Packed):
         return dict(chunks=pack_chunks(codes, scales), alpha=alpha)
 
     def _multiply(self, x: Tensor) -> Tensor:
-        chunks, _, bias = self._held()
         x = pad(x, (0, self._padding)) if self._padding else x
-        y: Tensor = w4a8_gemm(x, chunks, self.alpha, self.out_features)
-        return y if bias is None else y.add_(bias)
+        return w4a8_gemm(x, self.chunks, self.alpha, self.out_features)  # type: ignore[no-any-return]
+
+    def _runner_for(self, x: Tensor) -> Runner | None:
+        return DECODE.runner_for((x, self.chunks), self.out_features)
+
+    def _operands(self) -> list[Tensor]:
+        return [self._buffers["chunks"]]  # type: ignore[list-item]
 
 
 class GgufLinear(Linear):
     activations = "fp32, then f16 with a power-of-two scale for each row; y is fp32"
-    _own_type = torch.float32
+    _own_type, _adds_bias = torch.float32, True
     grid: Tensor | None
 
     def __init__(self, blocks: Tensor, bias: Tensor | None = None) -> None:
         self._blocks, format = blocks.shape, gguf_blocks.format_of(blocks)
         Packed.__init__(self, blocks.shape[1] * format.block, len(blocks), format.name)
+        self._layer = (self.format, self.out_features, self.in_features, False)
         gguf.require_fit(self.out_features, self.in_features)
         self.register_buffer("grid", None, persistent=False)
         self._hold(dict(weight=blocks))
@@ -197,8 +206,11 @@ class GgufLinear(Linear):
         return dict(zip(("chunks", "grid"), gguf.pack(stored["weight"]), strict=True))
 
     def _multiply(self, x: Tensor) -> Tensor:
-        chunks, grid, bias = self._held()
-        bias = None if bias is None else bias.float()
-        layer = (self.format, self.out_features, self.in_features, False)
-        y: Tensor = gguf.gguf_gemm(x, chunks, grid, bias, None, *layer)
-        return y
+        bias = None if self.bias is None else self.bias.float()
+        return gguf.gguf_gemm(x, self.chunks, self.grid, bias, None, *self._layer)  # type: ignore[no-any-return]
+
+    def _runner_for(self, x: Tensor) -> Runner | None:
+        tensors = (x, None, self.chunks, self.grid, self.bias, None)
+        return gguf.DENSE.runner_for(tensors, *self._layer)
+
+    _operands = Packed._operands

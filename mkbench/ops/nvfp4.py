@@ -33,14 +33,14 @@ def _gemm_inputs(x: Tensor, chunks: Tensor, n: int) -> Named:
     return dict(x=x, **plain, alpha=Late(1), packed=chunks)
 
 
-_DECODE = Served("w4a8_gemm", "w4a8", ("x", "chunks"), _gemm_inputs)
+DECODE = Served("w4a8_gemm", "w4a8", ("x", "chunks"), _gemm_inputs)
 _EXPAND = Served("w4a8_gemm", "w4a8", ("x", "chunks"), _gemm_inputs, shipped("w4a8.lanes").expanded)
 
 
 def _gemm_on_gpu(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
     m = x.shape[0] if x.dim() == 2 else 1
     if 0 < m <= DECODE_ROWS:
-        return _DECODE((x, chunks), n, late=alpha)[0]  # type: ignore[no-any-return]
+        return DECODE((x, chunks), n, late=alpha)[0]  # type: ignore[no-any-return]
     y = _gemm_fake(x, chunks, alpha, n)
     if m > DECODE_ROWS * MOST_DECODE_PASSES:
         rows = _MOST_ELEMENTS // max(n, x.shape[1])
@@ -50,7 +50,7 @@ def _gemm_on_gpu(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
                 scale = alpha * _EXPANDED_TO_WEIGHT
                 torch.addmm(own_y, rounded, weights[:n].T, beta=0, alpha=scale, out=own_y)
     elif m:
-        torch.cat([_DECODE((own, chunks), n, late=alpha)[0] for own in x.split(DECODE_ROWS)], out=y)
+        torch.cat([DECODE((own, chunks), n, late=alpha)[0] for own in x.split(DECODE_ROWS)], out=y)
     return y
 
 
@@ -76,7 +76,7 @@ def _gemm_on_cpu(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
 
 
 def _gemm_fake(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
-    _DECODE.checked((x, chunks), n)
+    DECODE.checked((x, chunks), n)
     return x.new_empty(x.shape[0], n)
 
 

@@ -1,11 +1,16 @@
 """A module that holds its weights packed for a kernel, and saves them as a checkpoint has them."""
 
+import weakref
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
 from mkbench.errors import BadArgument
+from mkbench.ops.served import SHORTCUTS
+from mkbench.ops.shortcut import Shortcut
+from mkbench.runtime.standalone import Runner
 from mkbench.spec.operands import kind_of, sizes_of
 
 _FLOATS = (torch.bfloat16, torch.float32, torch.float16, torch.float64)
@@ -16,6 +21,7 @@ class Packed(nn.Module):
 
     chunks: Tensor
     bias: nn.Parameter | None
+    alpha = 1.0  # the scale of all weights, in a format that has one
 
     def __init__(self, in_features: int, out_features: int, format: str) -> None:
         super().__init__()
@@ -51,9 +57,25 @@ class Packed(nn.Module):
         own = bias.detach().to(self.chunks.device, dtype, copy=True)
         self.bias = nn.Parameter(own, requires_grad=False)
 
-    def _held(self) -> tuple[Any, Any, Any]:
-        """Gives the chunks, any grid and any bias. Module's own lookup would take microseconds."""
-        return self._buffers["chunks"], self._buffers.get("grid"), self._parameters["bias"]
+    def _again(self, *inputs: Tensor) -> Tensor | None:
+        """Repeats the layer's last launches, if these inputs are like those."""
+        if is_compiling() or not (shortcut := SHORTCUTS.get(id(self))):
+            return None
+        outputs = shortcut([*inputs, *self._operands()], self.alpha)
+        return outputs[0] if outputs else None
+
+    def _operands(self) -> list[Tensor]:
+        """Lists what the kernels take of the layer. Module's own lookup would take microseconds."""
+        held = (self._buffers["chunks"], self._buffers["grid"], self._parameters["bias"])
+        return [each for each in held if each is not None]
+
+    def _note_call(self, runner: Runner | None, y: Tensor, *inputs: Tensor) -> None:
+        """Keeps a shortcut to the runner, if there is one that makes y of these very inputs."""
+        given = [*inputs, *self._operands()]
+        if runner and all(each.is_contiguous() and not each.requires_grad for each in given):
+            if id(self) not in SHORTCUTS:
+                weakref.finalize(self, SHORTCUTS.pop, id(self), None)
+            SHORTCUTS[id(self)] = Shortcut(runner, given, [(tuple(y.shape), y.stride(), y.dtype)])
 
     def _require_activations(self, x: Tensor) -> None:
         floats = isinstance(x, Tensor) and x.dtype in _FLOATS

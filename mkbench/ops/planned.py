@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mkbench.ops import planning
 from mkbench.ops.shapes import Form, Shapes
+from mkbench.ops.shortcut import Shortcut
 from mkbench.ops.stand_ins import Read, Watch
 from mkbench.runtime.card import Card
 from mkbench.runtime.memo import remembered, versions
@@ -46,6 +47,12 @@ class Planned:
     written: dict[str, str]
     launch: Callable[[Named, list[Tensor], bool], list[Tensor]]
     made: list[Tensor]
+    runner: Runner | None  # behind `launch`, unless the reference is
+
+    def shortcut(self, given: list[Tensor]) -> Shortcut | None:
+        """Gives one for tensors that need no copy, if the lane writes none of them."""
+        usable = not self.written and all(map(_is_laid_out, given, self.strides.values()))
+        return Shortcut(self.runner, given) if self.runner and usable else None
 
     def run(self, inputs: Named) -> dict[str, Tensor]:
         given, copies = [], {}
@@ -85,6 +92,7 @@ class Planner:
                 made = Slots(plan, given).made
                 if capturing and made:
                     _not_in_a_graph()
+                runner = None
                 if card or not plan.needs_gpu:
                     runner = planning.runner_of(plan, given, card)
                     launch, made = partial(_launch, runner), runner.made
@@ -93,7 +101,9 @@ class Planner:
                 if card and made:  # so that any stream may use them
                     torch.cuda.current_stream().synchronize()
         strides = {name: each.stride() for name, each in found.given.items()}
-        return Planned(strides, [out.name for out in found.outs], found.written, launch, made)
+        return Planned(
+            strides, [out.name for out in found.outs], found.written, launch, made, runner
+        )
 
     def draft(self, inputs: Named, stand_in: StandIn, card: Card | None) -> Draft:
         """Plans on tensors with no contents, and again with any that the lane wants to read."""

@@ -13,6 +13,7 @@ from torch import Tensor
 from mkbench.errors import BadInput
 from mkbench.ops import planning
 from mkbench.ops.planning import ALIGNMENT
+from mkbench.ops.shortcut import Shortcut
 from mkbench.paths import KERNELS
 from mkbench.runtime.standalone import Runner
 from mkbench.spec.family import LaneFunction, Named, call_with
@@ -23,6 +24,8 @@ from mkbench.spec.sweep import Variant
 from mkbench.spec.table import Table, existing_table, with_winner
 
 _ALL: list["Served"] = []
+# Of each layer's last call, by the layer's id. They are no part of it, so it copies and pickles.
+SHORTCUTS: dict[int, Shortcut] = {}
 
 
 def shipped(module: str) -> Any:
@@ -73,6 +76,11 @@ class Served:
             given.append(each)
         return (self.plans.get(key) or self._plan(key, tensors, constants))(given, late, fresh)
 
+    def runner_for(self, tensors: Sequence[Tensor | None], *constants: Any) -> Runner | None:
+        """Finds what an earlier call on such tensors has launched."""
+        parts = ((None,) if t is None else (t.shape, t.dtype, t.get_device()) for t in tensors)
+        return self.plans.get(sum(parts, constants))
+
     def checked(self, tensors: Sequence[Tensor | None], *constants: Any) -> Named:
         """Refuses what the kernel cannot take, and gives the lane's inputs. Fakes may call this."""
         with planning.plain_errors(self.title, self.loaded.folder):
@@ -119,3 +127,4 @@ def use_winners(*tables: str | os.PathLike[str]) -> None:
     for key, each in zip(lanes, _ALL, strict=True):
         each.winners = chosen.get(key)
         each.plans.clear()
+    SHORTCUTS.clear()

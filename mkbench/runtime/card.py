@@ -14,6 +14,7 @@ from mkbench.runtime import driver
 from mkbench.runtime.driver import Modules, checked, describe_gpu
 from mkbench.runtime.lasting import LastingMemory
 from mkbench.runtime.memo import remembered, versions
+from mkbench.runtime.replays import Replays
 from mkbench.spec.gpu import Gpu
 
 
@@ -31,7 +32,7 @@ class Card:
         with self.entered():
             self.gpu = remembered(Gpu, identity, describe_gpu)
             self.modules = Modules(self.gpu)
-        self.memory = LastingMemory(self.device)
+        self.memory, self.replays = LastingMemory(self.device), Replays()
 
     @contextmanager
     def entered(self) -> Iterator[None]:

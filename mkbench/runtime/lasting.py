@@ -9,7 +9,7 @@ import ctypes
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -82,7 +82,8 @@ class LastingMemory:
         nbytes = contents if isinstance(contents, int) else len(contents)
         size = nbytes // _GRAIN * _GRAIN + _GRAIN
         capturing = torch.cuda.is_current_stream_capturing()
-        with self._lock, _beside_captures(), _uncaptured(stream, capturing) as free_stream:
+        uncaptured: Any = own_stream() if capturing else nullcontext(stream)
+        with self._lock, beside_captures(), uncaptured as free_stream:
             if not capturing:  # freeing waits for the GPU, which no capture allows
                 self._free_unused()
             idle = self._idle[size]
@@ -114,7 +115,7 @@ def _allocate(nbytes: int) -> int:
 
 
 @contextmanager
-def _beside_captures() -> Iterator[None]:
+def beside_captures() -> Iterator[None]:
     """Lets this thread make the calls that CUDA refuses while any graph is being captured."""
     relaxed = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
     usual = checked(cu.cuThreadExchangeStreamCaptureMode(relaxed))
@@ -125,11 +126,8 @@ def _beside_captures() -> Iterator[None]:
 
 
 @contextmanager
-def _uncaptured(stream: int, capturing: bool) -> Iterator[Any]:
-    """Gives a stream whose work runs now."""
-    if not capturing:
-        yield stream
-        return
+def own_stream() -> Iterator[Any]:
+    """Gives a stream that waits for no other, and is in no capture."""
     own = checked(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
     try:
         yield own

@@ -66,12 +66,12 @@ class Relaunch:
         launch = replace(self._launch, pdl=self._launch.pdl and pdl)
         self._configs.append(config := config_of(launch, cu.CUstream(stream)))
         pointers = map(ctypes.c_void_p, (config.getPtr(), int(self._function), self._table, None))
-        self._calls[stream, pdl] = partial(_driver().cuLaunchKernelEx, *pointers)
+        self._calls[stream, pdl] = partial(raw_driver().cuLaunchKernelEx, *pointers)
         return self._calls[stream, pdl]
 
 
 @cache
-def _driver() -> ctypes.CDLL:
+def raw_driver() -> ctypes.CDLL:
     """cuda.bindings converts its arguments and its result anew in each call, which takes longer."""
     return ctypes.CDLL("libcuda.so.1")
 

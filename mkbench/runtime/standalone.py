@@ -1,7 +1,7 @@
 """Runs a plan on the caller's own tensors, with no harness around it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
@@ -38,6 +38,7 @@ class Runner:
     def __init__(self, program: Program, given: Sequence[Tensor], card: Card | None) -> None:
         """The card, if there is one, must be current."""
         self._program, self._card, self._lock = program, card, threading.Lock()
+        self._key = object()  # for its replays, which must not keep its weights alive
         self._device = card.device if card else _CPU
         self._slots = slots = Slots(program.plan, given)
         self.made = [t if t.device == self._device else _moved(t, self._device) for t in slots.made]
@@ -46,7 +47,7 @@ class Runner:
         self._quick: list[Relaunch] = []
         values = {step: program.values.get(step, []) for step in program.plan.steps}
         shaped = (allocated(out, torch.device("meta")) for out in slots.outs)
-        self._forms = [(tuple(each.shape), each.stride(), each.dtype) for each in shaped]
+        self.forms = [(tuple(each.shape), each.stride(), each.dtype) for each in shaped]
         if (
             card
             and not slots.started
@@ -58,49 +59,70 @@ class Runner:
                 if isinstance(step, Launch)
             ]
 
-    def __call__(self, given: list[Tensor], late: float = 0, fresh: bool = False) -> list[Tensor]:
+    def __call__(
+        self, given: list[Tensor], late: float = 0, fresh: bool = False, forms: Any = None
+    ) -> list[Tensor]:
         """Queues the steps on torch's current stream, and returns the outputs that it allocated.
 
-        Those are the Outs, then the InOuts of the lane's own, and then what its Calls return.
+        Those are the Outs, then the InOuts of the lane's own, and then what its Calls return. They
+        may have other `forms` of the same bytes, where the steps are plain launches.
+
         With PDL a kernel may read its weights while the launch before it still runs. So the first
         step has PDL only in a graph, and not if that launch wrote an input, which is `fresh`.
         """
-        card, quick = self._card, self._quick
-        # Each private call of torch's here saves about as much host time as a launch takes.
-        if not (card and quick and _C._cuda_getDevice() == card.index):
-            return self._run_with_care(given, late, fresh)
+        card = self._card
+        # Each private call of torch's here saves microseconds of host time.
+        if not (card and self._quick and _C._cuda_getDevice() == card.index):
+            return self._run_with_care(given, late, fresh, forms)
         stream, nbytes = _C._cuda_getCurrentRawStream(card.index), self._slots.temporary_bytes
-        capturing, status = _C._cuda_isCurrentStreamCapturing(), 0
-        outs = [*starmap(_empty_on_gpu, self._forms)]
-        with self._lock:
-            lasting = None if capturing else self._lasting.get(stream)
-            if lasting is None:
-                with card.entered():
-                    lasting = self._lasting_for(stream, capturing)
-            temporary = nbytes and _C._cuda_cudaCachingAllocator_raw_alloc(nbytes, stream)
-            addresses = [*map(_address, given + outs + self.made), temporary, _address(lasting)]
-            pdl = capturing and not fresh
-            for launch in quick:
-                if status := launch(addresses, late, stream, pdl):
-                    with card.entered():  # as a thread must that has yet to use CUDA
-                        status = launch(addresses, late, stream, pdl)
-                    if status:
-                        break
-                pdl = True
+        capturing = _C._cuda_isCurrentStreamCapturing()
+        outs = [*starmap(_empty_on_gpu, forms or self.forms)]
+        temporary = nbytes and _C._cuda_cudaCachingAllocator_raw_alloc(nbytes, stream)
+        try:
+            with self._lock:
+                lasting = None if capturing else self._lasting.get(stream)
+                if lasting is None:
+                    with card.entered():
+                        lasting = self._lasting_for(stream, capturing)
+                addresses = (*map(_address, given + outs + self.made), temporary, _address(lasting))
+                if capturing or len(self._quick) == 1:
+                    self._launch(card, addresses, late, capturing and not fresh, stream)
+                else:
+                    replay = card.replays.ready.get(key := (self._key, stream, late, addresses))
+                    if not replay or replay():
+                        self._launch_and_count(card, key, addresses, late, stream)
+        finally:
             if temporary:
                 _C._cuda_cudaCachingAllocator_raw_delete(temporary)
-        if status:
-            checked((cu.CUresult(status),))
         return outs
 
-    def _run_with_care(self, given: list[Tensor], late: float, fresh: bool) -> list[Tensor]:
+    def _launch(
+        self, card: Card, addresses: Sequence[int], late: float, pdl: bool, stream: int
+    ) -> None:
+        for launch in self._quick:
+            if launch(addresses, late, stream, pdl):
+                with card.entered():  # as a thread must that has yet to use CUDA
+                    checked((cu.CUresult(launch(addresses, late, stream, pdl)),))
+            pdl = True
+
+    def _launch_and_count(
+        self, card: Card, key: Hashable, addresses: Sequence[int], late: float, stream: int
+    ) -> None:
+        self._launch(card, addresses, late, False, stream)
+        if card.replays.is_due(key):
+            with card.entered():
+                card.replays.add(key, stream, partial(self._launch, card, addresses, late, False))
+
+    def _run_with_care(
+        self, given: list[Tensor], late: float, fresh: bool, forms: Any
+    ) -> list[Tensor]:
         """Runs on another GPU than the current one, or with steps of any kind."""
         if not (card := self._card):
             with self._lock:
                 return self._bind_and_run(given, self._lasting_for(0, False), False, None)
         with card.entered():
             if self._quick:
-                return self(given, late, fresh)
+                return self(given, late, fresh, forms)
             stream, capturing = (
                 card.modules.stream_handle(),
                 torch.cuda.is_current_stream_capturing(),

@@ -14,6 +14,7 @@ from mkbench.kernels.w4a8 import reference as w4a8_reference
 import mkbench
 from mkbench import BadInput, ops, same_top_k, within
 from mkbench.formats.chunks import unpack_chunks
+from mkbench.ops.served import SHORTCUTS
 from mkbench.paths import KERNELS
 from mkbench.runtime.card import card_at
 from mkbench.spec.family import call_with
@@ -236,3 +237,36 @@ def test_exported_c_builds_alone_and_passes_its_test(cli, tmp_path, target, comp
     subprocess.run(build, cwd=folder, check=True)
     done = subprocess.run(["./test"], cwd=folder, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()[-1]) == (0, "PASS"), done
+
+
+def test_a_call_that_recurs_is_replayed_and_still_follows_all_that_changes():
+    with torch.device("cuda"):
+        dense = ops.Linear.from_gguf(gguf_fixtures.blocks((64,), 256, "Q8_0"), torch.randn(64))
+        nvfp4, x = ops.Linear.from_float(torch.randn(256, 256)), torch.randn(2, 3, 256)
+        experts = ops.Experts.from_gguf(gguf_fixtures.blocks((4, 32), 64, "Q8_0"))
+        ids = torch.randint(0, 4, (2, 3, 2)).int()
+    layers, before = [nvfp4, dense, experts], {*card_at(0).replays.ready}
+
+    def model(nvfp4, dense, experts, x):
+        return experts(dense(nvfp4(x.bfloat16()).float()), ids)
+
+    for _ in range(200):
+        model(*layers, x)
+    assert len({*card_at(0).replays.ready} - before) >= 2 and all(
+        id(each) in SHORTCUTS for each in layers
+    )
+    for change in (
+        x.neg_,
+        ids.zero_,
+        dense.bias.neg_,
+        lambda: setattr(dense, "bias", None),
+        lambda: nvfp4.load_state_dict(
+            ops.Linear.from_float(torch.randn(256, 256) * 9).state_dict()
+        ),
+    ):
+        change()
+        got = [model(*layers, x).cpu() for _ in range(3)]
+        want = model(*copy.deepcopy(layers), x).cpu()
+        assert all(torch.equal(each, want) for each in got)
+    with pytest.raises(RuntimeError, match="no backward pass"):
+        nvfp4(x.bfloat16().requires_grad_()).sum().backward()

@@ -235,3 +235,22 @@ def test_the_harness_catches_temporary_scratch_that_is_read_before_it_is_written
     """
     arguments = ("exact", write_family(tmp_path, source), "--device", "cpu", "--set")
     assert [cli(*arguments, f"temporary={each}").code for each in ("off", "on")] == [0, 1]
+
+
+def test_a_call_like_the_last_takes_a_shortcut_that_misses_no_change():
+    op, x, w = mkbench.op(family_of()), torch.randn(4, 4), torch.randn(4, 4).T
+    shifted = torch.randn(17)[1:].view(4, 4)
+    for change in (
+        lambda: (x.T, w, 1.0),
+        lambda: (shifted, w, 1.0),
+        lambda: (x[:2], w, 1.0),
+        lambda: (x, w, 2.0),
+        lambda: (x, -w, 1.0),
+        lambda: (x, w.neg_(), 1.0),
+    ):
+        for _ in range(3):
+            op(x, w, 1.0)
+        assert op._last.again((x, w, 1.0), {})
+        other = change()
+        assert not op._last.again(other, {})
+        torch.testing.assert_close(op(*other), other[0] @ other[1] * other[2])
