@@ -1,6 +1,6 @@
-"""Replays a run of eager launches as one graph, once it has come often with the same arguments.
+"""Replays an eager call as a graph, once it has come often with the same arguments.
 
-Each launch costs the host microseconds, and a graph about as much as one launch. Torch's allocator
+Each launch costs the host microseconds, and a whole graph less than one launch. Torch's allocator
 gives a decode loop the same addresses in every step, so its calls recur.
 """
 

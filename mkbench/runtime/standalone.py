@@ -85,8 +85,8 @@ class Runner:
                     with card.entered():
                         lasting = self._lasting_for(stream, capturing)
                 addresses = (*map(_address, given + outs + self.made), temporary, _address(lasting))
-                if capturing or len(self._quick) == 1:
-                    self._launch(card, addresses, late, capturing and not fresh, stream)
+                if capturing:
+                    self._launch(card, addresses, late, not fresh, stream)
                 else:
                     replay = card.replays.ready.get(key := (self._key, stream, late, addresses))
                     if not replay or replay():
