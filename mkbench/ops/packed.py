@@ -66,8 +66,10 @@ class Packed(nn.Module):
 
     def _operands(self) -> list[Tensor]:
         """Lists what the kernels take of the layer. Module's own lookup would take microseconds."""
-        held = (self._buffers["chunks"], self._buffers["grid"], self._parameters["bias"])
-        return [each for each in held if each is not None]
+        held: Any = [self._buffers["chunks"]]
+        if (grid := self._buffers["grid"]) is not None:
+            held.append(grid)
+        return held if (bias := self._parameters["bias"]) is None else [*held, bias]
 
     def _note_call(self, runner: Runner | None, y: Tensor, *inputs: Tensor) -> None:
         """Keeps a shortcut to the runner, if there is one that makes y of these very inputs."""

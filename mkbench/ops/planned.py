@@ -20,7 +20,6 @@ from mkbench.runtime.standalone import Runner, allocated
 from mkbench.spec.buffers import InOut, Out
 from mkbench.spec.family import Named, call_with
 from mkbench.spec.loader import Loaded
-from mkbench.spec.operands import kind_of
 from mkbench.spec.steps import Call
 from mkbench.spec.sweep import Variant
 from mkbench.spec.table import Table, with_winner
@@ -148,10 +147,7 @@ class Planner:
         if shape_of := self.loaded.family.shape_of:
             form = Form(dict(call_with(shape_of, inputs)), {})
         elif self._code:  # the first draw on the meta device takes a second
-            kinds = [
-                (name, kind_of(v) if isinstance(v, Tensor | float) else v)
-                for name, v in inputs.items()
-            ]
+            kinds = planning.kinds_of(inputs)
             form = remembered(Form, (self._code, self.variant.lane, kinds), work_out)
         else:
             form = work_out()

@@ -74,24 +74,26 @@ def validate(loaded: Loaded, shape: Mapping[str, Value]) -> None:
 
 
 def plan_of(loaded: Loaded, variant: Variant, inputs: Named, gpu: Gpu) -> Plan:
-    """Plans a lane. What a shipped cost model chose is kept on disk, since it weighs many plans."""
+    """Plans a lane. What a shipped rule chose is kept on disk, since it weighs many plans."""
 
     def make(**chosen: Value) -> Plan:
         asked = Variant(variant.lane, variant.knobs | chosen)
         return make_plan(loaded.family.lane(variant.lane), inputs, asked, loaded.folder, gpu)
 
-    is_shipped = loaded.folder.is_relative_to(KERNELS)
-    if not (is_shipped and loaded.family.cost_model) or "table" in variant.knobs:
+    is_served = variant.lane == next(iter(loaded.family.lanes))
+    if not (is_served and loaded.folder.is_relative_to(KERNELS)):
         return make()
-    kinds = [(k, kind_of(v)) for k, v in inputs.items() if not isinstance(v, float)]
-    identity = (loaded.folder.name, variant, kinds, gpu, _shipped_code())
+    identity = (loaded.folder.name, variant, kinds_of(inputs), gpu, _shipped_code())
     return make(**remembered(dict[str, Value], identity, partial(_choices, make)))
+
+
+def kinds_of(inputs: Named) -> list[tuple[str, object]]:
+    """Describes inputs by all that a shape can depend on, which no float's value is."""
+    return [(k, kind_of(v) if isinstance(v, Tensor | float) else v) for k, v in inputs.items()]
 
 
 def runner_of(plan: Plan, given: Sequence[Tensor], card: Card | None) -> Runner:
     """The card must be current."""
-    if len(plan.jobs) > 1:
-        COMPILER.compile_all(plan.jobs.values(), lambda done, of: None)
     return Runner(Program(plan, COMPILER), given, card)
 
 

@@ -56,7 +56,7 @@ class Served:
         self.title, self._names, self._inputs_of = title, names, inputs_of
         own = shipped(f"{family}.family").FAMILY
         if lane:  # in place of the served one
-            own = replace(own, lanes={lane.__name__: lane}, cost_model=None)
+            own = replace(own, lanes={lane.__name__: lane})
         self.loaded = Loaded(KERNELS / family, own, outline(family, "", own))
         self.lane = next(iter(own.lanes))
         self.winners: Table | None = None

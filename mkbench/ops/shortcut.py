@@ -1,5 +1,6 @@
 """Repeats a call's launches on tensors that are like its own, with one check in place of many."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,6 @@ class Shortcut:
         """Returns the outputs, or None if the tensors are not alike."""
         if len(given) != self._count or not self._fits(*given):
             return None
-        for each in given:
-            if each.data_ptr() % ALIGNMENT:
-                return None
+        if math.gcd(*map(Tensor.data_ptr, given)) % ALIGNMENT:
+            return None
         return self._runner(given, late, False, self._forms)

@@ -1,6 +1,7 @@
 """One GPU as a model's process uses it: its description, its loaded kernels and its context."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import torch
 from cuda.bindings import driver as cu
+from torch import Tensor
 
 from mkbench.paths import PACKAGE
 from mkbench.runtime import driver
@@ -16,6 +18,8 @@ from mkbench.runtime.lasting import LastingMemory
 from mkbench.runtime.memo import remembered, versions
 from mkbench.runtime.replays import Replays
 from mkbench.spec.gpu import Gpu
+
+TEMPORARY_BYTES = 16 << 20  # that a stream keeps. A call that needs more is long, and allocates it.
 
 
 class Card:
@@ -33,6 +37,14 @@ class Card:
             self.gpu = remembered(Gpu, identity, describe_gpu)
             self.modules = Modules(self.gpu)
         self.memory, self.replays = LastingMemory(self.device), Replays()
+        self.lock = threading.Lock()  # held for one call's launches, which may share scratch
+        self._temporaries: dict[int, Tensor] = {}
+
+    def temporary(self, stream: int) -> Tensor:
+        """Gives the temporary scratch that the eager calls on a stream use in turn."""
+        if stream not in self._temporaries:
+            self._temporaries[stream] = self.memory.holding(TEMPORARY_BYTES, stream)
+        return self._temporaries[stream]
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -77,17 +77,22 @@ def scan(source: Path, folders: Sequence[Path], define_lines: str = "") -> Sourc
     names: set[str] = set()
     defining = [os.fsencode(define_lines)]
     macros: list[tuple[Path, bytes]] = []
-    waiting, complete = [source], True
+    waiting, complete = [place(source)], True
+    resolved = cache(Path.resolve)
+
+    @cache
+    def found(folder: Path, name: str) -> Path | None:
+        path = folder / name
+        is_there = os.access(path, os.F_OK) and path.is_file()
+        return resolved(path.parent) / path.name if is_there else None
 
     def follow(includer: Path, name: str) -> None:
         names.add(name)
-        for folder in (includer.parent, *folders):
-            path = folder / name
-            if os.access(path, os.F_OK) and path.is_file() and place(path) not in texts:
-                waiting.append(path)
+        paths = (found(folder, name) for folder in (includer.parent, *folders))
+        waiting.extend(path for path in paths if path and path not in texts)
 
     while waiting:
-        if (path := place(waiting.pop())) not in texts:
+        if (path := waiting.pop()) not in texts:
             texts[path] = path.read_bytes()
             defining.append(text := re.sub(rb"\\\r?\n", b"", texts[path]))
             macros += [(path, macro) for macro in _BY_MACRO.findall(text)]

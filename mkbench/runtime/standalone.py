@@ -13,7 +13,7 @@ from cuda.bindings import driver as cu
 from torch import Tensor
 
 from mkbench.runtime.binding import Upload
-from mkbench.runtime.card import Card
+from mkbench.runtime.card import TEMPORARY_BYTES, Card
 from mkbench.runtime.driver import checked
 from mkbench.runtime.program import Program
 from mkbench.runtime.relaunch import Relaunch, needs_only_addresses
@@ -44,6 +44,8 @@ class Runner:
         self.made = [t if t.device == self._device else _moved(t, self._device) for t in slots.made]
         self._nothing = torch.empty(0, dtype=torch.uint8)  # in a slot that is not used
         self._lasting: dict[int, Tensor] = {}  # by the stream, outside graphs
+        self._steady: dict[int, tuple[int, ...]] = {}  # likewise, the addresses of its own memory
+        self._is_large = slots.temporary_bytes > TEMPORARY_BYTES
         self._quick: list[Relaunch] = []
         values = {step: program.values.get(step, []) for step in program.plan.steps}
         shaped = (allocated(out, torch.device("meta")) for out in slots.outs)
@@ -74,27 +76,43 @@ class Runner:
         # Each private call of torch's here saves microseconds of host time.
         if not (card and self._quick and _C._cuda_getDevice() == card.index):
             return self._run_with_care(given, late, fresh, forms)
-        stream, nbytes = _C._cuda_getCurrentRawStream(card.index), self._slots.temporary_bytes
-        capturing = _C._cuda_isCurrentStreamCapturing()
+        stream = _C._cuda_getCurrentRawStream(card.index)
         outs = [*starmap(_empty_on_gpu, forms or self.forms)]
-        temporary = nbytes and _C._cuda_cudaCachingAllocator_raw_alloc(nbytes, stream)
-        try:
-            with self._lock:
-                lasting = None if capturing else self._lasting.get(stream)
-                if lasting is None:
-                    with card.entered():
-                        lasting = self._lasting_for(stream, capturing)
-                addresses = (*map(_address, given + outs + self.made), temporary, _address(lasting))
-                if capturing:
-                    self._launch(card, addresses, late, not fresh, stream)
-                else:
-                    replay = card.replays.ready.get(key := (self._key, stream, late, addresses))
-                    if not replay or replay():
-                        self._launch_and_count(card, key, addresses, late, stream)
-        finally:
-            if temporary:
-                _C._cuda_cudaCachingAllocator_raw_delete(temporary)
+        addresses = (*map(_address, given + outs),)
+        with card.lock:
+            if (capturing := _C._cuda_isCurrentStreamCapturing()) or self._is_large:
+                self._launch_once(card, addresses, late, stream, capturing, fresh)
+            else:
+                replay = card.replays.ready.get(key := (self._key, stream, late, addresses))
+                if not replay or replay():
+                    self._launch_and_count(card, key, addresses, late, stream)
         return outs
+
+    def _launch_once(
+        self, card: Card, own: Sequence[int], late: float, stream: int, capturing: bool, fresh: bool
+    ) -> None:
+        """Takes its temporary scratch from torch, which in a graph is from that graph's pool."""
+        with card.entered():
+            lasting = self._lasting_for(stream, capturing)
+            temporary = torch.empty(
+                self._slots.temporary_bytes, dtype=torch.uint8, device=card.device
+            )
+            addresses = (*own, *map(_address, (*self.made, temporary, lasting)))
+            self._launch(card, addresses, late, capturing and not fresh, stream)
+
+    def _launch_and_count(
+        self, card: Card, key: Hashable, own: Sequence[int], late: float, stream: int
+    ) -> None:
+        if stream not in self._steady:
+            with card.entered():
+                temporary = card.temporary(stream) if self._slots.temporary_bytes else self._nothing
+                held = (*self.made, temporary, self._lasting_for(stream, False))
+            self._steady[stream] = (*map(_address, held),)
+        addresses = (*own, *self._steady[stream])
+        self._launch(card, addresses, late, False, stream)
+        if card.replays.is_due(key):
+            with card.entered():
+                card.replays.add(key, stream, partial(self._launch, card, addresses, late, False))
 
     def _launch(
         self, card: Card, addresses: Sequence[int], late: float, pdl: bool, stream: int
@@ -104,14 +122,6 @@ class Runner:
                 with card.entered():  # as a thread must that has yet to use CUDA
                     checked((cu.CUresult(launch(addresses, late, stream, pdl)),))
             pdl = True
-
-    def _launch_and_count(
-        self, card: Card, key: Hashable, addresses: Sequence[int], late: float, stream: int
-    ) -> None:
-        self._launch(card, addresses, late, False, stream)
-        if card.replays.is_due(key):
-            with card.entered():
-                card.replays.add(key, stream, partial(self._launch, card, addresses, late, False))
 
     def _run_with_care(
         self, given: list[Tensor], late: float, fresh: bool, forms: Any

@@ -239,7 +239,7 @@ def test_exported_c_builds_alone_and_passes_its_test(cli, tmp_path, target, comp
     assert (done.returncode, done.stdout.split()[-1]) == (0, "PASS"), done
 
 
-def test_a_call_that_recurs_is_replayed_and_still_follows_all_that_changes():
+def test_a_call_that_recurs_is_replayed_and_still_follows_all_that_changes(monkeypatch):
     with torch.device("cuda"):
         dense = ops.Linear.from_gguf(gguf_fixtures.blocks((64,), 256, "Q8_0"), torch.randn(64))
         nvfp4, x = ops.Linear.from_float(torch.randn(256, 256)), torch.randn(2, 3, 256)
@@ -268,5 +268,11 @@ def test_a_call_that_recurs_is_replayed_and_still_follows_all_that_changes():
         got = [model(*layers, x).cpu() for _ in range(3)]
         want = model(*copy.deepcopy(layers), x).cpu()
         assert all(torch.equal(each, want) for each in got)
+    monkeypatch.setattr(
+        "mkbench.runtime.replays.MOST_GRAPHS", kept := len(card_at(0).replays.ready)
+    )
+    for each in x.repeat(3, 1, 1, 1):
+        assert all(torch.equal(model(*layers, each).cpu(), want) for _ in range(50))
+    assert len(card_at(0).replays.ready) == kept
     with pytest.raises(RuntimeError, match="no backward pass"):
         nvfp4(x.bfloat16().requires_grad_()).sum().backward()
