@@ -17,7 +17,7 @@ from mkbench.judge.stats import FASTER, SLOWER
 from mkbench.judge.suite import RIGHT, Outcome, median_seconds, outcomes_of
 from mkbench.record.types import Record
 from tools import RESULTS, ROOT
-from tools.figures.markdown import ABSENT, number, paragraph, table
+from tools.figures.markdown import number, paragraph, short_commit, table
 from tools.figures.overview import NOT_MEASURED
 from tools.figures.stored import Stored
 from tools.records.machine import card_at_hand
@@ -90,8 +90,7 @@ def figures(beside: Mapping[str, Stored]) -> Iterator[str]:
         return
     yield from counts(records)
     links = ", ".join(
-        f"[{name}](../../results/{paths[name].name}) at "
-        + (each.run.git.get("commit") or ABSENT)[:7]
+        f"[{name}](../../results/{paths[name].name}) at {short_commit(each.run.git)}"
         for name, each in records.items()
     )
     yield paragraph(f"From `python -m tools.kernelbench` on an {first.record.run.model} ({links}).")

@@ -1,7 +1,8 @@
 """Formats figures as Markdown."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from mkbench.spec.sweep import Shape
 
@@ -24,6 +25,11 @@ def times(ratio: float | None) -> str:
 
 def mnk(shape: Shape) -> str:
     return f"{shape['m']}:{shape['n']}:{shape['k']}"
+
+
+def short_commit(git: Mapping[str, Any]) -> str:
+    """Name the commit of a checkout's state, as a record holds that."""
+    return str(git.get("commit") or ABSENT)[:7]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:

@@ -7,7 +7,7 @@ from mkbench.judge.rivals import rivals_of
 from mkbench.record.types import Record
 from mkbench.spec.sweep import FLOOR
 from tools.figures import gguf, w4a8
-from tools.figures.markdown import ABSENT, paragraph, table, times
+from tools.figures.markdown import ABSENT, paragraph, short_commit, table, times
 from tools.figures.medians import Medians
 from tools.figures.stored import Stored
 from tools.records.recipes import RECIPES
@@ -93,7 +93,7 @@ def index(records: Mapping[str, Stored]) -> Iterator[str]:
     for name, recipe in RECIPES.items():
         command = f"`mkbench {recipe.command}`"
         if stored := records.get(name):
-            commit = (stored.record.run.git.get("commit") or ABSENT)[:7]
+            commit = short_commit(stored.record.run.git)
             rows.append([stored.link, command, commit, stored.verdict.word])
         else:
             rows.append([name, command, ABSENT, NOT_MEASURED])

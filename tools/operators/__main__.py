@@ -6,11 +6,12 @@ on a GPU. `costs` needs an idle GPU.
 
 import argparse
 import json
-import subprocess
 import sys
 from pathlib import Path
 
+from mkbench.supervisor.source import checkout_state
 from tools import RESULTS, ROOT
+from tools.figures.markdown import short_commit
 from tools.operators import costs, model
 from tools.records.machine import card_at_hand
 
@@ -32,8 +33,8 @@ def main() -> int:
         measured = model.perplexities(args.name, args.text, args.layers)
     else:
         measured = costs.measure() if args.kind == "costs" else model.agreement(args.layers)
-    git = ["git", "describe", "--always", "--dirty", "--exclude=*"]
-    commit = subprocess.run(git, cwd=ROOT, capture_output=True, text=True).stdout.strip()
+    state = checkout_state(ROOT)
+    commit = short_commit(state) + "-dirty" * bool(state["dirty"])
     text = json.dumps({"commit": commit, **measured}, indent=1)
     (args.folder / f"operators-{args.kind}-{card}.json").write_text(f"{text}\n")
     print(text)

@@ -7,7 +7,7 @@ from mkbench.judge.winners import knobs_text
 from mkbench.record.reader import read_record
 from mkbench.spec.space import Space
 from mkbench.spec.sweep import FLOOR
-from tools.figures.markdown import ABSENT, micros, mnk, number, paragraph, table
+from tools.figures.markdown import micros, mnk, number, paragraph, short_commit, table
 from tools.tuners.contest import Contest
 from tools.tuners.replay import launched
 
@@ -54,5 +54,5 @@ def origin(contest: Contest) -> str:
     return paragraph(
         f"From {Space.of(run.sweep).size:,} settings at {mnk(run.sweep.shapes[0])} in "
         f"`{run.sweep.regimes[0]}`, on an {run.model} at commit "
-        f"{(run.git.get('commit') or ABSENT)[:7]} ({links})."
+        f"{short_commit(run.git)} ({links})."
     )
