@@ -1,10 +1,13 @@
 """Judge three solutions of every problem of KernelBench's level 1, and count what came of them.
 
 They are the reference itself, zeros, and the first call's answer given again. Each has a record in
-results/. Run it again to resume. It exits 1 if the counts are not what they must be.
+results/. After an interruption, run it again: the problems that are left go into a further record,
+on any card of the same model. It exits 1 if the counts are not what they must be.
 """
 
 import argparse
+import glob
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -56,21 +59,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"{args.problems} holds no .py file")
     if not (card := "cpu" if args.device == "cpu" else card_at_hand()):
         parser.error("nvidia-smi found no GPU")
-    records = {}
+    folder, problems, outcomes = args.folder.resolve(), args.problems.resolve(), {}
     for name in args.only or SOLUTIONS:
-        path = _path(args.folder.resolve(), name, card)
-        record = _made(path, args.problems.resolve(), name, args.device)
-        if not (record and record.complete):
-            print(f"{path.name} is not whole. Run this again to go on, or delete it to start anew.")
+        parts = _parts(folder, name, card)
+        if left := _left(problems, parts):
+            _judge(left, problems, name, args.device, _path(folder, name, card, len(parts) + 1))
+            parts = _parts(folder, name, card)
+        if _left(problems, parts):
+            print(f"Some problems are not judged with `{name}` yet. Run this again to go on.")
             return 3
-        records[name] = record
-    print(*counts(records), sep="\n\n")
-    return 0 if all(_is_as_it_must_be(*each) for each in records.items()) else 1
+        outcomes[name] = _outcomes(parts)
+    print(*counts(outcomes), sep="\n\n")
+    return 0 if all(_is_as_it_must_be(*each) for each in outcomes.items()) else 1
 
 
-def counts(records: Mapping[str, Record]) -> Iterator[str]:
+def counts(outcomes: Mapping[str, Sequence[Outcome]]) -> Iterator[str]:
     """Gives a table with a row for each solution, and names the problems that were not judged."""
-    outcomes = {name: outcomes_of(record) for name, record in records.items()}
     header = ["solution", "judged", "right", "faster", "slower", "KernelBench's tolerance passes"]
     yield table([*header, "median s a problem"], (_row(*each) for each in outcomes.items()))
     unjudged: dict[str, dict[str, None]] = {}
@@ -83,21 +87,40 @@ def counts(records: Mapping[str, Record]) -> Iterator[str]:
 def figures(beside: Mapping[str, Stored]) -> Iterator[str]:
     """Gives the counts of the card that the other records are of, and says where they are from."""
     first = next(iter(beside.values()))
-    paths = {name: _path(first.path.parent, name, first.card) for name in SOLUTIONS}
-    records = {name: record for name, path in paths.items() if (record := read_or_none(path))}
-    if not records:
+    found = {name: _parts(first.path.parent, name, first.card) for name in SOLUTIONS}
+    if not any(found.values()):
         yield f"This was {NOT_MEASURED}."
         return
-    yield from counts(records)
+    yield from counts({name: _outcomes(parts) for name, parts in found.items() if parts})
     links = ", ".join(
-        f"[{name}](../../results/{paths[name].name}) at {short_commit(each.run.git)}"
-        for name, each in records.items()
+        f"[{name}](../../results/{path.name}) at {short_commit(record.run.git)} "
+        f"({len(record.problem_ends)} problems)"
+        for name, parts in found.items()
+        for path, record in parts.items()
     )
-    yield paragraph(f"From `python -m tools.kernelbench` on an {first.record.run.model} ({links}).")
+    yield paragraph(f"From `python -m tools.kernelbench` on an {first.record.run.model}: {links}.")
 
 
-def _path(folder: Path, solution: str, card: str) -> Path:
-    return folder / f"kernelbench-{solution}-{card}.jsonl"
+def _path(folder: Path, solution: str, card: str, part: int) -> Path:
+    return folder / f"kernelbench-{solution}-{part}-{card}.jsonl"
+
+
+def _parts(folder: Path, solution: str, card: str) -> dict[Path, Record]:
+    parts = {}
+    for part in itertools.count(1):
+        if not (record := read_or_none(path := _path(folder, solution, card, part))):
+            break
+        parts[path] = record
+    return parts
+
+
+def _outcomes(parts: Mapping[Path, Record]) -> list[Outcome]:
+    return [each for record in parts.values() for each in outcomes_of(record)]
+
+
+def _left(problems: Path, parts: Mapping[Path, Record]) -> set[str]:
+    done = {each.problem for each in _outcomes(parts)}
+    return {path.stem for path in problems.glob("*.py")} - done
 
 
 def _row(name: str, outcomes: Sequence[Outcome]) -> list[object]:
@@ -114,22 +137,20 @@ def _row(name: str, outcomes: Sequence[Outcome]) -> list[object]:
     ]
 
 
-def _is_as_it_must_be(name: str, record: Record) -> bool:
-    judged = [each for each in outcomes_of(record) if each.counts]
+def _is_as_it_must_be(name: str, outcomes: Sequence[Outcome]) -> bool:
+    judged = [each for each in outcomes if each.counts]
     words = {each.comparison.word for each in judged if each.comparison}
     wanted = RIGHT if name == REFERENCE else "wrong"
     return {each.status for each in judged} == {wanted} and not words & {FASTER, SLOWER}
 
 
-def _made(path: Path, problems: Path, solution: str, device: str) -> Record | None:
-    if (old := read_or_none(path)) and old.complete:
-        return old
+def _judge(names: set[str], problems: Path, solution: str, device: str, path: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, solution)).mkdir()
-        for problem in problems.glob("*.py"):
-            (folder / problem.name).write_text(SOLUTIONS[solution])
+        for name in names:
+            (folder / f"{name}.py").write_text(SOLUTIONS[solution])
         words = ["suite", problems, "--solutions", folder, "--device", device, "--out", path]
-        words += ["--resume", path] if old else []
+        words += [f"--problem={glob.escape(name)}" for name in sorted(names)]
         command = [sys.executable, "-m", "mkbench", *map(str, words)]
         # Ctrl-C reaches the suite too, which must be left to close its record.
         with (
@@ -137,7 +158,6 @@ def _made(path: Path, problems: Path, solution: str, device: str) -> Record | No
             suppress(KeyboardInterrupt),
         ):
             suite.wait()
-    return read_or_none(path)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """The tool that tests the judge on a level of KernelBench."""
 
+import json
 import subprocess
 
+from mkbench.record.reader import read_record
 from tests import problem_sets as sets
 from tools import kernelbench
 
@@ -36,3 +38,16 @@ def test_ctrl_c_waits_for_the_suite_and_says_how_to_go_on(tmp_path, capsys, monk
     assert run(tmp_path, "--only", "zeros") == 3
     assert "Run this again to go on" in capsys.readouterr().out
     assert waits[0].returncode is not None
+
+
+def test_the_problems_that_are_left_go_into_a_further_record(tmp_path, capsys):
+    assert run(tmp_path, "--only", "zeros") == 0
+    first = tmp_path / "kernelbench-zeros-1-cpu.jsonl"
+    lines = first.read_text().splitlines(keepends=True)
+    end = next(at for at, line in enumerate(lines) if json.loads(line)["kind"] == "problem")
+    first.write_text("".join(lines[: end + 1]))
+    capsys.readouterr()
+    assert run(tmp_path, "--only", "zeros") == 0
+    assert "| zeros | 1 of 2 | 0 |" in " ".join(capsys.readouterr().out.split())
+    further = read_record(tmp_path / "kernelbench-zeros-2-cpu.jsonl")
+    assert [each.shape["problem"] for each in further.problem_ends] == ["2_noisy"]
