@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from mkbench.api.sweeps import run_sweep, search
     from mkbench.errors import BadInput, CannotJudge
     from mkbench.ops.lane import op
+    from mkbench.peers.gather import gather_floor
     from mkbench.spec.buffers import InOut, Out, Scratch, Stamps
     from mkbench.spec.checks import close, same_bits, within
     from mkbench.spec.extend import extend
@@ -49,6 +50,7 @@ __all__ = [
     "check",
     "close",
     "extend",
+    "gather_floor",
     "load",
     "once_per_input",
     "op",
@@ -74,6 +76,7 @@ _HOMES = {
     "Unsupported": "spec.steps",
     "Work": "spec.work",
     "extend": "spec.extend",
+    "gather_floor": "peers.gather",
     "op": "ops.lane",
     "same_top_k": "spec.selection",
     "tuned": "spec.table",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, wraps
+from functools import partial
 from typing import Any, Literal, get_args
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mkbench import Fixture
 from mkbench.spec.family import Named
+from mkbench.spec.fields import of_fields
 from mkbench.spec.operands import sizes_of
 
 from .reference import beyond, listed, valid_columns
@@ -137,16 +138,6 @@ def other_hint(
     return dict(hint=_hint(logits, valid, k, overlap))
 
 
-def _of_fields(make: Callable[[Shape], Named]) -> Callable[..., Named]:
-    """Give `make` the signature of `Shape`, from which the harness reads the shape fields."""
-
-    @wraps(Shape, assigned=(), updated=())
-    def inputs(**fields: Any) -> Named:
-        return make(Shape(**fields))
-
-    return inputs
-
-
 def _with(shape: Shape, **changes: Any) -> Named:
     return _drawn(replace(shape, **changes))
 
@@ -171,5 +162,5 @@ _CHANGED: dict[str, Callable[[Shape], Named]] = {
     "a hint out of range": lambda s: _with_hint(s, -1, s.n, s.columns, _INT32.max, _INT32.min),
 }
 
-random = _of_fields(_drawn)
-FIXTURES = {name: Fixture(_of_fields(make)) for name, make in _CHANGED.items()}
+random = of_fields(Shape, _drawn)
+FIXTURES = {name: Fixture(of_fields(Shape, make)) for name, make in _CHANGED.items()}

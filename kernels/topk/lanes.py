@@ -1,12 +1,13 @@
 """The two CUDA lanes, the operator, and a lane from stock torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported
+from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step, Unsupported
 from mkbench.spec.cost import Auto
 from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
@@ -66,10 +67,24 @@ class Batch:
 
 def sampled(gpu: Gpu, *, cluster: int | Auto = "auto", **inputs: Any) -> list[Step]:
     """Read each row once, unless the sample that gives its threshold misleads."""
-    batch = call_with(Batch, inputs)
+    return [_sampled(gpu, call_with(Batch, inputs), cluster)]
+
+
+def _sampled(gpu: Gpu, batch: Batch, cluster: int | Auto) -> Launch:
     plan = sampled_plan(gpu, batch.problem(), cluster)
     form = (plan.short_vectors, plan.tile_vectors, plan.stages, plan.list_capacity)
-    return [batch.launch("sampled", plan, form, plan.prefetched_vectors(gpu))]
+    return batch.launch("sampled", plan, form, plan.prefetched_vectors(gpu))
+
+
+def between(
+    gpu: Gpu, scores: Scratch, seq_lens: Tensor, compress_ratio: int, winners: Scratch
+) -> Launch:
+    """Lane sampled, as a step between two of another family's."""
+    like = torch.empty(scores.shape, dtype=scores.dtype, device="meta")
+    batch = Batch(like, seq_lens, winners.shape[1], 1, compress_ratio)
+    launch = _sampled(gpu, batch, "auto")
+    source = str(Path(__file__).with_name("sampled.cu"))
+    return replace(launch, source=source, args=(scores, seq_lens, winners, *launch.args[3:]))
 
 
 def gvr(

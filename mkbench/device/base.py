@@ -50,6 +50,10 @@ class Device(Launcher, Protocol):
     def sample_us(self, work: Work) -> float:
         """Times the work once, and returns the microseconds for each launch."""
 
+    def memory_bytes(self) -> int:
+        """Says how much memory it has, used or not."""
+        return 0
+
     def batch(self, actions: Sequence[Action]) -> Action:
         """Joins the actions, with no host work between them where the device allows that."""
         return in_order(actions)

@@ -59,6 +59,9 @@ class CudaDevice(Modules):
         self._checks = count(1)
         self.empty_kernel = self._own(_TIMER, "empty", 1, 1)
 
+    def memory_bytes(self) -> int:
+        return int(torch.cuda.get_device_properties(self.memory).total_memory)
+
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from mkbench.errors import BadArgument
 from mkbench.ops.shortcut import is_plain
+from mkbench.spec.operands import kind_of
 
 # torch.library.custom_op would add more host time to a call than the launch itself takes.
 LIBRARY = torch.library.Library("mkbench", "FRAGMENT")
@@ -28,6 +30,12 @@ def define(schema: str, *, cuda: Function, cpu: Function, fake: Function) -> Fun
         return (cuda if is_plain(first) else registered)(first, *others)
 
     return call
+
+
+def require_tensors(title: str, **arguments: object) -> None:
+    for name, each in arguments.items():
+        if not isinstance(each, Tensor):
+            raise BadArgument(f"{title}: {name} must be a tensor, not {kind_of(each)}")
 
 
 def unpacked_once(packed: Tensor, unpack: Callable[[], Tensor], *identity: object) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mkbench.errors import BadInput
+from mkbench.errors import BadArgument, BadInput
 from mkbench.ops import planning
 from mkbench.ops.planning import ALIGNMENT
 from mkbench.ops.shortcut import Shortcut
@@ -96,9 +96,12 @@ class Served:
             planning.validate(self.loaded, shape)
         return shape
 
+    def _stand_ins(self, tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
+        return [None if each is None else like(each.dtype, *each.shape) for each in tensors]
+
     def _plan(self, key: Any, tensors: Sequence[Tensor | None], constants: Any) -> Runner:
         self.checked(tensors, *constants)
-        stand_ins = [None if each is None else like(each.dtype, *each.shape) for each in tensors]
+        stand_ins = self._stand_ins(tensors)
         inputs = self._inputs_of(*stand_ins, *constants)
         shape, card = self.shape(inputs), planning.card_of(tensors[0].device)  # type: ignore[union-attr]
         with planning.plain_errors(self.title, self.loaded.folder), planning.entered(card):
@@ -110,6 +113,33 @@ class Served:
             runner = planning.runner_of(plan, [t for t in stand_ins if t is not None], card)
         planning.keep(self.plans, key, runner)
         return runner
+
+
+class ServedOnCache(Served):
+    """Its first tensor is a cache, which is used where it lies, in its own strides."""
+
+    def __call__(self, tensors: Sequence[Tensor | None], *constants: Any, late: float = 0) -> Any:
+        cache, *others = tensors
+        assert cache is not None
+        if cache.data_ptr() % ALIGNMENT:
+            raise BadArgument(
+                f"{self.title}: {self._names[0]} must be aligned to {ALIGNMENT} bytes"
+            )
+        given = [cache, *(_launchable(each) for each in others if each is not None)]
+        kinds = (t if t is None else (t.shape, t.dtype, t.get_device()) for t in tensors)
+        key = (cache.stride(), *constants, *kinds)
+        return (self.plans.get(key) or self._plan(key, tensors, constants))(given, late)
+
+    def _stand_ins(self, tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
+        cache, *others = tensors
+        assert cache is not None
+        own = torch.empty_strided(cache.shape, cache.stride(), dtype=cache.dtype, device="meta")
+        return [own, *super()._stand_ins(others)]
+
+
+def _launchable(tensor: Tensor) -> Tensor:
+    fits = tensor.is_contiguous() and not tensor.data_ptr() % ALIGNMENT
+    return tensor if fits else tensor.clone(memory_format=torch.contiguous_format)
 
 
 def use_winners(*tables: str | os.PathLike[str]) -> None:

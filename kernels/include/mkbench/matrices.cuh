@@ -28,6 +28,16 @@ __device__ __forceinline__ uint4 ldmatrix_x4(u32 from) {
   return four;
 }
 
+// The same, with each matrix transposed.
+__device__ __forceinline__ uint4 ldmatrix_x4_trans(u32 from) {
+  uint4 four;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(four.x), "=r"(four.y), "=r"(four.z), "=r"(four.w)
+               : "r"(from)
+               : "memory");
+  return four;
+}
+
 }  // namespace intrinsics
 
 // ---- wgmma, which only sm_90a has. A warp group calls each of these together.

@@ -49,6 +49,13 @@ __device__ __forceinline__ float f16_to_float(u16 bits) {
   return value;
 }
 
+// To two units in the last place. A subnormal result is zero.
+__device__ __forceinline__ float ex2(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
 // The low byte gives x.
 __device__ __forceinline__ float2 e4m3x2_to_float2(u16 bits) {
   float2 values;
@@ -250,6 +257,20 @@ __device__ __forceinline__ void cp_async(u32 to, const u32* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
+// Unless `wanted`, it reads nothing and writes zeros.
+__device__ __forceinline__ void cp_async_or_zeros(u32 to, const uint4* from, bool wanted) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(wanted ? 16 : 0)
+               : "memory");
+}
+
+__device__ __forceinline__ void cp_async_or_zeros(u32 to, const uint4* from, bool wanted,
+                                                  u64 policy) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to),
+               "l"(from), "r"(wanted ? 16 : 0), "l"(policy)
+               : "memory");
+}
+
 __device__ __forceinline__ void cp_async_commit_group() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -293,6 +314,15 @@ __device__ __forceinline__ u32 load_shared_cluster(u32 address) {
   u32 value;
   asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
   return value;
+}
+
+__device__ __forceinline__ float4 load_shared_cluster_float4(u32 address) {
+  float4 v;
+  asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+               : "r"(address)
+               : "memory");
+  return v;
 }
 
 __device__ __forceinline__ void remote_mbarrier_arrive_if(bool wanted, u32 barrier) {

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mkbench.device.cuda import CudaDevice
 
 ROTATION_L2_MULTIPLE = 4
+ROTATION_MEMORY_SHARE = 1 / 16  # of the card, for copies of which a launch reads only a part
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
 CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, thinly enough
 # The driver cannot queue a graph of many thousands of kernels behind the gate, and a lane that has
@@ -30,12 +31,15 @@ ALTERNATING_L2_SHARE = 1 / 8  # a second copy of more would push other data out 
 EVICTING_L2_SHARE = 1 / 6  # of the cold bytes of one launch
 
 
-def copies_for(device: Device, cold_bytes: int, regimes: Sequence[str | None]) -> int:
+def copies_for(device: Device, cold_bytes: int, read_bytes: int, regime: str) -> int:
+    """Counts the copies to rotate through. Only the bytes that a launch reads push others out."""
     if device.kind == "cpu" or not cold_bytes:
         return 1
-    if not any(each in ROTATING_REGIMES for each in regimes):
-        return 2 if "pair" in regimes else 1
-    wanted = math.ceil(ROTATION_L2_MULTIPLE * device.gpu.l2_bytes / cold_bytes)
+    if regime not in ROTATING_REGIMES:
+        return 2 if regime == "pair" else 1
+    to_fill = ROTATION_L2_MULTIPLE * device.gpu.l2_bytes
+    room = max(to_fill, ROTATION_MEMORY_SHARE * device.memory_bytes())
+    wanted = math.ceil(min(to_fill / (read_bytes or cold_bytes), room / cold_bytes))
     return max(2, min(wanted, MAX_COPIES))
 
 

@@ -147,11 +147,12 @@ def samplers_for(
     device, case, samplers = stage.device, memory.case, []
     other = trial.other.case if trial.other else None
     changing = [t for t in plan.tensors if other and case.bytes_in(other, t) is not None]
+    read = case.needed_bytes(cold := case.cold_bytes(plan))
     for regime in (each for each in stage.sweep.regimes if each == EAGER or not trial.eager):
-        copies = copies_for(device, case.cold_bytes(plan), [regime])
+        copies = copies_for(device, cold, read, regime)
         copies = max(copies, least_copies) if regime == "chain" else copies
         resident = sum(span_bytes(t) for t in changing if regime == "warm" or case.is_hot(t))
-        streamed = case.cold_bytes(plan) if any(map(case.is_hot, changing)) else 0
+        streamed = read if any(map(case.is_hot, changing)) else 0
         second = other if alternates(device, regime, resident, streamed) else None
         copies += copies % 2 if second and copies > 1 else 0
         instance = Instance(plan, stage.compiler, memory, trial.scratch, copies, other=second)

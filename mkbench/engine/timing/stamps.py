@@ -45,7 +45,8 @@ def _stamp(stage: Stage, trial: Trial, memory: Memory, tick_ns: int) -> Iterator
     if trial.eager and stage.sweep.regimes[0] != EAGER:
         raise Unsupported(only_eager(trial))
     device, regime = stage.device, stage.sweep.regimes[0]
-    copies = copies_for(device, memory.case.cold_bytes(trial.plan), [regime])
+    cold = memory.case.cold_bytes(trial.plan)
+    copies = copies_for(device, cold, memory.case.needed_bytes(cold), regime)
     plain = Instance(trial.plan, stage.compiler, memory, trial.scratch, copies)
     launches = fit_to(plain, regime)
     stamped = trial.plan.stamped()

@@ -1,0 +1,96 @@
+"""Chooses how many blocks share a list, how they join their sums, and their pipeline's depth."""
+
+import math
+from dataclasses import dataclass
+
+from mkbench import Gpu, Unsupported
+from mkbench.spec.cost import Auto, require_sm90, shared_limit
+
+from .lists import TILE_TOKENS
+
+THREADS, TILE_HEADS = 128, 16
+MAX_CLUSTER, MAX_PARTS, MAX_STAGES = 8, 136, 6
+MAX_TILES = 68  # of one block, whose threads hold the places of all of them in registers
+STAGES = 3
+SMALL_PARTS_BYTES = 4736  # the rest of attend.cu's Shared; a static_assert holds it to this
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    selection: int
+
+    @property
+    def head_tiles(self) -> int:
+        return self.kv_heads * math.ceil(self.heads / self.kv_heads / TILE_HEADS)
+
+    @property
+    def tiles(self) -> int:
+        return math.ceil(self.selection / TILE_TOKENS)
+
+
+@dataclass(frozen=True)
+class Plan:
+    problem: Problem
+    cluster: int
+    parts: int
+    stages: int
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        return self.cluster * self.parts, self.problem.head_tiles, self.problem.rows
+
+    @property
+    def tiles(self) -> int:
+        return math.ceil(self.problem.tiles / (self.cluster * self.parts))
+
+    @property
+    def shared_bytes(self) -> int:
+        stage = TILE_TOKENS * 2 * self.problem.head_size * 2
+        return self.stages * stage + self.tiles * TILE_TOKENS * 4 + SMALL_PARTS_BYTES
+
+
+def plan_for(
+    gpu: Gpu,
+    problem: Problem,
+    cluster: int | Auto = "auto",
+    parts: int | Auto = "auto",
+    stages: int | Auto = "auto",
+) -> Plan:
+    require_sm90(gpu, "clusters")
+    asked = dict(
+        cluster=(cluster, MAX_CLUSTER), parts=(parts, MAX_PARTS), stages=(stages, MAX_STAGES)
+    )
+    for name, (value, most) in asked.items():
+        if value != "auto" and not 1 <= value <= most:
+            raise Unsupported(f"{name} is 1 to {most}, not {value}")
+    splits = _splits(gpu, problem)
+    if cluster == "auto":
+        cluster = min(splits, MAX_CLUSTER) if parts == "auto" and splits < 2 * MAX_CLUSTER else 1
+    if parts == "auto":
+        least = math.ceil(problem.tiles / MAX_TILES / cluster)
+        parts = min(max(splits // cluster, least), MAX_PARTS)
+    plan = _with_stages(gpu, problem, cluster, parts, stages)
+    if plan.tiles > MAX_TILES:
+        raise Unsupported(f"a block would have {plan.tiles} tiles, and may have {MAX_TILES}")
+    if plan.shared_bytes > gpu.shared_per_block:
+        raise Unsupported(f"{plan.stages} stages do not fit in {gpu.shared_per_block} bytes")
+    return plan
+
+
+def _splits(gpu: Gpu, problem: Problem) -> int:
+    """Gives each SM about one block, with no more blocks than shorten the longest one's work."""
+    room = max(1, gpu.sms // (problem.rows * problem.head_tiles))
+    tiles = min(math.ceil(problem.tiles / room), MAX_TILES)
+    return math.ceil(problem.tiles / tiles)
+
+
+def _with_stages(gpu: Gpu, problem: Problem, cluster: int, parts: int, asked: int | Auto) -> Plan:
+    if asked != "auto":
+        return Plan(problem, cluster, parts, asked)
+    most = min(STAGES, Plan(problem, cluster, parts, 1).tiles)
+    plans = [Plan(problem, cluster, parts, stages) for stages in range(most, 0, -1)]
+    return next((each for each in plans if each.shared_bytes <= shared_limit(gpu, 1)), plans[-1])
