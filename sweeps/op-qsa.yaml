@@ -5,5 +5,5 @@ shapes:
 lanes: [op, chain]
 served: op
 baseline: chain
-regimes: [chain]
+regimes: [chain, single]
 threshold: 0.02

@@ -77,6 +77,10 @@ def counts(outcomes: Mapping[str, Sequence[Outcome]]) -> Iterator[str]:
     """Gives a table with a row for each solution, and names the problems that were not judged."""
     header = ["solution", "judged", "right", "faster", "slower", "KernelBench's tolerance passes"]
     yield table([*header, "median s a problem"], (_row(*each) for each in outcomes.items()))
+    level = max(map(len, outcomes.values()))
+    for name, own in outcomes.items():
+        if len(own) < level:
+            yield f"`{name}` has no record yet of the other {level - len(own)} problems."
     unjudged: dict[str, dict[str, None]] = {}
     for outcome in (each for own in outcomes.values() for each in own if not each.counts):
         unjudged.setdefault(outcome.flaw or str(outcome.detail), {})[f"`{outcome.problem}`"] = None

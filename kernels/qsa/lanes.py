@@ -25,7 +25,6 @@ from ..sparse_attention.paging import BLOCK_TOKENS
 from ..sparse_attention.plan import plan_for
 from ..sparse_attention.reference import gathered, places_of
 from ..topk import lanes as topk
-from .inputs import MAX_CONTEXT
 from .reference import everything, of_indexer, selected
 
 LIST_THREADS = 512
@@ -41,8 +40,6 @@ def selecting(
     gpu: Gpu, scoring: Scoring, indices: Out, updated: InOut | None = None
 ) -> list[Launch]:
     (rows, width), k = scoring.shape, indices.shape[1] // BLOCK_TOKENS - 1
-    if width * BLOCK_TOKENS > MAX_CONTEXT:
-        raise Unsupported(f"the table may have room for at most {MAX_CONTEXT:,} tokens")
     scores = Scratch("scores", (rows, width), torch.float32, temporary=True)
     winners = Scratch("winners", (rows, k), torch.int32, temporary=True)
     words = math.ceil(width / 32 / LIST_THREADS)

@@ -55,6 +55,7 @@ def shape_of(
     """Gives the least context, since a caller's tables need not have pages of their own."""
     _, page, _, size = sizes_of("pooled", pooled, paging.HALVES, "pages", "page", 1, "head size")
     paging.require_head_size(size)
+    paging.page_stride(pooled)
     (rows,) = sizes_of("requests", requests, torch.int32, "rows")
     held, _ = paging.table_sizes(table, rows, lengths=lengths)
     _, ring, _ = sizes_of("raw", raw, pooled.dtype, held, "ring", size)

@@ -9,8 +9,7 @@ from mkbench.spec.cost import require_sm90
 from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
 
-from ..qsa_score.lanes import page_stride
-from ..sparse_attention.paging import block_table, format_of
+from ..sparse_attention.paging import block_table, format_of, page_stride
 from .reference import Pooling, in_torch
 
 WARPS = 4

@@ -57,6 +57,7 @@ def shape_of(q: Tensor, pooled: Tensor, table: Tensor, requests: Tensor, lengths
     rows, heads, size = sizes_of("q", q, paging.HALVES, "rows", "heads", "head size")
     paging.require_head_size(size)
     _, page, _, _ = sizes_of("pooled", pooled, q.dtype, "pages", "page", 1, size)
+    paging.page_stride(pooled)
     _, width = paging.table_sizes(table, rows, requests=requests, lengths=lengths)
     fields = dict(rows=rows, blocks=width * page, heads=heads, head_size=size, page=page)
     return fields | dict(dtype=paging.format_of(q.dtype), next_n=rows)

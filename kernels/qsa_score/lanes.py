@@ -13,7 +13,7 @@ from mkbench.spec.cost import Auto, require_sm90
 from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
 
-from ..sparse_attention.paging import block_table, format_of, strides_in_heads
+from ..sparse_attention.paging import block_table, format_of, page_stride
 from .reference import in_torch
 
 THREADS, TILE_KEYS = 128, 64
@@ -45,7 +45,6 @@ class Scoring:
         tiles: int | Auto = "auto",
         stages: int | Auto = "auto",
         updated: InOut | None = None,
-        tune: int = 0,
     ) -> Launch:
         """Scores in a Scratch are for top-k alone. `updated` is the cache, if a step writes it."""
         require_sm90(gpu, "bulk prefetches")
@@ -67,12 +66,10 @@ class Scoring:
             lengths=self.lengths,
             table=block_table(self.table, self.pooled),
             scores=scores,
-            early_blocks=0
-            if tune & 4
-            else int(PREFETCHED_L2_SHARE * gpu.l2_bytes / (tiles * tile_bytes)),
+            early_blocks=int(PREFETCHED_L2_SHARE * gpu.l2_bytes / (tiles * tile_bytes)),
         )
         form = (f"qsa::{format_of(self.q.dtype)}", size, heads, self.pooled.shape[1], tiles, stages)
-        config = instance("qsa::ScoreConfig", *form, isinstance(scores, Scratch), tune & 3)
+        config = instance("qsa::ScoreConfig", *form, isinstance(scores, Scratch))
         grid = (math.ceil(row_tiles / tiles), rows)
         return Launch(
             str(Path(__file__).with_name("score.cu")),
@@ -87,24 +84,16 @@ class Scoring:
         )
 
 
-def page_stride(pooled: Tensor) -> int:
-    page, key, _ = strides_in_heads("the pooled cache", pooled, pooled.shape[3])
-    if key > 1:
-        raise ValueError("each page of the pooled cache must be contiguous")
-    return page
-
-
 def stream(
     gpu: Gpu,
     *,
     tiles: int | Auto = "auto",
     stages: int | Auto = "auto",
-    tune: int = 0,
     **inputs: Any,
 ) -> list[Step]:
     """Stream runs of `tiles` x 64 keys through each block's tensor cores."""
     own = call_with(Scoring, inputs)
-    return [own.launch(gpu, Out("scores", own.shape, torch.float32), tiles, stages, tune=tune)]
+    return [own.launch(gpu, Out("scores", own.shape, torch.float32), tiles, stages)]
 
 
 def operator(gpu: Gpu, **inputs: Any) -> list[Step]:

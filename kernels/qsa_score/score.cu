@@ -18,12 +18,11 @@ constexpr int kScoreWarps = 4, kScoreKeys = 16;
 
 // With `for_top_k` nothing is stored beyond a row's length, and no two scores are both zero: relu
 // makes many, and top-k's choice among many ties may change from launch to launch.
-template <class format, int head_size, int heads, int page, int tiles, int stages, bool for_top_k,
-          int tune>
+template <class format, int head_size, int heads, int page, int tiles, int stages, bool for_top_k>
 struct ScoreConfig {
   using Format = format;
   static constexpr int kHeadSize = head_size, kHeads = heads, kPage = page;
-  static constexpr int kTiles = tiles, kStages = stages, kTune = tune;
+  static constexpr int kTiles = tiles, kStages = stages;
   static constexpr bool kForTopK = for_top_k;
   static_assert(heads <= kTileHeads && page % kScoreKeys == 0 && tiles <= 32);
 };
@@ -110,7 +109,7 @@ struct Scorer {
     const auto copy = [&](Tile& stage, int tile) {
       if (tile >= tiles) return;
       const int first = __shfl_sync(kFullMask, places, tile);
-      copy_tile<kScoreKeys, Tile::kPieces, Config::kTune & 1>(
+      copy_tile<kScoreKeys, Tile::kPieces>(
           stage, [&](u32 key) { return Source{key_at(first) + key * Tile::kPieces, true}; });
     };
     pipeline.template start<Prologue::kLoop>(copy);
@@ -138,10 +137,9 @@ __global__ void __launch_bounds__(32 * kScoreWarps)
   const int unit = blockIdx.x + gridDim.x * blockIdx.y;
   stamps.mark(unit, kEntry);
   const Scorer<Config> scorer{in};
-  if (Config::kTune & 2) pdl_launch_dependents();
   if (unit < in.early_blocks) scorer.prefetch();
   pdl_wait();
-  if (!(Config::kTune & 2)) pdl_launch_dependents();
+  pdl_launch_dependents();
   stamps.mark(unit, kReleased);
   scorer.score(dynamic_shared<Stages>()[warp_id()], [&] { stamps.mark(unit, kFirstRecord); });
   stamps.mark(unit, kLoopDone);

@@ -29,7 +29,7 @@ constexpr int kWarps = 4, kTileTokens = 32, kWarpKeys = kTileTokens / kWarps;
 constexpr int kLocated = kExtra;
 
 template <class format, int head_size, int heads, int kv_heads, int page, int selection, bool gated,
-          int cluster, int parts, int stages, int shared_bytes, int tune>
+          int cluster, int parts, int stages, int shared_bytes>
 struct Config {
   using Format = format;
   static constexpr int kHeadSize = head_size, kHeads = heads, kGroup = heads / kv_heads;
@@ -39,7 +39,6 @@ struct Config {
   static constexpr int kFragments = head_size / 8, kWarpFragments = kFragments / kWarps;
   static constexpr int kSharedBytes = shared_bytes;
   static constexpr bool kGated = gated;
-  static constexpr int kTune = tune;
 };
 
 struct Operands {
@@ -137,9 +136,9 @@ struct Attention {
       return Source{first + size_t(u32(max(place, 0))) * kPieces, place >= 0};
     };
     const uint4* values = in.cache + kPieces + warp_id() * Config::kWarpFragments;
-    copy_tile<kWarpKeys, kPieces, Config::kTune & 1>(
+    copy_tile<kWarpKeys, kPieces>(
         stage.keys, [&](u32 token) { return source(warp_id() * kWarpKeys + token, in.cache); });
-    copy_tile<kTileTokens, Config::kWarpFragments, Config::kTune & 1>(
+    copy_tile<kTileTokens, Config::kWarpFragments>(
         stage.values, [&](u32 token) { return source(token, values); });
   }
 
@@ -301,7 +300,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
     fence_mbarrier_init();
   }
   pdl_wait();
-  if (!(Config::kTune & 2)) pdl_launch_dependents();
+  pdl_launch_dependents();
   stamps.mark(unit, kReleased);
 
   // The queries are asked for while the pages are on their way, and before the long copies.
@@ -313,7 +312,6 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   stamps.mark(unit, kLocated);
 
   block.attend(queries, found.tiles, [&] { stamps.mark(unit, kFirstRecord); });
-  if (Config::kTune & 2) pdl_launch_dependents();
   stamps.mark(unit, kLoopDone);
   if constexpr (Config::kCluster > 1) block.join_cluster();
   if (Config::kParts == 1)

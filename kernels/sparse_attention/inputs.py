@@ -69,6 +69,7 @@ def shape_of(
     paging.require_head_size(size)
     _, kv_heads, page, _ = sizes_of("cache", cache, q.dtype, "pages", "KV heads", "page", 2 * size)
     _, columns = sizes_of("indices", indices, torch.int32, rows, "selection + 1")
+    paging.strides_in_heads("the cache", cache, size)
     paging.table_sizes(table, rows, requests=requests)
     if gate is not None:
         sizes_of("gate", gate, q.dtype, *q.shape)

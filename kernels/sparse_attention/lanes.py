@@ -35,14 +35,14 @@ class Attention:
         rows, heads, head_size = self.q.shape
         return Problem(rows, heads, self.cache.shape[1], head_size, self.indices.shape[1] - 1)
 
-    def launches(self, plan: Plan, tune: int = 0) -> list[Launch]:
+    def launches(self, plan: Plan) -> list[Launch]:
         rows, heads, size = self.q.shape
         out = Out("out", (rows, heads, size), self.q.dtype)
         if plan.parts == 1:
-            return [self._attend(plan, tune, gate=self.gate, out=out)]
+            return [self._attend(plan, gate=self.gate, out=out)]
         sums = Scratch("part_sums", (rows, heads, plan.parts, size), torch.float32, temporary=True)
         states = Scratch("part_softmax", (*sums.shape[:3], 2), torch.float32, temporary=True)
-        form = (self._format, size, plan.parts, self.gate is not None, not tune & 4)
+        form = (self._format, size, plan.parts, self.gate is not None)
         merge = Launch(
             str(HERE / "merge.cu"),
             instance("qsa::merge", *form),
@@ -52,13 +52,13 @@ class Attention:
             carveout=100,
             pdl=True,
         )
-        return [self._attend(plan, tune, part_sums=sums, part_softmax=states), merge]
+        return [self._attend(plan, part_sums=sums, part_softmax=states), merge]
 
     @property
     def _format(self) -> str:
         return f"qsa::{format_of(self.q.dtype)}"
 
-    def _attend(self, plan: Plan, tune: int, **results: Any) -> Launch:
+    def _attend(self, plan: Plan, **results: Any) -> Launch:
         problem = plan.problem
         page, head, token = strides_in_heads("the cache", self.cache, problem.head_size)
         operands = Struct(
@@ -77,7 +77,7 @@ class Attention:
             "qsa::Config",
             *(self._format, problem.head_size, problem.heads, problem.kv_heads),
             *(self.cache.shape[2], problem.selection, self.gate is not None),
-            *(plan.cluster, plan.parts, plan.stages, plan.shared_bytes, tune & 3),
+            *(plan.cluster, plan.parts, plan.stages, plan.shared_bytes),
         )
         return Launch(
             str(HERE / "attend.cu"),
@@ -99,12 +99,11 @@ def split(
     cluster: int | Auto = "auto",
     parts: int | Auto = "auto",
     stages: int | Auto = "auto",
-    tune: int = 0,
     **inputs: Any,
 ) -> list[Step]:
     """Share each list among `parts` clusters of blocks, which stream its keys and values."""
     attention = call_with(Attention, inputs)
-    return [*attention.launches(plan_for(gpu, attention.problem, cluster, parts, stages), tune)]
+    return [*attention.launches(plan_for(gpu, attention.problem, cluster, parts, stages))]
 
 
 def operator(gpu: Gpu, **inputs: Any) -> list[Step]:

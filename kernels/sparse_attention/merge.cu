@@ -11,15 +11,14 @@ namespace qsa {
 
 constexpr int kMergeThreads = 128, kPartLanes = 8;
 
-template <class Format, int kHeadSize, int kParts, bool kGated, bool kEarly>
+template <class Format, int kHeadSize, int kParts, bool kGated>
 __global__ void __launch_bounds__(kMergeThreads)
     merge(const float4* part_sums, const Softmax* part_softmax, const uint2* gate, uint2* out) {
   constexpr int kQuads = kHeadSize / 4, kOwned = ceil_div(kParts, kPartLanes);
   const size_t index = (size_t(blockIdx.x) * kMergeThreads + threadIdx.x) / 32 * 4 + lane_id() % 4;
   const size_t head = index / kQuads;
-  if (kEarly) pdl_launch_dependents();
+  pdl_launch_dependents();  // this kernel is too short to hide the next one's start
   pdl_wait();
-  if (!kEarly) pdl_launch_dependents();
 
   Softmax states[kOwned], joint = Softmax::empty();
   float4 sums[kOwned] = {}, total = {};

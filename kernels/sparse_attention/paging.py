@@ -55,6 +55,8 @@ def block_table(table: Tensor, cache: Tensor) -> Struct:
 
 def strides_in_heads(name: str, cache: Tensor, head_size: int) -> list[int]:
     """Gives a cache's strides in head sizes, in which the kernels count. An axis of 1 has none."""
+    if not cache.numel():
+        raise ValueError(f"{name} must have a page that is not empty")
     *strides, last = (s * (n > 1) for n, s in zip(cache.shape, cache.stride(), strict=True))
     if last != 1 or any(each % head_size for each in strides):
         raise ValueError(
@@ -71,7 +73,10 @@ def table_sizes(table: Tensor, rows: int, **for_each_row: Tensor) -> tuple[int, 
     """Checks a caller's block table and values for each row, and returns the table's sizes."""
     for name, each in for_each_row.items():
         sizes_of(name, each, torch.int32, rows)
-    return sizes_of("table", table, torch.int32, "requests", "pages of a request")
+    sizes = sizes_of("table", table, torch.int32, "requests", "pages of a request")
+    if 0 in sizes:
+        raise ValueError(f"table must have a request and a page, not the sizes {list(sizes)}")
+    return sizes
 
 
 def require_head_size(head_size: int) -> None:
@@ -84,3 +89,10 @@ def require_requests(rows: int, next_n: int, cache_elements: int) -> None:
         raise ValueError("rows must be a multiple of next_n, which is the rows of one request")
     if cache_elements > MAX_CACHE_ELEMENTS:
         raise ValueError(f"a cache may have at most {MAX_CACHE_ELEMENTS:,} elements")
+
+
+def page_stride(pooled: Tensor) -> int:
+    page, key, _ = strides_in_heads("the pooled cache", pooled, pooled.shape[3])
+    if key > 1:
+        raise ValueError("each page of the pooled cache must be contiguous")
+    return page

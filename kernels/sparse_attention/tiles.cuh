@@ -22,17 +22,13 @@ struct Source {
 };
 
 // Neighbouring lanes copy neighbouring pieces. source(token) gives a Source.
-template <int kTokens, int kPieces, bool kEvictsFirst, class Tile, class SourceOf>
+template <int kTokens, int kPieces, class Tile, class SourceOf>
 __device__ __forceinline__ void copy_tile(Tile& tile, SourceOf source) {
 #pragma unroll
   for (u32 first = 0; first < kTokens * kPieces; first += 32) {
     const u32 token = first / kPieces + lane_id() / kPieces, piece = lane_id() % kPieces;
     const Source from = source(token);
-    const u32 to = shared_address(&tile.at(token, piece));
-    if (kEvictsFirst)
-      cp_async_or_zeros(to, from.pieces + piece, from.wanted, evict_first_policy());
-    else
-      cp_async_or_zeros(to, from.pieces + piece, from.wanted);
+    cp_async_or_zeros(shared_address(&tile.at(token, piece)), from.pieces + piece, from.wanted);
   }
 }
 

@@ -11,6 +11,7 @@ from mkbench.spec.family import Named
 
 _PATH = shipped("qsa.lanes")
 _KS = get_args(shipped("qsa.inputs").Blocks)
+_MAX_CONTEXT = shipped("qsa.inputs").MAX_CONTEXT
 _BLOCK_TOKENS = shipped("sparse_attention.paging").BLOCK_TOKENS
 _POOLED = ("pooled", "raw", "weight", "cos_sin", "table", "requests", "lengths")
 _SCORED = ("pooled", "q", "table", "requests", "lengths")
@@ -31,7 +32,10 @@ def _score_inputs(*tensors: Tensor) -> Named:
 def _select_inputs(*args: Any) -> Named:
     if args[-1] not in _KS:
         raise ValueError(f"k is 512, 1024 or 2048 blocks, not {args[-1]}")
-    return _score_inputs(*args[:-1]) | dict(k=args[-1])
+    inputs = _score_inputs(*args[:-1])
+    if inputs["table"].shape[1] * inputs["pooled"].shape[1] * _BLOCK_TOKENS > _MAX_CONTEXT:
+        raise ValueError(f"the table may have room for at most {_MAX_CONTEXT:,} tokens")
+    return inputs | dict(k=args[-1])
 
 
 _POOL = ServedOnCache("pool_keys_", "qsa_pool", _POOLED, _pool_inputs)
@@ -76,6 +80,7 @@ def _select_fake(pooled: Tensor, q: Tensor, *rest: Any) -> Tensor:
 def _select_on_cpu(pooled: Tensor, q: Tensor, *rest: Any) -> Tensor:
     indices = _select_fake(pooled, q, *rest)
     if q.numel():
+        _SELECT.shape(_score_inputs(pooled, q, *rest[:-1]))
         scores = _score_on_cpu(pooled, q, *rest[:-1])
         indices.copy_(shipped("qsa.reference").selected(scores, *rest[-2:]))
     return indices

@@ -138,8 +138,10 @@ def test_list(cli):
     prefill = ["prefill", "prefill-small"]
     topk = ["topk", "topk-ab", "topk-ab-bf16", "topk-hard", "topk-heavy"]
     names = [sweep["name"] for sweep in listing["sweeps"]]
-    ops = ["op-gemv", "op-gguf", "op-moe", "op-topk", "op-w4a8"]
-    assert names == ["ksr", "moe", *nvfp4, *ops, "overlap", "peers", *prefill, *topk, "unseen"]
+    ops = ["op-gemv", "op-gguf", "op-moe", "op-qsa", "op-topk", "op-w4a8"]
+    sparse = ["qsa", "qsa-pool", "qsa-score", "sparse-attention", "sparse-mask"]
+    later = [*prefill, *sparse, *topk, "unseen"]
+    assert names == ["ksr", "moe", *nvfp4, *ops, "overlap", "peers", *later]
     lanes = {family["name"]: family["lanes"] for family in listing["families"]}
     assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 

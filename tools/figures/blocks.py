@@ -8,7 +8,7 @@ from mkbench.judge.verdict import PASS
 from mkbench.record.types import Record
 from mkbench.spec.sweep import pairs_text
 from tools import ROOT, kernelbench
-from tools.figures import gguf, harness, nvfp4, operators, overview, topk, w4a8
+from tools.figures import gguf, harness, nvfp4, operators, overview, sparse, topk, w4a8
 from tools.figures.markdown import paragraph
 from tools.figures.regret import regret
 from tools.figures.stored import Stored
@@ -48,6 +48,11 @@ OF_ONE_RECORD: dict[str, Figures] = {
     "prefill-small": gguf.dense,
     "prefill-magnitudes": gguf.ranges,
     "moe": gguf.routed,
+    "sparse-attention": sparse.attention,
+    "qsa-score": sparse.scoring,
+    "qsa": sparse.whole_path,
+    "qsa-pool": sparse.pooling,
+    "sparse-mask": sparse.masks,
     "calibration": harness.calibration,
     "overlap": harness.overlap,
     "profile": harness.profile,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 # A race may be lost (exit 1) or stay undecided (exit 3). That is a result, and the docs show it.
 ANY_VERDICT = (0, 1, 3)
-OPERATORS = ("w4a8", "gemv", "topk", "gguf", "moe")  # each has a sweep op-NAME
+OPERATORS = ("w4a8", "gemv", "topk", "gguf", "moe", "qsa")  # each has a sweep op-NAME
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,9 @@ _TABLE = (
     Recipe("nvfp4-gemm", "sweep nvfp4-gemm"),
     Recipe("prefill", "sweep prefill", builders=6),
     Recipe("moe", "sweep moe --set tile_m=null", builders=3),
+    Recipe("sparse-attention", "sweep sparse-attention"),
+    Recipe("qsa-score", "sweep qsa-score"),
+    Recipe("qsa", "sweep qsa"),
     Recipe("prefill-magnitudes", "exact prefill --magnitudes --shape 512:4096:4096:Q6_K", (0,)),
     Recipe("calibration", "doctor --calibrate --pairs 100", (0, 3)),
     Recipe("unseen", "tune unseen --max-geomean 4% --max-worst 15%", builders=3),
@@ -53,6 +56,8 @@ _TABLE = (
     Recipe("ksr-stamps", "stamps ksr", (0,)),
     Recipe("topk-hard", "sweep topk-hard", (0,)),
     Recipe("profile", "profile ksr --shape 8:4096:4096", (0,), program="ncu"),
+    Recipe("qsa-pool", "sweep qsa-pool"),
+    Recipe("sparse-mask", "sweep sparse-mask"),
     Recipe("prefill-small", "sweep prefill-small", builders=2),
     Recipe("nvfp4-dispatch", "tune nvfp4-dispatch --shape m=8,32,64,65,256,1024 --max-geomean 5%"),
     *(Recipe(f"op-{each}", f"sweep op-{each}") for each in OPERATORS),

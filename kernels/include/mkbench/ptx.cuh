@@ -264,13 +264,6 @@ __device__ __forceinline__ void cp_async_or_zeros(u32 to, const uint4* from, boo
                : "memory");
 }
 
-__device__ __forceinline__ void cp_async_or_zeros(u32 to, const uint4* from, bool wanted,
-                                                  u64 policy) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to),
-               "l"(from), "r"(wanted ? 16 : 0), "l"(policy)
-               : "memory");
-}
-
 __device__ __forceinline__ void cp_async_commit_group() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
