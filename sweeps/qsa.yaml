@@ -1,7 +1,8 @@
 # From what context on is the whole sparse path quicker than attention over every token?
 family: qsa
 shapes:
-  - {rows: [1, 8], context: [8192, 32768, 262144]}
+  - {rows: 1, context: [8192, 32768, 262144]}
+  - {rows: 8, context: [8192, 32768]}
 lanes: [chain, dense]
 served: chain
 regimes: [chain]

@@ -20,7 +20,7 @@ from mkbench.judge.stats import FASTER, SLOWER
 from mkbench.judge.suite import RIGHT, Outcome, median_seconds, outcomes_of
 from mkbench.record.types import Record
 from tools import RESULTS, ROOT
-from tools.figures.markdown import number, paragraph, short_commit, table
+from tools.figures.markdown import number, paragraph, table
 from tools.figures.overview import NOT_MEASURED
 from tools.figures.stored import Stored
 from tools.records.machine import card_at_hand
@@ -97,8 +97,7 @@ def figures(beside: Mapping[str, Stored]) -> Iterator[str]:
         return
     yield from counts({name: _outcomes(parts) for name, parts in found.items() if parts})
     links = ", ".join(
-        f"[{name}](../../results/{path.name}) at {short_commit(record.run.git)} "
-        f"({len(record.problem_ends)} problems)"
+        f"[{name}](../../results/{path.name}) ({len(record.problem_ends)} problems)"
         for name, parts in found.items()
         for path, record in parts.items()
     )

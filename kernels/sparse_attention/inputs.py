@@ -93,7 +93,7 @@ def paged(shape: Shape) -> Named:
     cache = torch.randn(shape.cache_pages, *axes, 2 * shape.head_size, dtype=dtype)
     return dict(
         q=torch.randn(heads, dtype=dtype),
-        **dict(gate=torch.randn(heads, dtype=dtype)) if shape.gated else {},
+        gate=torch.randn(heads, dtype=dtype) if shape.gated else None,
         cache=cache if shape.layout == "HND" else cache.transpose(1, 2),
         table=paging.shuffled_table(*shape.table_sizes, shape.cache_pages),
         requests=paging.shuffled_requests(shape.rows, shape.next_n),

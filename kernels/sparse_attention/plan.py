@@ -12,7 +12,7 @@ THREADS, TILE_HEADS = 128, 16
 MAX_CLUSTER, MAX_PARTS, MAX_STAGES = 8, 136, 6
 MAX_TILES = 68  # of one block, whose threads hold the places of all of them in registers
 STAGES = 3
-SMALL_PARTS_BYTES = 4736  # the rest of attend.cu's Shared; a static_assert holds it to this
+SMALL_PARTS_BYTES = 4736  # the rest of config.cuh's Shared; a static_assert holds it to this
 
 
 @dataclass(frozen=True)

@@ -85,9 +85,7 @@ class Case:
 
     @property
     def changing(self) -> Sequence[str]:
-        """Names the inputs that are said to change from launch to launch. The rest are weights."""
-        named = self.family.hot or self.family.activations
-        return (named,) if isinstance(named, str) else named
+        return self.family.changing
 
     def may_change(self, tensor: Tensor) -> bool:
         """Says whether a tensor lies in a changing input, or in any if the family names none."""

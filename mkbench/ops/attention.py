@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mkbench.errors import BadArgument
-from mkbench.ops.library import define, require_tensors
+from mkbench.ops.library import define, detached
 from mkbench.ops.served import Served, ServedOnCache, like, shipped
 from mkbench.spec.family import Named
 from mkbench.spec.operands import sizes_of
@@ -67,12 +67,12 @@ def sparse_attention(
     It is multiplied by the sigmoid of `gate`. A row that lists no token gives zeros.
     """
     lookups = dict(indices=indices, table=table, requests=requests)
-    require_tensors(
-        "sparse_attention", q=q, cache=cache, **lookups, gate=q if gate is None else gate
-    )
+    tensors = detached("sparse_attention", cache=cache, q=q, **lookups)
+    if gate is not None:
+        (gate,) = detached("sparse_attention", gate=gate)
     if scale is None:
         scale = max(1, q.shape[-1] if q.dim() else 1) ** -0.5
-    return _attend(cache, q, indices, table, requests, gate, float(scale))  # type: ignore[no-any-return]
+    return _attend(*tensors, gate, float(scale))  # type: ignore[no-any-return]
 
 
 def _mask_inputs(indices: Tensor, width: int, dtype: torch.dtype) -> Named:
@@ -131,16 +131,14 @@ _cast = define(
 
 def sparse_mask(indices: Tensor, width: int, dtype: torch.dtype = torch.float16) -> Tensor:
     """Returns a mask [rows, width] that is 0 at the tokens that a row lists, and else -inf."""
-    require_tensors("sparse_mask", indices=indices)
     _require_dtype("sparse_mask", dtype)
-    return _mask(indices, width, dtype)  # type: ignore[no-any-return]
+    return _mask(*detached("sparse_mask", indices=indices), width, dtype)  # type: ignore[no-any-return]
 
 
 def cast_mask(mask: Tensor, dtype: torch.dtype) -> Tensor:
     """Returns the mask in another of float16, bfloat16 and float32. -inf stays -inf."""
-    require_tensors("cast_mask", mask=mask)
     _require_dtype("cast_mask", dtype)
-    return _cast(mask, dtype)  # type: ignore[no-any-return]
+    return _cast(*detached("cast_mask", mask=mask), dtype)  # type: ignore[no-any-return]
 
 
 def _require_dtype(title: str, dtype: object) -> None:

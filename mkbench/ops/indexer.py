@@ -5,7 +5,7 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
-from mkbench.ops.library import define, require_tensors
+from mkbench.ops.library import define, detached
 from mkbench.ops.served import ServedOnCache, shipped
 from mkbench.spec.family import Named
 
@@ -120,25 +120,20 @@ def pool_keys_(
 ) -> None:
     """Writes into `pooled` the key of each block of four tokens that a row ends."""
     tensors = (pooled, raw, weight, cos_sin, table, requests, lengths)
-    require_tensors("pool_keys_", **dict(zip(_POOLED, tensors, strict=True)))
-    _pool(pooled, raw, weight.detach(), *tensors[3:], float(eps))
+    _pool(*detached("pool_keys_", **dict(zip(_POOLED, tensors, strict=True))), float(eps))
 
 
 def block_scores(
     q: Tensor, pooled: Tensor, table: Tensor, requests: Tensor, lengths: Tensor
 ) -> Tensor:
     """Returns the fp32 score of each block that the table has room for, or -inf beyond a row."""
-    require_tensors(
-        "block_scores", q=q, pooled=pooled, table=table, requests=requests, lengths=lengths
-    )
-    return _score(pooled, q, table, requests, lengths)  # type: ignore[no-any-return]
+    tensors = dict(pooled=pooled, q=q, table=table, requests=requests, lengths=lengths)
+    return _score(*detached("block_scores", **tensors))  # type: ignore[no-any-return]
 
 
 def select_tokens(
     q: Tensor, pooled: Tensor, table: Tensor, requests: Tensor, lengths: Tensor, k: int = 512
 ) -> Tensor:
     """Returns lists [rows, 4k + 4] of the best k blocks' tokens and of the unfinished block's."""
-    require_tensors(
-        "select_tokens", q=q, pooled=pooled, table=table, requests=requests, lengths=lengths
-    )
-    return _select(pooled, q, table, requests, lengths, k)  # type: ignore[no-any-return]
+    tensors = dict(pooled=pooled, q=q, table=table, requests=requests, lengths=lengths)
+    return _select(*detached("select_tokens", **tensors), k)  # type: ignore[no-any-return]

@@ -32,10 +32,12 @@ def define(schema: str, *, cuda: Function, cpu: Function, fake: Function) -> Fun
     return call
 
 
-def require_tensors(title: str, **arguments: object) -> None:
+def detached(title: str, **arguments: Tensor) -> list[Tensor]:
+    """Refuses what is no tensor, and keeps autograd from tracing an operator that it cannot."""
     for name, each in arguments.items():
         if not isinstance(each, Tensor):
             raise BadArgument(f"{title}: {name} must be a tensor, not {kind_of(each)}")
+    return [each.detach() if each.requires_grad else each for each in arguments.values()]
 
 
 def unpacked_once(packed: Tensor, unpack: Callable[[], Tensor], *identity: object) -> Tensor:

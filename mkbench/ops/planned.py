@@ -131,8 +131,7 @@ class Planner:
 
     def _require_arguments(self, plan: Plan, empty: Named, read: Named) -> None:
         """A Call's function may hold a weight itself, where it should take it as an argument."""
-        family = self.loaded.family
-        changing = family.hot or family.activations
+        changing = self.loaded.family.changing
         if changing and any(isinstance(step, Call) for step in plan.steps):
             slots = Slots(plan, [*(empty | read).values()])
             passed = {where.slot for each in plan.tensors if (where := slots.of(each))}

@@ -77,6 +77,12 @@ class Family:
     # Takes a caller's inputs, and gives their shape fields. It raises ValueError for unfit ones.
     shape_of: Callable[..., Mapping[str, Value]] | None = None
 
+    @property
+    def changing(self) -> Sequence[str]:
+        """Names the inputs that are said to change from launch to launch. The rest are weights."""
+        named = self.hot or self.activations
+        return (named,) if isinstance(named, str) else named
+
     def lane(self, name: str) -> Lane:
         lane = self.lanes[name]
         return lane if isinstance(lane, Lane) else Lane(lane)

@@ -17,6 +17,7 @@ from mkbench.kernels.sparse_attention.plan import Problem, plan_for
 from mkbench import Unsupported
 from mkbench.spec.family import call_with
 from mkbench.spec.gpu import NOMINAL, nominal
+from tests.support import write_sweep
 
 SMALL = dict(rows=3, context=2400, heads=2, kv_heads=1, head_size=64)
 
@@ -31,6 +32,7 @@ def case(family, fixture=None, **shape):
     ("family", "shape"),
     [
         ("sparse_attention", "rows=7,context=300,heads=4,head_size=64,selection=99,layout=NHD"),
+        ("sparse_attention", "rows=1,context=9,heads=2,head_size=64,selection=5,gated=off"),
         ("qsa_score", "rows=8,blocks=100,width=200,dtype=fp16,next_n=2"),
         ("qsa_pool", "rows=7,context=300"),
         ("sparse_mask", "rows=6,width=301,selection=99,cast=fp32"),
@@ -43,9 +45,17 @@ def test_the_operators_pass_the_familys_checks(cli, family, shape):
     assert [cell["status"] for cell in cells if cell["lane"] == "op"] == ["ok"]
 
 
-@pytest.mark.parametrize("sweep", ["sparse-attention", "qsa-score", "qsa-pool", "sparse-mask"])
-def test_every_kernel_compiles_for_every_target_with_no_spill(cli, sweep):
-    result = cli("build", sweep)
+@pytest.mark.parametrize(
+    ("family", "shapes", "lanes"),
+    [
+        ("sparse_attention", dict(rows=[1, 8, 32, 128], context=64), ["split", "gather"]),
+        ("qsa_score", dict(rows=1, blocks=64), [{"stream": dict(tiles=[1, 16])}]),
+        ("sparse_mask", dict(rows=1, width=[63, 64], dtype="fp32", cast="fp16"), ["bitmap"]),
+        ("qsa", dict(rows=1, context=40000), ["chain"]),
+    ],
+)
+def test_every_kernel_compiles_for_every_target_with_no_spill(cli, tmp_path, family, shapes, lanes):
+    result = cli("build", write_sweep(tmp_path, family, shapes=[shapes], lanes=lanes))
     assert result.code == 0 and "with no spill and no stack frame" in " ".join(result.out.split())
 
 

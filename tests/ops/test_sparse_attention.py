@@ -50,6 +50,12 @@ def test_dense_attention_agrees_on_a_small_cache_and_else_under_the_mask(inputs,
     assert (got - want).norm() < 0.01 * want.norm()
 
 
+def test_no_gradient_is_traced(inputs):
+    for name in ("q", "gate", "index_q", "raw", "weight"):
+        inputs[name].requires_grad_()
+    assert not qsa.step(inputs).requires_grad and not inputs["pooled"].requires_grad
+
+
 def test_no_rows_give_no_rows(inputs):
     for name in ("q", "gate", "index_q", "requests", "lengths"):
         inputs[name] = inputs[name][:0]
