@@ -130,8 +130,9 @@ struct Scorer {
   }
 };
 
+// Without a number of blocks, ptxas may spill to make room for more than shared memory allows.
 template <class Config>
-__global__ void __launch_bounds__(32 * kScoreWarps)
+__global__ void __launch_bounds__(32 * kScoreWarps, Config::kHeadSize < 256 ? 4 : 2)
     score(const __grid_constant__ ScoreOperands in, Stamps stamps) {
   using Stages = typename Scorer<Config>::Tile[kScoreWarps][Config::kStages];
   const int unit = blockIdx.x + gridDim.x * blockIdx.y;
