@@ -88,9 +88,9 @@ def _nan_elsewhere(shape: Shape) -> Named:
 
 def _out_of_range(shape: Shape) -> Named:
     inputs = drawn(shape, INT32.max, INT32.max, INT32.max, -1, INT32.min)
-    odd = in_turn(inputs["table"].numel(), 0, -1, 0, shape.cache_pages).view_as(inputs["table"])
-    inputs["requests"][1::5], inputs["requests"][2::5] = -1, len(odd)
-    return inputs | dict(table=inputs["table"].where(odd == 0, odd))
+    table = paging.with_missing_pages(inputs["table"], shape.cache_pages)
+    inputs["requests"][1::5], inputs["requests"][2::5] = -1, len(table)
+    return inputs | dict(table=table)
 
 
 _CHANGED: dict[str, Callable[[Shape], Named]] = {

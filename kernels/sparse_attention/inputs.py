@@ -141,9 +141,9 @@ def _nan_elsewhere(shape: Shape) -> Named:
 
 def _missing_pages(shape: Shape) -> Named:
     inputs = _counting(shape)
-    odd = in_turn(inputs["table"].numel(), 0, -1, 0, shape.cache_pages).view_as(inputs["table"])
-    inputs["requests"][1::3], inputs["requests"][2::3] = -1, len(odd)
-    return inputs | dict(table=inputs["table"].where(odd == 0, odd))
+    table = paging.with_missing_pages(inputs["table"], shape.cache_pages)
+    inputs["requests"][1::3], inputs["requests"][2::3] = -1, len(table)
+    return inputs | dict(table=table)
 
 
 _CHANGED: dict[str, Callable[[Shape], Named]] = {

@@ -41,6 +41,12 @@ def in_turn(count: int, *values: int) -> Tensor:
     return torch.tensor(values, dtype=torch.int32)[torch.arange(count) % len(values)]
 
 
+def with_missing_pages(table: Tensor, cache_pages: int) -> Tensor:
+    """Points every second entry outside the cache, below and above it in turn."""
+    odd = in_turn(table.numel(), 0, -1, 0, cache_pages).view_as(table)
+    return table.where(odd == 0, odd)
+
+
 def pages_of(table: Tensor, requests: Tensor, index: Tensor, cache_pages: int) -> Tensor:
     """Looks up [rows, n] of the requests' pages, with -1 for whatever is out of range."""
     known = (requests >= 0) & (requests < len(table))
