@@ -5,6 +5,7 @@
 #pragma once
 
 #include <mkbench/matrices.cuh>
+#include <mkbench/split_k.cuh>
 
 #include "formats.cuh"
 
@@ -103,11 +104,9 @@ struct Queries {
       Format::mma(sums[2 * step % kChains], {a.x, b.x, a.y, b.y}, key.x, key.y);
       Format::mma(sums[2 * step % kChains + 1], {a.z, b.z, a.w, b.w}, key.z, key.w);
     }
-    float4& total = sums[0];
 #pragma unroll
-    for (int i = 1; i < kChains; ++i)
-      total.x += sums[i].x, total.y += sums[i].y, total.z += sums[i].z, total.w += sums[i].w;
-    return total;
+    for (int i = 1; i < kChains; ++i) accumulate(sums[0], sums[i]);
+    return sums[0];
   }
 };
 

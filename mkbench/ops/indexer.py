@@ -67,9 +67,13 @@ def _score_on_cpu(pooled: Tensor, q: Tensor, *rest: Tensor) -> Tensor:
     scores = _score_fake(pooled, q, *rest)
     if q.numel():
         _SCORE.shape(_score_inputs(pooled, q, *rest))
-        with torch.autocast("cpu", enabled=False):
-            scores.copy_(shipped("qsa_score.reference").in_torch(q, pooled, *rest))
+        scores.copy_(_scores_in_torch(q, pooled, *rest))
     return scores
+
+
+def _scores_in_torch(*tensors: Tensor) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return shipped("qsa_score.reference").in_torch(*tensors)  # type: ignore[no-any-return]
 
 
 def _select_fake(pooled: Tensor, q: Tensor, *rest: Any) -> Tensor:
@@ -81,7 +85,7 @@ def _select_on_cpu(pooled: Tensor, q: Tensor, *rest: Any) -> Tensor:
     indices = _select_fake(pooled, q, *rest)
     if q.numel():
         _SELECT.shape(_score_inputs(pooled, q, *rest[:-1]))
-        scores = _score_on_cpu(pooled, q, *rest[:-1])
+        scores = _scores_in_torch(q, pooled, *rest[:-1])
         indices.copy_(shipped("qsa.reference").selected(scores, *rest[-2:]))
     return indices
 
