@@ -16,7 +16,7 @@ regimes: [chain]
 # Checked by `mkbench exact` as well, and never timed.
 exact:
   shapes:
-    - {m: 77, n: 200, k: 768, format: [Q8_0, Q5_0, Q5_K, Q6_K, IQ4_XS, IQ2_S], routing: [skewed, one], experts: 100, top: 3}
+    - {m: 77, n: 200, k: 768, format: [Q8_0, Q5_0, Q5_K, Q6_K, IQ4_XS, IQ2_S, Q4_0, Q4_K, MXFP4], routing: [skewed, one], experts: 100, top: 3}
     - {m: 1, n: 33, k: 1056, format: Q5_0, epilogue: [bias, residual, swiglu], x_per: slot, experts: 9, top: 2}
     - {m: 7000, n: 17, k: 96, format: Q8_0, epilogue: bias, experts: 1025}
   lanes:

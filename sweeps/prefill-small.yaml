@@ -12,7 +12,7 @@ regimes: [chain]
 # Checked by `mkbench exact` as well, and never timed.
 exact:
   shapes:
-    - {m: 259, n: 385, k: 1280, format: [Q8_0, Q5_0, Q5_K, Q6_K, IQ4_XS, IQ2_S]}
+    - {m: 259, n: 385, k: 1280, format: [Q8_0, Q5_0, Q5_K, Q6_K, IQ4_XS, IQ2_S, Q4_0, Q4_K, MXFP4]}
     - {m: 1, n: 1, k: 32, format: Q5_0}
     - {m: 33, n: 257, k: 1056, format: Q8_0, epilogue: [bias, residual, swiglu]}
     - {m: 4300, n: 1000, k: 768, format: IQ2_S, epilogue: [bias, residual, swiglu]}

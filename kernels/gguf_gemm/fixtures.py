@@ -18,6 +18,7 @@ MAX_ELEMENTS = 1 << 30
 WEIGHT_SIZE = 0.02
 # The root mean square of a weight, where its block is random and d is 1.
 _SIZES = dict(Q8_0=74, Q5_0=9.2, Q5_K=550, Q6_K=1370, IQ4_XS=1260, IQ2_S=50)
+_SIZES |= dict(Q4_0=4.6, Q4_K=275, MXFP4=5.9)
 # The bytes and the mask that make scales even, where an odd one times a level may need 12 bits.
 _EVEN_SCALES = dict(Q6_K=(slice(192, 208), 0xFE), IQ4_XS=(slice(4, 8), 0xEE))
 
@@ -140,7 +141,8 @@ def blocks(rows: Rows, k: int, name: Name) -> Tensor:
 
 def _set_d(stored: Tensor, format: Format, sizes: Tensor) -> None:
     d = sizes * torch.where(torch.rand_like(sizes) < 0.5, -1, 1)
-    if format.name == "Q5_K":  # whose dmin centres the weights
-        d = torch.cat([d, 16 * d], -1)
-    bits = d.half().view(torch.uint8)
+    if format.middle:  # so that dmin centres the weights
+        d = torch.cat([d, format.middle * d], -1)
+    exponents = (sizes.log2().round() + 128).to(torch.uint8)
+    bits = exponents if format.name == "MXFP4" else d.half().view(torch.uint8)
     stored[..., format.d_at : format.d_at + bits.shape[-1]] = bits

@@ -2,7 +2,7 @@
 //
 // A chunk is 16 rows of weights by a k tile. Lane 4g + t has a piece of each of rows 2g and
 // 2g + 1: the 32 weights from k = 32t on. A dequantiser gives a piece in octets of f16. Every level
-// is exact in f16, so what is rounded is a group's scale, Q5_K's offset, and the weight itself.
+// is exact in f16, so what is rounded is a group's scale and offset, and the weight itself.
 #pragma once
 
 #include <mkbench/bf16.cuh>
@@ -116,22 +116,30 @@ struct Q8_0 : Dequantiser<Pieces<8, u16>> {
   }
 };
 
-// d * (code - 16)
-struct Q5_0 : Dequantiser<Pieces<5, u16>> {
-  Fields<5> codes;
+// d * (code - half its range)
+template <int kBits>
+struct Centred : Dequantiser<Pieces<kBits, u16>> {
+  using Chunk = Pieces<kBits, u16>;
+  Fields<kBits> codes;
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
     return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, repeat_half(d, false)); });
   }
 };
 
-// d * scale * code - dmin * min. Measured from code 16, the two terms seldom cancel.
-struct Q5_K : Dequantiser<PiecesOfBlocks<5, uchar2, ushort2>> {  // scale and min; d and dmin
-  Fields<5> codes;
+struct Q4_0 : Centred<4> {};
+struct Q5_0 : Centred<5> {};
+
+// d * scale * code - dmin * min. Measured from the middle code, the two terms seldom cancel.
+template <int kBits>
+struct WithMins : Dequantiser<PiecesOfBlocks<kBits, uchar2, ushort2>> {
+  using Chunk = PiecesOfBlocks<kBits, uchar2, ushort2>;  // scale and min; d and dmin
+  static constexpr int kMiddle = 1 << kBits - 1;
+  Fields<kBits> codes;
 
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
     const float step = f16_to_float(piece.block().x) * piece.scales.x;
-    return pack_f16x2(step, 16 * step - f16_to_float(piece.block().y) * piece.scales.y);
+    return pack_f16x2(step, kMiddle * step - f16_to_float(piece.block().y) * piece.scales.y);
   }
 
   __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 both, int i, const u32*) const {
@@ -139,6 +147,9 @@ struct Q5_K : Dequantiser<PiecesOfBlocks<5, uchar2, ushort2>> {  // scale and mi
     return codes.octet(piece, i, [&](u32 levels) { return fma2(levels, step, middle); });
   }
 };
+
+struct Q4_K : WithMins<4> {};
+struct Q5_K : WithMins<5> {};
 
 // d * scale * (code - 32), with a scale for each 16.
 struct Q6_K : Dequantiser<PiecesOfBlocks<6, u16, u16>> {
@@ -175,6 +186,29 @@ struct IQ4_XS : Dequantiser<PiecesOfBlocks<4, unsigned char, u16>> {
     const u32 codes = piece.words[i], flipped = codes ^ 0x88888888;
     return bytes.octet(levels(codes, flipped), levels(codes >> 16, flipped >> 16),
                        repeat_half(step, false));
+  }
+};
+
+// 2^(d - 127) * an E2M1 number, which as an f16 has nothing but its high byte. Nibble j of a word
+// has the magnitude of weight j. The odd nibbles have the first four signs, and the even the rest.
+struct MXFP4 : Dequantiser<Pieces<4, unsigned char>> {
+  static constexpr u64 kMagnitudes = 0x4644'4240'3e3c'3800;
+  u32 small = materialise(u32(kMagnitudes));
+
+  __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
+    const float power = __uint_as_float(u32(piece.scales) << 23);
+    return pack_f16x2(power, power);
+  }
+
+  __device__ __forceinline__ uint2 four(u32 magnitudes, u32 signs, u32 d) const {
+    const u32 bytes = lop3_and_or(signs, 0x80808080, prmt(small, kMagnitudes >> 32, magnitudes));
+    return {mul2(prmt(bytes, 0, 0x1404), d), mul2(prmt(bytes, 0, 0x3424), d)};
+  }
+
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
+    const u32 codes = piece.words[i], magnitudes = codes & 0x77777777;
+    const uint2 first = four(magnitudes, codes, d), rest = four(magnitudes >> 16, codes << 4, d);
+    return {first.x, first.y, rest.x, rest.y};
   }
 };
 

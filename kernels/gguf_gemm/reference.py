@@ -82,12 +82,12 @@ def _sums(x: Tensor, w: Tensor, values_of: Dequantise) -> tuple[Tensor, Tensor]:
 
 
 def _rounded_sizes(w: Tensor, weights: Tensor) -> Tensor:
-    """Give the size of what is rounded for each weight. In Q5_K that is two larger terms."""
+    """Give the size of what is rounded for each weight. With mins, that is two larger terms."""
     sizes = weights.abs().clamp_(min=F16_NORMAL)
-    if format_of(w).name != "Q5_K":
+    if not (middle := format_of(w).middle):
         return sizes
     parts = format_of(w).parts(w)
     offsets = offsets_of(parts)
     assert offsets is not None and parts.scales is not None
-    terms = (16 * parts.d.float() * parts.scales).abs().maximum(offsets.abs())
+    terms = (middle * parts.d.float() * parts.scales).abs().maximum(offsets.abs())
     return sizes.maximum(terms.flatten(-2).repeat_interleave(32, -1))

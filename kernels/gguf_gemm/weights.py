@@ -102,16 +102,20 @@ def _packed(name: Name, parts: Parts) -> tuple[Tensor, Tensor, Tensor | None]:
     match name:
         case "Q8_0":
             return codes ^ 128, d, None
-        case "Q5_0":
-            return _end_to_end(codes, 5), d, None
-        case "Q5_K":
+        case "Q4_0" | "Q5_0":
+            return _end_to_end(codes, int(name[1])), d, None
+        case "Q4_K" | "Q5_K":
             assert parts.dmin is not None
             scales = torch.cat([_each_piece(parts.scales, 1), _each_piece(parts.mins, 1)], -1)
-            return _end_to_end(codes, 5), scales, torch.cat([d, _bytes(parts.dmin)], -1)
+            return _end_to_end(codes, int(name[1])), scales, torch.cat([d, _bytes(parts.dmin)], -1)
         case "Q6_K":
             return _end_to_end(codes, 6), _each_piece(parts.scales, 2) ^ 128, d
         case "IQ4_XS":
             return _joined(codes, 4), _each_piece(parts.scales, 1) + (128 - 32), d
+        case "MXFP4":
+            octets = codes.reshape(-1, 8)
+            signs = octets[:, [4, 0, 5, 1, 6, 2, 7, 3]] & 8
+            return _joined(octets & 7 | signs, 4), d, None
         case "IQ2_S":
             low, top = _bytes(codes).view(-1, 4, 2).unbind(-1)
             signs = _each_piece(parts.signs, PIECE).view(-1, 4, 8).mT.flatten(1)

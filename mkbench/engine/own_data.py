@@ -22,6 +22,7 @@ from mkbench.spec.steps import Value
 from mkbench.spec.sweep import DataFile, shape_text
 
 _WIDE_FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
+_COMMON_WIDTHS = ("MXFP4", "Q4_0", "Q4_K")  # whose blocks have 17, 18 and 144 bytes
 
 
 def with_own_data(family: Family, files: Sequence[DataFile], /, **shape: Value) -> Named:
@@ -157,9 +158,11 @@ def _as_blocks(file: DataFile, wanted: Quantised) -> Tensor:
     stored = _stored(file)
     if not isinstance(stored, Quantised):
         stored = _values(file)
-        if not stored.is_floating_point() and wanted.blocks.dim() < 3:
-            return stored  # a plain matrix of bytes may be as wide as a block by chance
-        if not (recognised := Quantised.recognised(stored)):
+        recognised = Quantised.recognised(stored)
+        by_chance = wanted.blocks.dim() < 3 or (wanted.type in _COMMON_WIDTHS and not recognised)
+        if by_chance and not stored.is_floating_point():
+            return stored  # plain bytes may be as wide as a block
+        if not recognised:
             raise ValueError(
                 f"{file.name} is blocks of {wanted}, and the data is {kind_of(stored)}; "
                 f"name a tensor that is quantised to {wanted.type}"

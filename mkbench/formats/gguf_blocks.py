@@ -1,10 +1,10 @@
-"""Unpacks six of GGUF's block formats in torch, so that it can be done on a GPU.
+"""Unpacks nine of GGUF's block formats in torch, so that it can be done on a GPU.
 
 A stored tensor is uint8 [..., blocks, bytes], with the blocks along k. In every format a weight is
 `d * scale * level - dmin * min`: d and dmin belong to its block, and scale and min to its group.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -13,13 +13,13 @@ import gguf
 import torch
 from torch import Tensor
 
-Name = Literal["Q8_0", "Q5_0", "Q5_K", "Q6_K", "IQ4_XS", "IQ2_S"]
+Name = Literal["Q8_0", "Q5_0", "Q5_K", "Q6_K", "IQ4_XS", "IQ2_S", "Q4_0", "Q4_K", "MXFP4"]
 
 
 class Parts(NamedTuple):
     """Holds the fields of blocks, each [..., blocks, n]. Integers are the stored bits."""
 
-    d: Tensor  # f16
+    d: Tensor  # f16, or for MXFP4 the byte of an exponent
     codes: Tensor  # for IQ2_S, a row of the grid for each 8 weights
     scales: Tensor | None = None
     dmin: Tensor | None = None  # f16
@@ -34,6 +34,8 @@ class Format:
     level: Callable[[Tensor], Tensor]  # of codes
     scale: Callable[[Tensor], Tensor] = Tensor.float  # of stored scales
     d_at: int = 0  # the byte at which d starts
+    d: Callable[[Tensor], Tensor] = Tensor.float  # of a stored d
+    middle: int = 0  # of the codes, in a format that has mins
 
     @property
     def type(self) -> gguf.GGMLQuantizationType:
@@ -50,7 +52,7 @@ class Format:
 
 
 def format_of(blocks: Tensor) -> Format:
-    """Recognise a format by the size of its blocks, which no two formats share."""
+    """Recognise one of these formats by the size of its blocks, which no two of them share."""
     for each in FORMATS.values():
         if blocks.dtype == torch.uint8 and blocks.shape[-1:] == (each.block_bytes,):
             return each
@@ -61,7 +63,7 @@ def dequantise(blocks: Tensor) -> Tensor:
     """Return the weights as fp32 [..., k], with the same bits as the gguf package gives."""
     format = format_of(blocks)
     parts = format.parts(blocks)
-    scales = parts.d.float() * (1 if parts.scales is None else format.scale(parts.scales))
+    scales = format.d(parts.d) * (1 if parts.scales is None else format.scale(parts.scales))
     levels = format.level(parts.codes)
     if parts.signs is not None:
         levels = levels.where(parts.signs == 0, -levels)
@@ -111,14 +113,33 @@ def _q5_0(blocks: Tensor) -> Parts:
     return Parts(_f16(d), _fields(low, 4, 16) | _fields(high, 1) << 4)
 
 
+def _q4_0(blocks: Tensor) -> Parts:
+    d, codes = blocks.split([2, 16], -1)
+    return Parts(_f16(d), _fields(codes, 4, 16))
+
+
+def _mxfp4(blocks: Tensor) -> Parts:
+    exponent, codes = blocks.split([1, 16], -1)
+    return Parts(exponent, _fields(codes, 4, 16))
+
+
+def _q4_k(blocks: Tensor) -> Parts:
+    head, codes = blocks.split([16, 128], -1)
+    return _with_mins(head, _fields(codes, 4, 32))
+
+
 def _q5_k(blocks: Tensor) -> Parts:
-    d, dmin, scales, mins, nibbles, high, low = blocks.split([2, 2, 4, 4, 4, 32, 128], -1)
+    head, high, low = blocks.split([16, 32, 128], -1)
+    return _with_mins(head, _fields(low, 4, 32) | _fields(high, 1, 32) << 4)
+
+
+def _with_mins(head: Tensor, codes: Tensor) -> Parts:
+    d, dmin, scales, mins, nibbles = head.split([2, 2, 4, 4, 4], -1)
 
     def six_bits(first: Tensor, nibble: Tensor) -> Tensor:
         """Join eight 6-bit values. The last four keep their top bits above the first four."""
         return torch.cat([first & 63, nibble | first >> 6 << 4], -1)
 
-    codes = _fields(low, 4, 32) | _fields(high, 1, 32) << 4
     return Parts(
         _f16(d), codes, six_bits(scales, nibbles & 15), _f16(dmin), six_bits(mins, nibbles >> 4)
     )
@@ -144,8 +165,13 @@ def _signed(stored: Tensor) -> Tensor:
     return stored.view(torch.int8).float()
 
 
-def _iq4_level(codes: Tensor) -> Tensor:
-    return torch.tensor(gguf.quants.IQ4_NL.kvalues, device=codes.device).float()[codes.int()]
+def _looked_up(levels: Sequence[int]) -> Callable[[Tensor], Tensor]:
+    return lambda codes: torch.tensor(levels, device=codes.device).float()[codes.int()]
+
+
+def _half_power(exponents: Tensor) -> Tensor:
+    """Give half of what an E8M0 byte stands for, since GGUF doubles MXFP4's levels."""
+    return ((exponents.long() + (1023 - 128)) << 52).view(torch.float64).float()
 
 
 def _iq2_level(rows: Tensor) -> Tensor:
@@ -157,9 +183,12 @@ FORMATS: dict[str, Format] = {
     for each in (
         Format("Q8_0", _q8_0, _signed),
         Format("Q5_0", _q5_0, lambda codes: codes - 16.0),
-        Format("Q5_K", _q5_k, Tensor.float),
+        Format("Q5_K", _q5_k, Tensor.float, middle=16),
         Format("Q6_K", _q6_k, lambda codes: codes - 32.0, _signed, d_at=208),
-        Format("IQ4_XS", _iq4_xs, _iq4_level, lambda scales: scales - 32.0),
+        Format("IQ4_XS", _iq4_xs, _looked_up(gguf.quants.IQ4_NL.kvalues), lambda s: s - 32.0),
         Format("IQ2_S", _iq2_s, _iq2_level, lambda scales: (scales + 0.5) / 4),
+        Format("Q4_0", _q4_0, lambda codes: codes - 8.0),
+        Format("Q4_K", _q4_k, Tensor.float, middle=8),
+        Format("MXFP4", _mxfp4, _looked_up(gguf.quants.MXFP4.kvalues), d=_half_power),
     )
 }

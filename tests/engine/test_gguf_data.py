@@ -146,6 +146,14 @@ def test_bare_bytes_may_be_blocks_but_are_never_cropped_within_one(tmp_path, fil
             with_own_data(family, files(f"w: {{file: {type}.npy, crop: on}}"))
 
 
+def test_an_image_that_is_as_wide_as_a_q4_k_block_is_still_cropped(tmp_path, files):
+    family = replace(SUMS, inputs=lambda: dict(w=torch.zeros(3, 144, 144, dtype=torch.uint8)))
+    image = torch.randint(256, (3, 200, 200), dtype=torch.uint8)
+    np.save(tmp_path / "image.npy", image.numpy())
+    got = with_own_data(family, files("w: {file: image.npy, crop: on}"))["w"]
+    assert torch.equal(got, image[:, :144, :144])
+
+
 def test_a_type_that_the_package_cannot_dequantise_is_named(read):
     with pytest.raises(BadInput, match=r"s\.yaml:2: .*cannot dequantise Q8_K"):
         read(("Q8_K", blocks("Q8_K", 2, 256)), torch.empty(2, 256))

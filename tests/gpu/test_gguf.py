@@ -51,10 +51,10 @@ def test_the_identity_gives_back_the_gguf_package_s_weights(rigs, family, format
     want = torch.from_numpy(gguf.dequantize(stored, FORMATS[format].type)).cuda()
     want = want[case.inputs["ids"][:, 0].long(), :, range(k)] if routed else want.T
     got = rig.outputs(case, "rowscale")["y"].view_as(want)
-    if format in ("Q8_0", "Q5_0"):
+    if format in ("Q8_0", "Q5_0", "Q4_0", "MXFP4"):
         assert torch.equal(got, want.half().float())
-    else:  # two roundings, in Q5_K of terms that may cancel
-        size = want.abs().max() if format == "Q5_K" else want.abs()
+    else:  # two roundings, with mins of terms that may cancel
+        size = want.abs().max() if FORMATS[format].middle else want.abs()
         assert ((got - want).abs() <= 2.001 * 2**-11 * size + 2**-25).all()
 
 

@@ -90,7 +90,7 @@ def test_packing_keeps_every_bit_and_adds_few(name):
     blocks = torch.zeros(len(bits) + 1, 1, 1, format.block_bytes, dtype=torch.uint8)
     blocks[bits, 0, 0, bits // 8] = (1 << bits % 8).to(torch.uint8)
     assert len({each.numpy().tobytes() for each in chunks(blocks, None)}) == len(blocks)
-    assert 1 <= chunk_bytes(name) / (16 * 128 / format.block * format.block_bytes) < 1.046
+    assert 0 <= chunk_bytes(name) / 8 - 256 / format.block * format.block_bytes <= 8
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,9 @@ def test_packing_keeps_every_bit_and_adds_few(name):
     [
         ("sm_90a", "Q5_K", 2048, "residual"),
         ("sm_90a", "IQ4_XS", 3, "swiglu"),
+        ("sm_90a", "MXFP4", 512, "none"),
+        ("sm_100a", "Q4_K", 16, "none"),
+        ("sm_120a", "Q4_0", 64, "bias"),
         ("sm_100a", "IQ2_S", 512, "bias"),
         ("sm_120a", "Q8_0", 512, "none"),
         ("sm_121a", "Q6_K", 2048, "swiglu"),
