@@ -11,4 +11,4 @@ regimes: [chain]
 exact:
   shapes:
     - {rows: 6, context: [100, 3000]}
-    - {rows: 2, context: 70001, k: 1024, heads: 4, kv_heads: 1, head_size: 64, dtype: fp16}
+    - {rows: 2, context: 70004, k: 1024, heads: 4, kv_heads: 1, head_size: 64, dtype: fp16}

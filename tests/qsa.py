@@ -97,23 +97,32 @@ def _through_operators(model, layer, x, cos, sin, device, ops):
     return indices.cpu(), layer.o_proj(out.flatten(1).float().cpu())
 
 
+def _marked(lists):
+    return torch.zeros(len(lists), TOKENS + 1, dtype=torch.bool).scatter_(
+        1, lists.long() % (TOKENS + 1), True
+    )[:, :-1]
+
+
 def require_agreement_with_transformers(device, ops=ops):
+    """The layer of version 5.17 takes a mask and selects with one. Later ones use lists."""
     model, layer, rotary = _layer()
     x, counts, chosen = torch.randn(1, TOKENS, HIDDEN), torch.arange(TOKENS + 1)[None], []
     angles, rows = rotary(x, counts[None, :, :-1]), torch.tensor(LENGTHS) - 1
     indices, got = _through_operators(model, layer, x[0], *angles, device, ops)
+    lists, masks = indices[:, :-1], not hasattr(model, "prepare_compression_groups")
 
     def note_and_replace(module, args, own):
         """In bf16 a block at the cut may change places, so the layer attends to the same lists."""
-        chosen.extend(own[0, rows])
-        own[0, rows] = indices[:, :-1].to(own.dtype)
+        own = own.flatten(0, -2)
+        chosen.extend(own[rows] if masks else _marked(own[rows]))
+        own[rows] = _marked(lists) if masks else lists.to(own.dtype)
 
     layer.indexer.register_forward_hook(note_and_replace)
-    want = layer(x, angles, counts)[0][0, rows]
-    for length, ours, theirs in zip(LENGTHS, indices.tolist(), chosen, strict=True):
-        ours, theirs = set(ours[: ours[-1]]), set(theirs.tolist()) - {-1}
-        assert len(ours) == len(theirs) == min(length, 2048 + length % 4)
-        assert len(ours - theirs) <= 2 * 4, length
+    causal = torch.ones(1, 1, TOKENS, TOKENS, dtype=torch.bool).tril()
+    want = layer(x, angles, causal if masks else counts)[0][0, rows]
+    for length, ours, theirs in zip(LENGTHS, _marked(lists), chosen, strict=True):
+        assert ours.sum() == theirs.sum() == min(length, 2048 + length % 4)
+        assert (ours & ~theirs).sum() <= 2 * 4, length
     errors = (got - want).norm(dim=1) / want.norm(dim=1)
     assert errors.max() < 0.01, errors
     return errors

@@ -106,11 +106,11 @@ struct Scorer {
     const int tiles = max(0, min(ceil_div(blocks - first_key(0), kTileKeys), Config::kTiles));
 
     const CopyPipeline<Tile, Config::kStages> pipeline{stages};
+    const u64 policy = in.table.policy_for(gridDim.y);
     const auto copy = [&](Tile& stage, int tile) {
       if (tile >= tiles) return;
-      const int first = __shfl_sync(kFullMask, places, tile);
-      copy_tile<kScoreKeys, Tile::kPieces>(
-          stage, [&](u32 key) { return Source{key_at(first) + key * Tile::kPieces, true}; });
+      const uint4* first = key_at(__shfl_sync(kFullMask, places, tile));
+      copy_tile<kScoreKeys, Config::kHeadSize>(stage, first, policy, [](u16 key) { return key; });
     };
     pipeline.template start<Prologue::kLoop>(copy);
 #pragma unroll 1

@@ -34,18 +34,16 @@ struct Attention {
 
   const Unit<Config>& unit;
   Sums<Config>& sums;
+  const u64 policy = unit.in.table.policy_for(gridDim.z);
 
   __device__ __forceinline__ void copy(Stage& stage, int tile) const {
-    const auto source = [&](u32 token, const uint4* first) {
-      const int place = unit.shared.places[tile][token];
-      return Source{first + size_t(u32(max(place, 0))) * kPieces, place >= 0};
-    };
+    const int* places = unit.shared.places[tile];
     const uint4* values = unit.in.cache + kPieces + warp_id() * Config::kWarpFragments;
-    copy_tile<kWarpKeys, kPieces>(stage.keys, [&](u32 token) {
-      return source(warp_id() * kWarpKeys + token, unit.in.cache);
+    copy_tile<kWarpKeys, Config::kHeadSize>(stage.keys, unit.in.cache, policy, [&](u32 token) {
+      return places[warp_id() * kWarpKeys + token];
     });
-    copy_tile<kTileTokens, Config::kWarpFragments>(
-        stage.values, [&](u32 token) { return source(token, values); });
+    copy_tile<kTileTokens, Config::kHeadSize>(stage.values, values, policy,
+                                              [&](u32 token) { return places[token]; });
   }
 
   // A lane's scores of two tokens are what the same lane of every warp needs as weights.
@@ -124,9 +122,10 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   pdl_launch_dependents();
   stamps.mark(index, kReleased);
 
-  // The queries are asked for while the pages are on their way, and before the long copies.
-  const Places<Config> places(unit);
+  // The queries are asked for while the list is on its way, and before the long copies.
+  Places<Config> places(unit);
   const typename Block::Heads queries(in.q + unit.first_head * Block::kPieces, unit.heads);
+  places.find_pages();
   output.load_gates();
   places.share();
   stamps.mark(index, kLocated);

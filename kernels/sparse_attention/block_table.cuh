@@ -11,6 +11,11 @@ struct BlockTable {
   const int* entries;  // [requests][width]
   int requests, width, cache_pages;
 
+  // Keys that no second row can want leave L2 first, so that lookups and outputs stay in it.
+  __device__ __forceinline__ u64 policy_for(int rows) const {
+    return rows > requests ? evict_normal_policy() : evict_first_policy();
+  }
+
   // Gives -1 if the request, the index or the entry is out of range. With kEarly it may be called
   // before the PDL wait: it then leaves nothing in L1, and its answer is only a guess.
   template <bool kEarly = false>

@@ -63,7 +63,7 @@ def strides_in_heads(name: str, cache: Tensor, head_size: int) -> list[int]:
     """Gives a cache's strides in head sizes, in which the kernels count. An axis of 1 has none."""
     if not cache.numel():
         raise ValueError(f"{name} must have a page that is not empty")
-    *strides, last = (s * (n > 1) for n, s in zip(cache.shape, cache.stride(), strict=True))
+    *strides, last = (s if n > 1 else 0 for n, s in zip(cache.shape, cache.stride(), strict=True))
     if last != 1 or any(each % head_size for each in strides):
         raise ValueError(
             f"the last axis of {name} must be contiguous, and its other strides multiples of "

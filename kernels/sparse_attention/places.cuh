@@ -10,22 +10,26 @@ struct Places {
   static constexpr int kLookups = ceil_div(Config::kTiles, kWarps);  // by each lane
 
   const Unit<Config>& unit;
+  int request, count;
   int tiles;  // that this split has before the count
   u32 tokens[kLookups];
   int pages[kLookups];
 
-  // This takes two trips to L2, however long the list is: no address depends on the count.
+  // This takes one trip to L2, however long the list is: no address depends on the count.
   __device__ __forceinline__ explicit Places(const Unit<Config>& unit) : unit(unit) {
     const int* list = unit.in.indices + size_t(unit.row) * (Config::kSelection + 1);
-    const int request = unit.in.requests[unit.row];
-    const int count = max(0, min(list[Config::kSelection], Config::kSelection));
-    tiles = ceil_div(ceil_div(count, kTileTokens) - unit.split, Config::kSplits);
-    const auto position = [&](int i) {
-      return int((unit.split + Config::kSplits * (kWarps * i + warp_id())) * kTileTokens +
-                 lane_id());
-    };
+    request = unit.in.requests[unit.row], count = list[Config::kSelection];
 #pragma unroll
     for (int i = 0; i < kLookups; ++i) tokens[i] = list[min(position(i), Config::kSelection)];
+  }
+
+  __device__ __forceinline__ int position(int i) const {
+    return (unit.split + Config::kSplits * (kWarps * i + warp_id())) * kTileTokens + lane_id();
+  }
+
+  __device__ __forceinline__ void find_pages() {
+    count = max(0, min(count, Config::kSelection));
+    tiles = ceil_div(ceil_div(count, kTileTokens) - unit.split, Config::kSplits);
 #pragma unroll
     for (int i = 0; i < kLookups; ++i) {
       const bool listed = position(i) < count && int(tokens[i]) >= 0;

@@ -17,20 +17,23 @@ __device__ __forceinline__ int warp_id() { return threadIdx.x / 32; }
 __device__ __forceinline__ int lane_head() { return lane_id() / 4; }
 __device__ __forceinline__ int lane_pair() { return lane_id() % 4; }
 
-struct Source {
-  const uint4* pieces;  // an address within the cache, even if it is not wanted
-  bool wanted;          // if not, the token is zeros, since even a weight of 0 would keep a NaN
-};
-
-// Neighbouring lanes copy neighbouring pieces. source(token) gives a Source.
-template <int kTokens, int kPieces, class Tile, class SourceOf>
-__device__ __forceinline__ void copy_tile(Tile& tile, SourceOf source) {
+// Copies tokens into a tile, neighbouring pieces by neighbouring lanes. A token lies at
+// place_of(token) head sizes from `start`. At -1 it is zeros, since a weight of 0 would keep a NaN.
+// All places are read first: no load may pass a copy, so each copy would wait for its own.
+template <int kTokens, int kHeadSize, class Tile, class PlaceOf>
+__device__ __forceinline__ void copy_tile(Tile& tile, const uint4* start, u64 policy,
+                                          PlaceOf place_of) {
+  constexpr int kTokensAtOnce = 32 / Tile::kPieces, kCopies = kTokens / kTokensAtOnce;
+  const u32 first = lane_id() / Tile::kPieces, piece = lane_id() % Tile::kPieces;
+  const uint4* own = materialise(start + piece);
+  int places[kCopies];
 #pragma unroll
-  for (u32 first = 0; first < kTokens * kPieces; first += 32) {
-    const u32 token = first / kPieces + lane_id() / kPieces, piece = lane_id() % kPieces;
-    const Source from = source(token);
-    cp_async_or_zeros(shared_address(&tile.at(token, piece)), from.pieces + piece, from.wanted);
-  }
+  for (int i = 0; i < kCopies; ++i) places[i] = place_of(first + i * kTokensAtOnce);
+#pragma unroll
+  for (int i = 0; i < kCopies; ++i)
+    cp_async_or_zeros(shared_address(&tile.at(first + i * kTokensAtOnce, piece)),
+                      own + size_t(u32(max(places[i], 0))) * (kHeadSize / kPieceElements),
+                      places[i] >= 0, policy);
 }
 
 // Eight lanes read four pieces each of two tokens at once, so odd tokens swap their halves of a

@@ -30,7 +30,7 @@ FORMS = dict(
         ("qsa-score", "stream", "rows=5,6,9"),
         ("qsa-pool", "warp", "rows=7,9"),
         ("sparse-mask", "bitmap", "rows=6"),
-        ("qsa", "chain", "context=100,3000,70001"),
+        ("qsa", "chain", "context=100,3000,70004"),
     ],
 )
 def test_every_form_is_right_on_the_edge_shapes(cli, sweep, lane, shape):

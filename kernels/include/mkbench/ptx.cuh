@@ -258,10 +258,13 @@ __device__ __forceinline__ void cp_async(u32 to, const u32* from) {
 }
 
 // Unless `wanted`, it reads nothing and writes zeros.
-__device__ __forceinline__ void cp_async_or_zeros(u32 to, const uint4* from, bool wanted) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-               "r"(wanted ? 16 : 0)
-               : "memory");
+__device__ __forceinline__ void cp_async_or_zeros(u32 to, const uint4* from, bool wanted,
+                                                  u64 policy) {
+  asm volatile(
+      "{\n.reg .pred ignored;\nsetp.eq.u32 ignored, %2, 0;\n"
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, ignored, %3;\n}" ::"r"(to),
+      "l"(from), "r"(u32(wanted)), "l"(policy)
+      : "memory");
 }
 
 __device__ __forceinline__ void cp_async_commit_group() {
