@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step
-from mkbench.spec.cost import Auto, shared_limit
+from mkbench.spec.cost import Auto, spreading_bytes
 from mkbench.spec.family import LaneFunction, call_with
-from mkbench.spec.gpu import KIB
 from mkbench.spec.templates import instance
 
 from .layer import Layer
@@ -81,16 +80,10 @@ def stage(gpu: Gpu, layer: Layer, staging: str) -> Launch:
         grid=layer.x_rows,
         block=threads,
         args=(layer.x, staged_x(layer), x_rows(layer)),
-        shared_bytes=_spreading_bytes(gpu, layer.x_rows),
+        shared_bytes=spreading_bytes(gpu, layer.x_rows),
         carveout=100,  # as the product has it, or an SM must drain between the two
         pdl=True,
     )
-
-
-def _spreading_bytes(gpu: Gpu, blocks: int) -> int:
-    """Pad with unused shared memory. Without it, blocks crowd onto the first SMs to come free."""
-    share = shared_limit(gpu, math.ceil(blocks / gpu.sms))
-    return max(0, share // KIB - 1) * KIB if blocks > gpu.sms else 0
 
 
 def config(layer: Layer, plan: Plan) -> str:

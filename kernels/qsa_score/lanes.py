@@ -1,6 +1,5 @@
-"""The CUDA lane with its rule, the operator, and a lane from stock torch."""
+"""The CUDA lane, the operator, and a lane from stock torch."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,18 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, InOut, Launch, Out, Scratch, Stamps, Step, Struct, Unsupported
-from mkbench.spec.cost import Auto, require_sm90
+from mkbench import Call, Gpu, InOut, Launch, Out, Scratch, Stamps, Step, Struct
+from mkbench.spec.cost import Auto
 from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
 
 from ..sparse_attention.paging import block_table, format_of, page_stride
+from .plan import THREADS, plan_for
 from .reference import in_torch
-
-THREADS, TILE_KEYS = 128, 64
-MAX_TILES, MAX_STAGES = 32, 8
-LONGEST_RUN, STAGES = 16, 3
-PREFETCHED_L2_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -47,17 +42,8 @@ class Scoring:
         updated: InOut | None = None,
     ) -> Launch:
         """Scores in a Scratch are for top-k alone. `updated` is the cache, if a step writes it."""
-        require_sm90(gpu, "bulk prefetches")
-        (rows, heads, size), row_tiles = self.q.shape, math.ceil(self.shape[1] / TILE_KEYS)
-        tile_bytes = TILE_KEYS * size * self.q.element_size()
-        if tiles == "auto":
-            tiles = min(math.ceil(row_tiles / max(1, 2 * gpu.sms // rows)), LONGEST_RUN)
-        if stages == "auto":
-            stages = min(tiles, STAGES)
-        if not (1 <= tiles <= MAX_TILES and 1 <= stages <= MAX_STAGES):
-            raise Unsupported(f"tiles is 1 to {MAX_TILES}, and stages 1 to {MAX_STAGES}")
-        if stages * tile_bytes > gpu.shared_per_block:
-            raise Unsupported(f"{stages} stages do not fit in {gpu.shared_per_block} bytes")
+        rows, heads, size = self.q.shape
+        plan = plan_for(gpu, *self.shape, size, tiles, stages)
         operands = Struct(
             q=self.q,
             pooled=updated or self.pooled,
@@ -66,21 +52,23 @@ class Scoring:
             lengths=self.lengths,
             table=block_table(self.table, self.pooled),
             scores=scores,
-            early_blocks=int(PREFETCHED_L2_SHARE * gpu.l2_bytes / (tiles * tile_bytes)),
+            rows=rows,
+            long_rows=plan.long_rows,
+            early_blocks=plan.early_blocks,
         )
-        form = (f"qsa::{format_of(self.q.dtype)}", size, heads, self.pooled.shape[1], tiles, stages)
-        config = instance("qsa::ScoreConfig", *form, isinstance(scores, Scratch))
-        grid = (math.ceil(row_tiles / tiles), rows)
+        form = (f"qsa::{format_of(self.q.dtype)}", size, heads, self.pooled.shape[1])
+        knobs = dict(tiles=plan.tiles, stages=plan.stages)
+        config = instance("qsa::ScoreConfig", *form, *knobs.values(), isinstance(scores, Scratch))
         return Launch(
             str(Path(__file__).with_name("score.cu")),
             instance("qsa::score", config),
-            grid=grid,
+            grid=plan.blocks,
             block=THREADS,
-            args=(operands, Stamps(math.prod(grid))),
-            shared_bytes=stages * tile_bytes,
+            args=(operands, Stamps(plan.blocks)),
+            shared_bytes=plan.shared_bytes,
             carveout=100,
             pdl=True,
-            knobs=dict(tiles=tiles, stages=stages),
+            knobs=knobs,
         )
 
 

@@ -5,8 +5,11 @@
 //   pooled  [pages][page][head size], of which a row sees its request's first length / 4
 //   scores  [rows][table's width * page]
 //
-// A block takes a run of kTiles tiles of 64 keys, and each warp streams 16 keys of every tile
-// through a pipeline of its own. Nothing passes between warps.
+// A block takes a run of tiles of 64 keys, and each warp streams 16 keys of every tile through a
+// pipeline of its own. The block then stores the run's scores in one piece.
+//
+// Scores that overflow L2 go to DRAM between the reads, which costs least in long pieces. But long
+// runs end unevenly, so the last rows have short ones.
 #include <mkbench/copy_pipeline.cuh>
 
 #include "../sparse_attention/block_table.cuh"
@@ -14,7 +17,7 @@
 
 namespace qsa {
 
-constexpr int kScoreWarps = 4, kScoreKeys = 16;
+constexpr int kScoreWarps = 4, kScoreKeys = 16, kTileKeys = kScoreWarps * kScoreKeys;
 
 // With `for_top_k` nothing is stored beyond a row's length, and no two scores are both zero: relu
 // makes many, and top-k's choice among many ties may change from launch to launch.
@@ -22,8 +25,10 @@ template <class format, int head_size, int heads, int page, int tiles, int stage
 struct ScoreConfig {
   using Format = format;
   static constexpr int kHeadSize = head_size, kHeads = heads, kPage = page;
-  static constexpr int kTiles = tiles, kStages = stages;
+  static constexpr int kTiles = tiles, kShortTiles = tiles < 2 ? tiles : 2, kStages = stages;
   static constexpr bool kForTopK = for_top_k;
+  // Without a number of blocks, ptxas may spill to make room for more than shared memory allows.
+  static constexpr int kBlocksPerSm = head_size == 256 ? 2 : 4;
   static_assert(heads <= kTileHeads && page % kScoreKeys == 0 && tiles <= 32);
 };
 
@@ -35,20 +40,46 @@ struct ScoreOperands {
   const int* lengths;  // [rows], in tokens
   BlockTable table;
   float* scores;
-  int early_blocks;  // so many start before the previous launch has ended
+  int rows, long_rows;
+  int early_blocks;  // so many prefetch before the previous launch has ended
+};
+
+struct Run {
+  int row, first_key, tiles;
+
+  template <class Config>
+  static __device__ __forceinline__ Run of_block(const ScoreOperands& in) {
+    const auto runs_of = [&](int tiles) {
+      return u32(ceil_div(in.table.width * Config::kPage, tiles * kTileKeys));
+    };
+    const u32 long_blocks = in.long_rows * runs_of(Config::kTiles);
+    const bool is_long = blockIdx.x < long_blocks;
+    const u32 block = blockIdx.x - (is_long ? 0 : long_blocks);
+    const u32 runs = is_long ? runs_of(Config::kTiles) : runs_of(Config::kShortTiles);
+    const int tiles = is_long ? Config::kTiles : Config::kShortTiles;
+    return {int(block / runs) + (is_long ? 0 : in.long_rows), int(block % runs) * tiles * kTileKeys,
+            tiles};
+  }
+};
+
+template <class Config>
+struct ScoreShared {
+  KeyTile<kScoreKeys, Config::kHeadSize> stages[kScoreWarps][Config::kStages];
+  float2 scores[Config::kTiles * kTileKeys / 2];
 };
 
 template <class Config>
 struct Scorer {
   using Tile = KeyTile<kScoreKeys, Config::kHeadSize>;
   using Heads = Queries<typename Config::Format, Config::kHeadSize, Config::kHeads>;
-  static constexpr int kTileKeys = kScoreWarps * kScoreKeys;
 
   const ScoreOperands& in;
-  const int row = blockIdx.y, width = in.table.width * Config::kPage;
+  ScoreShared<Config>& shared;
+  const Run run = Run::of_block<Config>(in);
+  const int width = in.table.width * Config::kPage;
 
   __device__ __forceinline__ int first_key(int tile) const {
-    return (blockIdx.x * Config::kTiles + tile) * kTileKeys + warp_id() * kScoreKeys;
+    return run.first_key + tile * kTileKeys + warp_id() * kScoreKeys;
   }
 
   // Lane i finds the first key of this warp's tile i, or gives -1. The length masks the answer, and
@@ -57,7 +88,7 @@ struct Scorer {
   __device__ __forceinline__ int place(int request, int blocks) const {
     const u32 key = first_key(lane_id());
     const int page =
-        in.table.page<kEarly>(lane_id() < Config::kTiles ? request : -1, key / Config::kPage);
+        in.table.page<kEarly>(lane_id() < run.tiles ? request : -1, key / Config::kPage);
     return page < 0 || int(key) >= blocks ? -1 : page * in.page_stride + key % Config::kPage;
   }
 
@@ -69,7 +100,7 @@ struct Scorer {
   // previous launch does write the tables, this just fetches the wrong keys.
   __device__ __forceinline__ void prefetch() const {
     const int guess =
-        place<true>(__ldcg(in.requests + row), __ldcg(in.lengths + row) / kBlockTokens);
+        place<true>(__ldcg(in.requests + run.row), __ldcg(in.lengths + run.row) / kBlockTokens);
     if (guess >= 0) prefetch_to_l2(key_at(guess), sizeof(Tile));
   }
 
@@ -85,28 +116,14 @@ struct Scorer {
     return {score(dots.x, dots.z), score(dots.y, dots.w)};
   }
 
-  // The first eight lanes store the warp's 16 scores, of which those below `valid` count.
-  __device__ __forceinline__ void store(int tile, float2 pair, int valid) const {
-    const int key = first_key(tile) + 2 * lane_id();
-    const auto stored = [&](float score, int key) {
-      constexpr float kLeastNormal = 1.17549435e-38f;
-      if (Config::kForTopK && score == 0) score = -kLeastNormal * key;
-      return key < valid ? score : minus_infinity();
-    };
-    if (lane_id() < kScoreKeys / 2 && key < width)
-      *reinterpret_cast<float2*>(in.scores + size_t(row) * width + key) = {stored(pair.x, key),
-                                                                           stored(pair.y, key + 1)};
-  }
-
   template <class Mark>
-  __device__ __forceinline__ void score(Tile (&stages)[Config::kStages], Mark mark_first) const {
-    const int blocks = min(in.lengths[row] / kBlockTokens, width);
-    const int places = place<false>(in.requests[row], blocks);
-    const Heads queries(in.q + size_t(row) * Config::kHeads * Tile::kPieces, Config::kHeads);
-    const int tiles = max(0, min(ceil_div(blocks - first_key(0), kTileKeys), Config::kTiles));
+  __device__ __forceinline__ void score(int blocks, Mark mark_first) const {
+    const int places = place<false>(in.requests[run.row], blocks);
+    const Heads queries(in.q + size_t(run.row) * Config::kHeads * Tile::kPieces, Config::kHeads);
+    const int tiles = max(0, min(ceil_div(blocks - first_key(0), kTileKeys), run.tiles));
 
-    const CopyPipeline<Tile, Config::kStages> pipeline{stages};
-    const u64 policy = in.table.policy_for(gridDim.y);
+    const CopyPipeline<Tile, Config::kStages> pipeline{shared.stages[warp_id()]};
+    const u64 policy = in.table.policy_for(in.rows);
     const auto copy = [&](Tile& stage, int tile) {
       if (tile >= tiles) return;
       const uint4* first = key_at(__shfl_sync(kFullMask, places, tile));
@@ -122,29 +139,45 @@ struct Scorer {
       __syncwarp();
       pipeline.refill(tile, copy);
       const float2 halves[] = {sum_heads(first), sum_heads(second)};
-      const bool has_page = __shfl_sync(kFullMask, places, tile) >= 0;
-      store(tile, lane_id() < 4 ? halves[0] : halves[1], has_page ? blocks : 0);
+      float2 pair = lane_id() < 4 ? halves[0] : halves[1];
+      if (__shfl_sync(kFullMask, places, tile) < 0) pair = {minus_infinity(), minus_infinity()};
+      if (lane_id() < kScoreKeys / 2)
+        shared.scores[(tile * kTileKeys + warp_id() * kScoreKeys) / 2 + lane_id()] = pair;
     }
-    if (!Config::kForTopK)
-      for (int tile = tiles; tile < Config::kTiles; ++tile) store(tile, {}, 0);
+  }
+
+  __device__ __forceinline__ void store(int blocks) const {
+    const auto stored = [&](float score, int key) {
+      constexpr float kLeastNormal = 1.17549435e-38f;
+      if (Config::kForTopK && score == 0) score = -kLeastNormal * key;
+      return key < blocks ? score : minus_infinity();
+    };
+    const u64 policy = Config::kForTopK ? evict_normal_policy() : evict_first_policy();
+    const int end = min(run.first_key + run.tiles * kTileKeys, Config::kForTopK ? blocks : width);
+    __syncthreads();
+#pragma unroll 1
+    for (int key = run.first_key + 2 * threadIdx.x; key < end; key += 2 * 32 * kScoreWarps) {
+      const float2 pair = shared.scores[(key - run.first_key) / 2];
+      store_with_policy(in.scores + size_t(run.row) * width + key,
+                        {stored(pair.x, key), stored(pair.y, key + 1)}, policy);
+    }
   }
 };
 
-// Without a number of blocks, ptxas may spill to make room for more than shared memory allows.
 template <class Config>
-__global__ void __launch_bounds__(32 * kScoreWarps, Config::kHeadSize < 256 ? 4 : 2)
+__global__ void __launch_bounds__(32 * kScoreWarps, Config::kBlocksPerSm)
     score(const __grid_constant__ ScoreOperands in, Stamps stamps) {
-  using Stages = typename Scorer<Config>::Tile[kScoreWarps][Config::kStages];
-  const int unit = blockIdx.x + gridDim.x * blockIdx.y;
-  stamps.mark(unit, kEntry);
-  const Scorer<Config> scorer{in};
-  if (unit < in.early_blocks) scorer.prefetch();
+  stamps.mark(blockIdx.x, kEntry);
+  const Scorer<Config> scorer{in, dynamic_shared<ScoreShared<Config>>()};
+  if (blockIdx.x < in.early_blocks) scorer.prefetch();
   pdl_wait();
   pdl_launch_dependents();
-  stamps.mark(unit, kReleased);
-  scorer.score(dynamic_shared<Stages>()[warp_id()], [&] { stamps.mark(unit, kFirstRecord); });
-  stamps.mark(unit, kLoopDone);
-  stamps.mark_last(unit, kExit);
+  stamps.mark(blockIdx.x, kReleased);
+  const int blocks = min(in.lengths[scorer.run.row] / kBlockTokens, scorer.width);
+  scorer.score(blocks, [&] { stamps.mark(blockIdx.x, kFirstRecord); });
+  stamps.mark(blockIdx.x, kLoopDone);
+  scorer.store(blocks);
+  stamps.mark_last(blockIdx.x, kExit);
 }
 
 }  // namespace qsa

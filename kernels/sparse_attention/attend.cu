@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   Output<Config> output{unit, sums};
   output.set_up();
   pdl_wait();
-  pdl_launch_dependents();
+  if (Config::kParts == 1) pdl_launch_dependents();
   stamps.mark(index, kReleased);
 
   // The queries are asked for while the list is on its way, and before the long copies.
@@ -132,6 +132,8 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
 
   Block{unit, sums}.attend(queries, places.tiles, [&] { stamps.mark(index, kFirstRecord); });
   stamps.mark(index, kLoopDone);
+  // Any earlier, the merge's blocks would crowd the next launch's onto fewer SMs.
+  if (Config::kParts > 1) pdl_launch_dependents();
   output.store();
   stamps.mark_last(index, kExit);
 }

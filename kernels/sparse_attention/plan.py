@@ -11,7 +11,10 @@ from .lists import TILE_TOKENS
 THREADS, TILE_HEADS = 128, 16
 MAX_CLUSTER, MAX_PARTS, MAX_STAGES = 8, 136, 6
 MAX_TILES = 68  # of one block, whose threads hold the places of all of them in registers
-STAGES = 3
+# Larger clusters leave some SMs idle and give others two blocks, which costs more than a merge.
+BEST_CLUSTER = 2
+LEAST_TILES = 3  # of a block; with fewer, the parts cost more to merge than they save
+STAGES, PART_STAGES = 3, 4  # three let two blocks share an SM, and four keep a part's to itself
 SMALL_PARTS_BYTES = 4736  # the rest of config.cuh's Shared; a static_assert holds it to this
 
 
@@ -69,7 +72,7 @@ def plan_for(
             raise Unsupported(f"{name} is 1 to {most}, not {value}")
     splits = _splits(gpu, problem)
     if cluster == "auto":
-        cluster = min(splits, MAX_CLUSTER) if parts == "auto" and splits < 2 * MAX_CLUSTER else 1
+        cluster = splits if parts == "auto" and splits <= BEST_CLUSTER else 1
     if parts == "auto":
         least = math.ceil(problem.tiles / MAX_TILES / cluster)
         parts = min(max(splits // cluster, least), MAX_PARTS)
@@ -84,13 +87,13 @@ def plan_for(
 def _splits(gpu: Gpu, problem: Problem) -> int:
     """Gives each SM about one block, with no more blocks than shorten the longest one's work."""
     room = max(1, gpu.sms // (problem.rows * problem.head_tiles))
-    tiles = min(math.ceil(problem.tiles / room), MAX_TILES)
+    tiles = min(max(math.ceil(problem.tiles / room), LEAST_TILES), MAX_TILES)
     return math.ceil(problem.tiles / tiles)
 
 
 def _with_stages(gpu: Gpu, problem: Problem, cluster: int, parts: int, asked: int | Auto) -> Plan:
     if asked != "auto":
         return Plan(problem, cluster, parts, asked)
-    most = min(STAGES, Plan(problem, cluster, parts, 1).tiles)
+    most = min(STAGES if parts == 1 else PART_STAGES, Plan(problem, cluster, parts, 1).tiles)
     plans = [Plan(problem, cluster, parts, stages) for stages in range(most, 0, -1)]
     return next((each for each in plans if each.shared_bytes <= shared_limit(gpu, 1)), plans[-1])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from mkbench.spec.gpu import Gpu
+from mkbench.spec.gpu import KIB, Gpu
 from mkbench.spec.steps import Unsupported
 
 Auto = Literal["auto"]
@@ -57,6 +57,12 @@ def require_sm90(gpu: Gpu, feature: str, wgmma: bool | Auto = False) -> None:
 def shared_limit(gpu: Gpu, blocks_per_sm: int) -> int:
     """Return the shared bytes that a block may have, where so many share an SM."""
     return min(gpu.shared_per_block, gpu.shared_per_sm // blocks_per_sm - gpu.shared_reserved)
+
+
+def spreading_bytes(gpu: Gpu, blocks: int) -> int:
+    """Return shared bytes to pad a block to. Or blocks crowd onto the first SMs to come free."""
+    share = shared_limit(gpu, math.ceil(blocks / gpu.sms))
+    return max(0, share // KIB - 1) * KIB if blocks > gpu.sms else 0
 
 
 def register_limit(gpu: Gpu, threads_per_sm: int) -> int:

@@ -12,7 +12,7 @@ from tests.support import write_sweep
 
 SMALL = dict(
     sparse_attention=dict(rows=7, context=900, selection=331),
-    qsa_score=dict(rows=5, blocks=700),
+    qsa_score=dict(rows=9, blocks=700),
     qsa_pool=dict(rows=7),
     sparse_mask=dict(rows=6, width=9001, cast="fp32"),
     qsa=dict(rows=2, context=2300, heads=4, head_size=64),

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mkbench.kernels.qsa.family import FAMILY as PATH
 from mkbench.kernels.qsa_pool.family import FAMILY as POOL
+from mkbench.kernels.qsa_score import plan as score_plan
 from mkbench.kernels.qsa_score.family import FAMILY as SCORE
 from mkbench.kernels.sparse_attention import lists
 from mkbench.kernels.sparse_attention.family import FAMILY as ATTENTION
@@ -49,7 +50,7 @@ def test_the_operators_pass_the_familys_checks(cli, family, shape):
     ("family", "shapes", "lanes"),
     [
         ("sparse_attention", dict(rows=[1, 8, 32, 128], context=64), ["split", "gather"]),
-        ("qsa_score", dict(rows=1, blocks=64), [{"stream": dict(tiles=[1, 16])}]),
+        ("qsa_score", dict(rows=1, blocks=64, heads=[4, 8, 16]), [{"stream": dict(tiles=[1, 16])}]),
         ("sparse_mask", dict(rows=1, width=[63, 64], dtype="fp32", cast="fp16"), ["bitmap"]),
         ("qsa", dict(rows=1, context=40000), ["chain"]),
     ],
@@ -158,6 +159,20 @@ def test_the_rule_covers_every_list_and_fits_the_gpu(gpu, rows, group, head_size
     assert plan.grid[0] * plan.tiles * 32 >= selection
     assert plan.grid[1:] == (2 * math.ceil(group / 16), rows)
     assert plan.shared_bytes <= gpu.shared_per_block and plan.cluster <= 8
+
+
+@given(
+    st.sampled_from([*NOMINAL.values()]),
+    st.integers(1, 300),
+    st.integers(1, 1 << 16),
+    st.sampled_from([64, 128, 256]),
+)
+def test_scoring_has_a_block_for_every_key_and_fits_the_gpu(gpu, rows, pages, head_size):
+    plan = score_plan.plan_for(gpu, rows, 16 * pages, head_size, "auto", "auto")
+    short_rows = rows - plan.long_rows
+    short_blocks = plan.blocks - plan.long_rows * math.ceil(pages / 4 / plan.tiles)
+    assert 0 <= short_rows < rows and plan.shared_bytes <= gpu.shared_per_block
+    assert short_blocks == short_rows * math.ceil(pages / 4 / min(plan.tiles, 2))
 
 
 @pytest.mark.parametrize(

@@ -366,6 +366,12 @@ __device__ __forceinline__ uint4 load_in_order(const uint4* from) {
   return v;
 }
 
+__device__ __forceinline__ void store_with_policy(float* to, float2 pair, u64 policy) {
+  asm volatile("st.global.L2::cache_hint.v2.f32 [%0], {%1, %2}, %3;" ::"l"(to), "f"(pair.x),
+               "f"(pair.y), "l"(policy)
+               : "memory");
+}
+
 // Predicated stores, which need no branch.
 __device__ __forceinline__ void store_if(bool wanted, float* to, float value) {
   asm volatile(
