@@ -8,9 +8,9 @@ from mkbench.spec.cost import Auto, require_sm90, spreading_bytes
 
 THREADS, TILE_KEYS, SCORE_BYTES, ELEMENT_BYTES = 128, 64, 4, 2
 MAX_TILES, MAX_STAGES = 32, 8
-SHORT_RUN, LONG_RUN, STAGES = 2, 16, 2  # the first as in score.cu
+SHORT_RUN, LONG_RUN, STAGES = 2, 24, 2  # the first as in score.cu
 BLOCKS_PER_SM = 4
-KEPT_L2_SHARE = 1 / 3  # so many scores stay in L2 while the keys stream past
+KEPT_L2_SHARE = 1 / 4  # so many scores stay in L2 while the keys stream past
 PREFETCHED_L2_SHARE = 1 / 8  # more would slow the launch that still runs
 
 

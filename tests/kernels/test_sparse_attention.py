@@ -50,7 +50,7 @@ def test_the_operators_pass_the_familys_checks(cli, family, shape):
     ("family", "shapes", "lanes"),
     [
         ("sparse_attention", dict(rows=[1, 8, 32, 128], context=64), ["split", "gather"]),
-        ("qsa_score", dict(rows=1, blocks=64, heads=[4, 8, 16]), [{"stream": dict(tiles=[1, 16])}]),
+        ("qsa_score", dict(rows=1, blocks=64, heads=[4, 8, 16]), [{"stream": dict(tiles=[1, 2, 24])}]),
         ("sparse_mask", dict(rows=1, width=[63, 64], dtype="fp32", cast="fp16"), ["bitmap"]),
         ("qsa", dict(rows=1, context=40000), ["chain"]),
     ],
