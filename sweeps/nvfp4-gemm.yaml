@@ -25,3 +25,6 @@ exact:
     - dispatch: {swap_ab: [on, off], tile_m: 64, tile_n: 64, tile_k: 256, ksr: 1, wgmma: [on, off]}
     - dispatch: {swap_ab: on, tile_m: 8, tile_n: 128, tile_k: 128, ksr: 2, wgmma: on}
     - dispatch: {rule: published}
+    - fp4_mma: {}
+    - fp4_mma: {swap_ab: on, tile_m: 32, tile_n: 128, tile_k: 128, ksr: 3}
+    - fp4_mma: {swap_ab: off, tile_m: 64, tile_n: 8, tile_k: 256, ksr: 1}

@@ -24,6 +24,14 @@ def own_locks(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shipped_constants(tmp_path_factory):
+    """The user's own fitted constants must not change what a rule picks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MKBENCH_FITTED", str(tmp_path_factory.mktemp("fitted")))
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Run a command in this process, in the test's folder. Keywords are environment variables."""

@@ -9,7 +9,8 @@ constexpr u32 kBand = 16;
 template <class C>
 struct DenseScheduler {
   static constexpr bool kUnitsAreKnown = true;
-  static constexpr u32 kArrivals = 1, kColumnGroups = ceil_div(C::kColumnTiles, C::kCluster);
+  static constexpr u32 kArrivals = StageCopy::kArrivals;
+  static constexpr u32 kColumnGroups = ceil_div(C::kColumnTiles, C::kCluster);
   const Arguments<C>& args;
   const Row* rows;
 
@@ -42,7 +43,7 @@ struct DenseScheduler {
 #pragma unroll
         for (int part = 0; part < C::kParts; cursor.advance(part++)) {
           C::shared().pipeline.wait_empty(cursor);
-          if (elect_one()) copy_stage(unit, 2 * k_tile + part * C::kStageSlabs, cursor);
+          if (StageCopy::takes_part()) copy_stage(unit, 2 * k_tile + part * C::kStageSlabs, cursor);
         }
     });
     // A block must outlive the other's arrivals at its barriers.
@@ -62,19 +63,20 @@ struct DenseScheduler {
     const u32 offset = blockIdx.x % C::kCluster * share;
     const u32 row_bytes = is_last ? (unit.rows + 1) / 2 * 2 * sizeof(Row) : 0;
     const u32 full = shared.pipeline.full_barrier(cursor);
-    mbarrier_arrive_expect_tx(full, C::kStageSlabs * bytes + row_bytes);
+    const StageCopy copy(full, C::kStageSlabs * bytes + row_bytes);
 #pragma unroll
     for (u32 i = 0; i < C::kStageSlabs; ++i) {
       const u32 to = shared_address(shared.x[cursor.stage][i]) + offset;
       const uint4* from = slab_row(args.staged, args.x_rows, first_slab + i, unit.first_row);
       if constexpr (C::kCluster == 1)
-        cp_async_bulk(to, from, bytes, full, evict_normal_policy());
+        copy.add(to, from, bytes, evict_normal_policy());
       else
         cp_async_bulk_multicast(to, from + offset / 16, share, full);
     }
     if (is_last)
-      cp_async_bulk(shared_address(shared.rows[cursor.buffer]), rows + unit.first_row, row_bytes,
-                    full, evict_normal_policy());
+      copy.add(shared_address(shared.rows[cursor.buffer]), rows + unit.first_row, row_bytes,
+               evict_normal_policy());
+    copy.end();
   }
 };
 

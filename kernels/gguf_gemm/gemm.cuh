@@ -17,6 +17,8 @@
 //   finish(warp)          is what a consumer warp does after its units
 #pragma once
 
+#include <mkbench/stage_copy.cuh>
+
 #include "consumer.cuh"
 
 namespace gguf {
@@ -24,7 +26,8 @@ namespace gguf {
 template <class C>
 __device__ __forceinline__ void set_up(const Arguments<C>& args, u32 x_arrivals) {
   if (threadIdx.x < C::kStages) {
-    C::shared().pipeline.init_stage(threadIdx.x, 1 + x_arrivals, Cursor<C>::kEmptyArrivals);
+    C::shared().pipeline.init_stage(threadIdx.x, StageCopy::kArrivals + x_arrivals,
+                                    Cursor<C>::kEmptyArrivals);
     fence_mbarrier_init();
   }
   for (int row = threadIdx.x; row < C::kGridRows; row += C::kThreads)
@@ -47,12 +50,12 @@ __device__ __forceinline__ void load_weights(const Arguments<C>& args, const Sch
 #pragma unroll
       for (int part = 0; part < C::kParts; cursor.advance(part++)) {
         shared.pipeline.wait_empty(cursor);
-        if (!elect_one()) continue;
+        if (!StageCopy::takes_part()) continue;
         const u32 to = shared_address(shared.weights[cursor.buffer]);
-        const u32 full = shared.pipeline.full_barrier(cursor);
-        mbarrier_arrive_expect_tx(full, part == 0 ? bytes : 0);
+        const StageCopy copy(shared.pipeline.full_barrier(cursor), part == 0 ? bytes : 0);
         if (part == 0 && (C::kCluster == 1 || bytes))
-          cp_async_bulk(to, args.weights + first, bytes, full, policy);
+          copy.add(to, args.weights + first, bytes, policy);
+        copy.end();
       }
     }
   });
@@ -68,6 +71,7 @@ __device__ __forceinline__ void produce(const Arguments<C>& args, const Schedule
     load_weights(args, scheduler);
   else
     scheduler.load_x(producer);
+  StageCopy::drain();
 }
 
 template <class C, class Scheduler>

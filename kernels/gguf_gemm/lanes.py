@@ -82,7 +82,7 @@ def stage(gpu: Gpu, layer: Layer, staging: str) -> Launch:
         args=(layer.x, staged_x(layer), x_rows(layer)),
         shared_bytes=spreading_bytes(gpu, layer.x_rows),
         carveout=100,  # as the product has it, or an SM must drain between the two
-        pdl=True,
+        pdl=gpu.has_pdl,
     )
 
 
@@ -118,6 +118,6 @@ def product(
         shared_bytes=plan.shared_bytes,
         carveout=100,
         cluster=plan.cluster,
-        pdl=True,
+        pdl=plan.gpu.has_pdl,
         knobs=dict(tile_m=plan.tile_m, tile_n=plan.tile_n, ksr=plan.ksr, wgmma=plan.wgmma),
     )

@@ -124,7 +124,7 @@ class Plan:
     def registers(self) -> Registers:
         """Share out a block's registers. The producer warps release what they do not need."""
         at_launch = register_limit(self.gpu, self.blocks_per_sm * self.threads)
-        released = (at_launch - PRODUCER_REGISTERS) * PRODUCER_WARPS
+        released = (at_launch - PRODUCER_REGISTERS) * PRODUCER_WARPS * (self.gpu.capability >= 90)
         consumer = min(MOST_REGISTERS, (at_launch + released // self.consumer_warps) // 8 * 8)
         spare = consumer - self.tile_m // 2 - (48 if self.wgmma else 56)
         return Registers(PRODUCER_REGISTERS if at_launch < consumer else 0, consumer, spare)

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from mkbench import Gpu, Unsupported
-from mkbench.spec.cost import WGMMA_ARCH, Auto, CostModel, at_least_one, require_sm90
+from mkbench.spec.cost import WGMMA_ARCH, Auto, CostModel, at_least_one, require_sm80
 
 from .plan import Plan, Problem
 
@@ -38,7 +38,7 @@ class Knobs:
 
 def plans_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> list[Plan]:
     """List the plans that have these knobs and fit, or refuse the cell."""
-    require_sm90(gpu, "bulk copies", knobs.wgmma)
+    require_sm80(gpu, knobs.wgmma)
     wgmma = gpu.arch == WGMMA_ARCH if knobs.wgmma == "auto" else knobs.wgmma
     heights = [each for each in TILE_MS if not problem.experts or each <= MOST_ROUTED_TILE_M]
     cuts = product(

@@ -37,7 +37,7 @@ def routed(gpu: Gpu, layer: Layer, knobs: Knobs, ids: Tensor) -> list[Launch]:
         block=ROUTE_THREADS,
         args=(ids, x_rows(layer), *routing, slots),
         carveout=100,
-        pdl=True,
+        pdl=gpu.has_pdl,
     )
     kernel = instance("gguf::routed", config(layer, plan), slots_per_row)
     return [route, product("routed.cu", kernel, layer, plan, layer.y(*ids.shape), *routing)]

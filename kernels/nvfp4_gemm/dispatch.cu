@@ -118,13 +118,15 @@ __device__ __forceinline__ void store_fragment(const Problem& problem, const Uni
   store(row + kSwap, column + 2 * !kSwap, {pairs.z, pairs.w});
 }
 
-// For all consumers. With split-K, the producers must arrive at the cluster barrier too.
+// For all consumers. In a cluster, the producers must arrive at its barrier too.
 template <class C>
 __device__ __forceinline__ void write_tile(const Problem& problem, const Unit& unit,
-                                           Shared<C>& shared, u32 warp,
-                                           const typename C::Sums& sums) {
+                                           Shared<C>& shared, u32 warp, typename C::Sums sums) {
   constexpr int kFragments = C::kFragments;
-  if constexpr (C::kSplitK == 1) {
+  if constexpr (!C::kInCluster) {
+    const GlobalSplitK<C::kSplitK, kFragments> split_k{problem.partial_sums, problem.tickets};
+    const u32 strip = blockIdx.x / C::kSplitK * C::kConsumers + warp;
+    if (C::kSplitK > 1 && !split_k.reduce(strip, unit.slice, sums.fragments)) return;
 #pragma unroll
     for (int i = 0; i < kFragments; ++i)
       store_fragment<C>(problem, unit, warp, i, in_pairs<C>(sums, i));
@@ -148,15 +150,15 @@ __device__ __forceinline__ void write_tile(const Problem& problem, const Unit& u
 template <class C>
 __global__ void __launch_bounds__(32 * (C::kConsumers + C::kProducers), C::kBlocksPerSm)
     dispatch(const uint4* a, const u32* a_scales, const Chunk* b, u16* y, float alpha, int m, int n,
-             int k, Stamps stamps) {
+             int k, float4* partial_sums, u32* tickets, Stamps stamps) {
   stamps.mark(blockIdx.x, kEntry);
-  const Problem problem{a, a_scales, b, y, alpha, m, n, k};
+  const Problem problem{a, a_scales, b, y, alpha, m, n, k, partial_sums, tickets};
   const Unit unit = unit_of_block<C>(problem);
   Shared<C>& shared = dynamic_shared<Shared<C>>();
   static_assert(sizeof(shared) <= C::kSharedBytes, "plan.py has left something out");
   if (threadIdx.x == 0) {
     shared.pipeline.init(C::kNarrowStrips * C::kStageBlocks, C::kConsumers);
-    if constexpr (C::kSplitK > 1) {
+    if constexpr (C::kInCluster) {
       SplitK<C>::init(shared);
       SplitK<C>::expect(shared, unit.slice);
       fence_mbarrier_init();
@@ -167,7 +169,7 @@ __global__ void __launch_bounds__(32 * (C::kConsumers + C::kProducers), C::kBloc
   const u32 warp = uniform(threadIdx.x / 32);
   if (warp >= C::kConsumers) {
     produce(problem, unit, shared, warp - C::kConsumers);
-    if (C::kSplitK > 1) cluster_arrive_relaxed();
+    if (C::kInCluster) cluster_arrive_relaxed();
     return;
   }
   write_tile(problem, unit, shared, warp, consume(problem, unit, shared, warp, stamps));

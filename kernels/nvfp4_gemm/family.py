@@ -7,7 +7,7 @@ from mkbench import Family, Fixture, Lane, Work
 from mkbench.formats.chunks import FRAGMENT
 from mkbench.formats.products import Operand, bounded_product, checks_of
 
-from . import fixtures, lanes, peers, rule
+from . import fixtures, fp4_mma, lanes, peers, rule
 from .fixtures import DTYPES
 
 within_bound, bit_for_bit = checks_of("y", FRAGMENT)
@@ -35,6 +35,7 @@ FAMILY = Family(
     },
     lanes=dict(
         dispatch=lanes.dispatch,
+        fp4_mma=fp4_mma.fp4_mma,
         torch=Lane(lanes.stock_torch, prepared=("a", "a_scales")),
         cublas=Lane(peers.cublas, reference=peers.cublas_product),
         humming=Lane(peers.humming, reference=peers.humming_product, deterministic=False),

@@ -1,12 +1,12 @@
-"""Builds the steps of the CUDA lane and of the torch lane, and repacks B for the first."""
+"""Builds the steps of lane dispatch and of the torch lane, and repacks B for the first."""
 
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported, once_per_input
-from mkbench.formats.chunks import Problem, pack_chunks
+from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step, Unsupported, once_per_input
+from mkbench.formats.chunks import FRAGMENT_BYTES, Problem, pack_chunks
 from mkbench.formats.nvfp4 import GROUP
 from mkbench.formats.products import Operand
 from mkbench.spec.cost import Auto
@@ -39,17 +39,19 @@ def dispatch(
     knobs = Knobs(swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
     plan = quickest(gpu, problem, published(problem.m, knobs) if rule == "published" else knobs)
     tiling = plan.tiling
-    operands = (a, a_scales, chunks(b, b_scales), _y(a, b, dtype))
+    operands = (a, a_scales, chunks(b, b_scales), y_of(a, b, dtype))
+    in_l2 = tiling.ksr // tiling.cluster
+    partials = partial_sums(tiling.blocks // in_l2 * tiling.consumers, in_l2, tiling.fragments)
     launch = Launch(
         "dispatch.cu",
         instance("gemm::dispatch", plan.config(fp16=dtype == "fp16")),
         grid=tiling.blocks,
         block=tiling.threads,
-        args=(*operands, alpha, problem.m, problem.n, problem.k, Stamps(tiling.blocks)),
+        args=(*operands, alpha, problem.m, problem.n, problem.k, *partials, Stamps(tiling.blocks)),
         shared_bytes=plan.shared_bytes,
         carveout=100,
-        cluster=tiling.ksr,
-        pdl=True,
+        cluster=tiling.cluster,
+        pdl=gpu.has_pdl,
         knobs={name: getattr(tiling, name) for name in vars(knobs)},
     )
     return [launch]
@@ -64,10 +66,19 @@ def stock_torch(
         y.copy_((left @ right.T + 0.0) * alpha)
 
     operands = (each.values(torch.float32) for each in (Operand(a, a_scales), Operand(b, b_scales)))
-    return [Call(multiply, args=(*operands, _y(a, b, dtype)))]
+    return [Call(multiply, args=(*operands, y_of(a, b, dtype)))]
 
 
-def _y(a: Tensor, b: Tensor, dtype: str) -> Out:
+def partial_sums(groups: int, slices: int, fragments: int) -> tuple[Scratch | None, ...]:
+    """Give the scratch of GlobalSplitK in <mkbench/split_k.cuh>, which one slice needs none of."""
+    if slices == 1:
+        return None, None
+    sizes = (groups, slices, fragments, FRAGMENT_BYTES)
+    sums = Scratch("partial_sums", sizes, torch.uint8, temporary=True)
+    return sums, Scratch("tickets", (groups,), torch.int32)
+
+
+def y_of(a: Tensor, b: Tensor, dtype: str) -> Out:
     return Out("y", (len(a), len(b)), DTYPES[dtype])
 
 

@@ -27,14 +27,15 @@ constexpr int kStripRows = 16, kBlockK = 128;
 constexpr int kFragmentPitch = kBlockK / 8 * kMatrixBytes, kWordBytes = 4 * kMatrixBytes;
 
 // Plan.config in plan.py gives the arguments, in this order.
-template <bool Swap, int Wide, int Narrow, int TileK, int SplitK, int Producers, int Stages,
-          int WideStages, int NarrowStages, int Words, bool Wgmma, bool RaggedK, bool EvenN,
-          bool Fp16, int BlocksPerSm, int SharedBytes>
+template <bool Swap, int Wide, int Narrow, int TileK, int SplitK, bool InCluster, int Producers,
+          int Stages, int WideStages, int NarrowStages, int Words, bool Wgmma, bool RaggedK,
+          bool EvenN, bool Fp16, int BlocksPerSm, int SharedBytes>
 struct Config {
   static constexpr bool kSwap = Swap, kWgmma = Wgmma, kRaggedK = RaggedK, kEvenN = EvenN,
                         kFp16 = Fp16;
   static constexpr int kTileM = Swap ? Narrow : Wide, kTileN = Swap ? Wide : Narrow, kTileK = TileK;
-  static constexpr int kSplitK = SplitK;  // slices, which are the blocks of a cluster
+  static constexpr int kSplitK = SplitK;
+  static constexpr bool kInCluster = InCluster;  // the slices add their sums there, or else in L2
   static constexpr int kStages = Stages, kStageBlocks = TileK / kBlockK;
   static constexpr int kWideStages = WideStages, kNarrowStages = NarrowStages;  // of a loader
   static constexpr int kWords = Words;  // expanded at once, of a lane's four in a row's k-block
@@ -60,7 +61,7 @@ struct Shared {
       char stages[C::kStages][C::kStageBlocks][C::kStagedBlockBytes];
       Chunk wide[C::kConsumers][C::kWideStages], narrow[C::kProducers][C::kNarrowStages];
     };
-    Inbox<C::kSplitK, C::kSplitK == 1 ? 1 : C::kTileFragments> inbox;
+    Inbox<C::kSplitK, C::kInCluster ? C::kTileFragments : 1> inbox;
   };
   Pipeline<C::kStages> pipeline;
   u64 inbox_full;
@@ -76,6 +77,8 @@ struct Problem {
   u16* y;               // [m][n]
   float alpha;
   int m, n, k;
+  float4* partial_sums;  // only GlobalSplitK uses these two
+  u32* tickets;
 };
 
 struct Unit {

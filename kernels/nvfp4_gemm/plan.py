@@ -25,6 +25,12 @@ class Tiling:
     tile_k: int
     ksr: int
     wgmma: bool  # or else mma.sync
+    has_clusters: bool = True
+
+    @property
+    def cluster(self) -> int:
+        """Without clusters, the slices add their sums in L2."""
+        return self.ksr if self.has_clusters else 1
 
     @property
     def wide(self) -> int:
@@ -99,13 +105,14 @@ class Plan:
         loaders = tiling.consumers * self.wide_stages + tiling.producers * self.narrow_stages
         loop = self.stages * tiling.narrow * tiling.tile_k * 2 + loaders * CHUNK_BYTES
         tile_fragments = math.ceil(tiling.tile_fragments / tiling.ksr) * tiling.ksr
-        return max(loop, tile_fragments * FRAGMENT_BYTES if tiling.ksr > 1 else 0) + BARRIER_BYTES
+        inbox = tile_fragments * FRAGMENT_BYTES if tiling.cluster > 1 else 0
+        return max(loop, inbox) + BARRIER_BYTES
 
     def config(self, fp16: bool) -> str:
         """Spell the kernel's template argument: Config in layout.cuh."""
         tiling, problem = self.tiling, self.tiling.problem
         tile = (tiling.swap_ab, tiling.wide, tiling.narrow, tiling.tile_k)
-        split = (tiling.ksr, tiling.producers)
+        split = (tiling.ksr, tiling.cluster > 1, tiling.producers)
         loop = (self.stages, self.wide_stages, self.narrow_stages, self.words, tiling.wgmma)
         edges = (problem.k % tiling.tile_k > 0, problem.n % 2 == 0)
         resources = (self.blocks_per_sm, self.shared_bytes)

@@ -72,14 +72,14 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     )
     too_short = f"a slice needs a k tile, and k = {problem.k} has fewer than ksr"
     tilings = cost.at_least_one((each for each in tilings if each.ksr <= each.k_tiles), too_short)
-    placed = (tiling for tiling in tilings if tiling.ksr == 1 or gpu.clusters_at_once(tiling.ksr))
+    placed = (tiling for tiling in tilings if cost.resident_blocks(gpu, tiling.cluster))
     plans = filter(None, (fitted(gpu, tiling) for tiling in placed))
     return MODEL.cheapest(gpu, plans, "the tile does not fit in an SM, or its slices in a cluster")
 
 
 def _clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
     tiling = plan.tiling
-    fullness = tiling.blocks / cost.resident_blocks(gpu, tiling.ksr)
+    fullness = tiling.blocks / cost.resident_blocks(gpu, tiling.cluster)
     waves = math.ceil(fullness / plan.blocks_per_sm)
     load = _blocks_on_an_sm(gpu, plan, fullness, c)
     latency = c.product_latency * tiling.fragments + c.load_latency / (plan.wide_stages - 1)
@@ -126,7 +126,7 @@ def tilings_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Tiling]:
         pays = gpu.arch == cost.WGMMA_ARCH and narrow > MOST_FOR_MMA_SYNC
         others = (_or(knobs.tile_k, TILE_KS), _or(knobs.ksr, KSRS), _or(knobs.wgmma, [pays]))
         for tile_k, ksr, wgmma in product(*others):
-            yield Tiling(problem, swap_ab, tile_m, tile_n, tile_k, ksr, wgmma)
+            yield Tiling(problem, swap_ab, tile_m, tile_n, tile_k, ksr, wgmma, gpu.has_clusters)
 
 
 def _or(knob: int | Auto, choices: Sequence[int]) -> Sequence[Any]:
@@ -138,7 +138,7 @@ def _listed(sizes: Sequence[int]) -> str:
 
 
 def _check_supported(gpu: Gpu, knobs: Knobs) -> None:
-    cost.require_sm90(gpu, "clusters", knobs.wgmma)
+    cost.require_sm80(gpu, knobs.wgmma)
     if knobs.tile_k not in ("auto", *TILE_KS):
         raise Unsupported(f"tile_k is one of {_listed(TILE_KS)}")
     if knobs.ksr != "auto" and not 1 <= knobs.ksr <= MOST_SLICES:

@@ -8,7 +8,7 @@ from torch import Tensor
 from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported
 from mkbench.formats.blocked import ATOM_ROWS
 from mkbench.formats.products import Operand
-from mkbench.spec.cost import Auto, require_sm90
+from mkbench.spec.cost import Auto, require_sm80
 from mkbench.spec.templates import instance
 
 from .plan import THREADS, plan_for
@@ -19,7 +19,7 @@ LUT_WARPS = 16
 
 def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> list[Step]:
     """Sum in integers by prmt and dp4a, from a pipeline that fills before the PDL wait."""
-    require_sm90(gpu, "the kernel")
+    require_sm80(gpu)
     batch, m, chunks = _sizes(a)
     plan = plan_for(gpu, m, chunks, batch)
     tiling = (plan.group_size, chunks, plan.row_steps, plan.stages, m % ATOM_ROWS > 0)
@@ -32,7 +32,7 @@ def fast(gpu: Gpu, a: Tensor, a_scales: Tensor, b: Tensor, b_scales: Tensor) -> 
         args=(a, a_scales, b, b_scales, _c(a), m, Stamps(plan.blocks * batch)),
         shared_bytes=plan.shared_bytes,
         carveout=100,
-        pdl=True,
+        pdl=gpu.has_pdl,
     )
     return [launch]
 
@@ -48,7 +48,7 @@ def lut(
     vec_bytes: int = 16,
 ) -> list[Step]:
     """Sum in fp32, on values that are looked up in tables in constant memory."""
-    require_sm90(gpu, "the kernel")
+    require_sm80(gpu)
     batch, m, chunks = _sizes(a)
     rows = (2 if batch >= 4 else 4) if rows_per_warp == "auto" else rows_per_warp
     if rows not in (1, 2, 4):
@@ -62,7 +62,7 @@ def lut(
         grid=(blocks, batch),
         block=32 * LUT_WARPS,
         args=(a, a_scales, b, b_scales, _c(a), m, chunks, Stamps(blocks * batch)),
-        pdl=True,
+        pdl=gpu.has_pdl,
         knobs=dict(rows_per_warp=rows),
     )
     return [launch]

@@ -51,7 +51,7 @@ def selecting(
         args=(winners, scoring.lengths, indices, width),
         shared_bytes=4 * (2 * LIST_THREADS * words + LIST_THREADS // 32),
         carveout=100,
-        pdl=True,
+        pdl=gpu.has_pdl,
     )
     top_k = topk.between(gpu, scores, scoring.lengths, BLOCK_TOKENS, winners)
     return [scoring.launch(gpu, scores, updated=updated), top_k, listing]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mkbench import Call, Gpu, InOut, Launch, Stamps, Step, Struct
-from mkbench.spec.cost import require_sm90
+from mkbench.spec.cost import require_sm80
 from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
 
@@ -16,7 +16,7 @@ WARPS = 4
 
 
 def launch(gpu: Gpu, own: Pooling, pooled: InOut) -> Launch:
-    require_sm90(gpu, "chained launches")
+    require_sm80(gpu)
     _, page, _, size = own.pooled.shape
     operands = Struct(
         raw=own.raw,
@@ -37,7 +37,7 @@ def launch(gpu: Gpu, own: Pooling, pooled: InOut) -> Launch:
     )
     source, blocks = str(Path(__file__).with_name("pool.cu")), math.ceil(len(own.requests) / WARPS)
     args = (operands, Stamps(blocks))
-    return Launch(source, kernel, blocks, 32 * WARPS, args, carveout=100, pdl=True)
+    return Launch(source, kernel, blocks, 32 * WARPS, args, carveout=100, pdl=gpu.has_pdl)
 
 
 def warp(gpu: Gpu, **inputs: Any) -> list[Step]:

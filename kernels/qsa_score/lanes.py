@@ -67,7 +67,7 @@ class Scoring:
             args=(operands, Stamps(plan.blocks)),
             shared_bytes=plan.shared_bytes,
             carveout=100,
-            pdl=True,
+            pdl=gpu.has_pdl,
             knobs=knobs,
         )
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from mkbench import Gpu, Unsupported
-from mkbench.spec.cost import Auto, require_sm90, spreading_bytes
+from mkbench.spec.cost import Auto, require_sm80, spreading_bytes
 
 THREADS, TILE_KEYS, SCORE_BYTES, ELEMENT_BYTES = 128, 64, 4, 2
 MAX_TILES, MAX_STAGES = 32, 8
@@ -43,7 +43,8 @@ class Plan:
 
     @property
     def early_blocks(self) -> int:
-        return int(PREFETCHED_L2_SHARE * self.gpu.l2_bytes / (self.tiles * self.tile_bytes))
+        early_bytes = PREFETCHED_L2_SHARE * self.gpu.l2_bytes * self.gpu.has_pdl
+        return int(early_bytes / (self.tiles * self.tile_bytes))
 
     @property
     def shared_bytes(self) -> int:
@@ -54,7 +55,7 @@ class Plan:
 def plan_for(
     gpu: Gpu, rows: int, width: int, head_size: int, tiles: int | Auto, stages: int | Auto
 ) -> Plan:
-    require_sm90(gpu, "bulk prefetches")
+    require_sm80(gpu)
     if tiles == "auto":
         tiles = 1 if rows * math.ceil(width / TILE_KEYS) <= gpu.sms else SHORT_RUN
         if rows * width * SCORE_BYTES > KEPT_L2_SHARE * gpu.l2_bytes:

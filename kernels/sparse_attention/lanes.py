@@ -50,7 +50,7 @@ class Attention:
             block=MERGE_THREADS,
             args=(sums, states, self.gate, out),
             carveout=100,
-            pdl=True,
+            pdl=plan.gpu.has_pdl,
         )
         return [self._attend(plan, part_sums=sums, part_softmax=states), merge]
 
@@ -88,7 +88,7 @@ class Attention:
             shared_bytes=plan.shared_bytes,
             carveout=100,
             cluster=plan.cluster,
-            pdl=True,
+            pdl=plan.gpu.has_pdl,
             knobs=dict(cluster=plan.cluster, parts=plan.parts, stages=plan.stages),
         )
 

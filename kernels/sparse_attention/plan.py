@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from mkbench import Gpu, Unsupported
-from mkbench.spec.cost import Auto, require_sm90, shared_limit
+from mkbench.spec.cost import Auto, require_sm80, require_sm90, shared_limit
 
 from .lists import TILE_TOKENS
 
@@ -37,6 +37,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Plan:
+    gpu: Gpu
     problem: Problem
     cluster: int
     parts: int
@@ -63,7 +64,9 @@ def plan_for(
     parts: int | Auto = "auto",
     stages: int | Auto = "auto",
 ) -> Plan:
-    require_sm90(gpu, "clusters")
+    require_sm80(gpu)
+    if cluster not in ("auto", 1):
+        require_sm90(gpu, "clusters")
     asked = dict(
         cluster=(cluster, MAX_CLUSTER), parts=(parts, MAX_PARTS), stages=(stages, MAX_STAGES)
     )
@@ -72,7 +75,7 @@ def plan_for(
             raise Unsupported(f"{name} is 1 to {most}, not {value}")
     splits = _splits(gpu, problem)
     if cluster == "auto":
-        cluster = splits if parts == "auto" and splits <= BEST_CLUSTER else 1
+        cluster = splits if parts == "auto" and splits <= BEST_CLUSTER and gpu.has_clusters else 1
     if parts == "auto":
         least = math.ceil(problem.tiles / MAX_TILES / cluster)
         parts = min(max(splits // cluster, least), MAX_PARTS)
@@ -93,7 +96,7 @@ def _splits(gpu: Gpu, problem: Problem) -> int:
 
 def _with_stages(gpu: Gpu, problem: Problem, cluster: int, parts: int, asked: int | Auto) -> Plan:
     if asked != "auto":
-        return Plan(problem, cluster, parts, asked)
-    most = min(STAGES if parts == 1 else PART_STAGES, Plan(problem, cluster, parts, 1).tiles)
-    plans = [Plan(problem, cluster, parts, stages) for stages in range(most, 0, -1)]
+        return Plan(gpu, problem, cluster, parts, asked)
+    most = min(STAGES if parts == 1 else PART_STAGES, Plan(gpu, problem, cluster, parts, 1).tiles)
+    plans = [Plan(gpu, problem, cluster, parts, stages) for stages in range(most, 0, -1)]
     return next((each for each in plans if each.shared_bytes <= shared_limit(gpu, 1)), plans[-1])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mkbench import Call, Gpu, Launch, Out, Stamps, Step
-from mkbench.spec.cost import require_sm90
+from mkbench.spec.cost import require_sm80
 from mkbench.spec.templates import instance
 
 from ..sparse_attention.lists import listed
@@ -33,22 +33,26 @@ def _outs(indices: Tensor, width: int, dtype: str, cast: str) -> list[Out]:
 
 
 def casting(gpu: Gpu, mask: Tensor | Out, cast: str) -> list[Step]:
-    require_sm90(gpu, "chained launches")
+    require_sm80(gpu)
     to, elements = Out("cast", tuple(mask.shape), DTYPES[cast]), math.prod(mask.shape)
     run = _run(elements, mask.dtype, to.dtype)
     kernel = instance("qsa::cast_mask", f"qsa::{format_of(mask.dtype)}", f"qsa::{cast}", run)
     blocks = math.ceil(elements // run / THREADS)
-    return [Launch("mask.cu", kernel, blocks, THREADS, (mask, to, elements // run), pdl=True)]
+    return [
+        Launch("mask.cu", kernel, blocks, THREADS, (mask, to, elements // run), pdl=gpu.has_pdl)
+    ]
 
 
 def bitmap(gpu: Gpu, indices: Tensor, width: int, dtype: str, cast: str) -> list[Step]:
     """Mark the listed tokens in a bitmap, and write each element of the mask once."""
-    require_sm90(gpu, "chained launches")
+    require_sm80(gpu)
     mask, *_ = _outs(indices, width, dtype, cast)
     form = (f"qsa::{dtype}", _run(width, mask.dtype), indices.shape[1] - 1)
     grid = (math.ceil(width / BLOCK_COLUMNS), len(indices))
     args = (indices, mask, width, Stamps(math.prod(grid)))
-    fill = Launch("mask.cu", instance("qsa::fill_mask", *form), grid, THREADS, args, pdl=True)
+    fill = Launch(
+        "mask.cu", instance("qsa::fill_mask", *form), grid, THREADS, args, pdl=gpu.has_pdl
+    )
     return [fill, *([] if cast == "none" else casting(gpu, mask, cast))]
 
 

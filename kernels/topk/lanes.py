@@ -43,7 +43,12 @@ class Batch:
         return Problem(rows, width, self.k, self.logits.dtype.itemsize)
 
     def launch(
-        self, name: str, plan: GvrPlan | SampledPlan, form: tuple[int, ...], *own_args: object
+        self,
+        gpu: Gpu,
+        name: str,
+        plan: GvrPlan | SampledPlan,
+        form: tuple[int, ...],
+        *own_args: object,
     ) -> Launch:
         """Launch a kernel, whose template arguments after the Config are `form`."""
         rows, width = self.logits.shape
@@ -60,7 +65,7 @@ class Batch:
             args=(self.logits, self.seq_lens, indices, *sizes, *own_args, stamps),
             shared_bytes=plan.shared_bytes,
             cluster=plan.cluster,
-            pdl=True,
+            pdl=gpu.has_pdl,
             knobs=dict(cluster=plan.cluster),
         )
 
@@ -73,7 +78,7 @@ def sampled(gpu: Gpu, *, cluster: int | Auto = "auto", **inputs: Any) -> list[St
 def _sampled(gpu: Gpu, batch: Batch, cluster: int | Auto) -> Launch:
     plan = sampled_plan(gpu, batch.problem(), cluster)
     form = (plan.short_vectors, plan.tile_vectors, plan.stages, plan.list_capacity)
-    return batch.launch("sampled", plan, form, plan.prefetched_vectors(gpu))
+    return batch.launch(gpu, "sampled", plan, form, plan.prefetched_vectors(gpu))
 
 
 def between(
@@ -106,7 +111,7 @@ def gvr(
         raise Unsupported("the hint must be contiguous int32 [rows, k]")
     plan = gvr_plan(gpu, batch.problem(), cluster)
     form = (GVR_CAPACITY, p2_warp_redundant, p4_warp_redundant)
-    return [batch.launch("gvr", plan, form, hint, refine_levels)]
+    return [batch.launch(gpu, "gvr", plan, form, hint, refine_levels)]
 
 
 def operator(

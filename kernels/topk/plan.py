@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mkbench import Gpu, Unsupported
-from mkbench.spec.cost import Auto, at_least_one, require_sm90, shared_limit
+from mkbench.spec.cost import Auto, at_least_one, require_sm80, require_sm90, shared_limit
 
 CLUSTERS = (1, 2, 4, 8)
 VECTOR_BYTES = 16
@@ -138,10 +138,12 @@ def _streaming_plans(gpu: Gpu, problem: Problem, size: int, alone: bool) -> Iter
 
 def _cluster_size(gpu: Gpu, problem: Problem, asked: int | Auto) -> int:
     """By default, take the largest cluster that is worthwhile and leaves every block an SM."""
-    require_sm90(gpu, "clusters")
+    require_sm80(gpu)
     if asked != "auto":
         if asked not in CLUSTERS:
             raise Unsupported(f"cluster is 1, 2, 4 or 8, not {asked}")
+        if asked > 1:
+            require_sm90(gpu, "clusters")
         return asked
     # Joining a cluster's results costs about what one block takes for 16K more columns.
     worth = (size for size in CLUSTERS[1:] if problem.width * (size - 1) / size > 16384)

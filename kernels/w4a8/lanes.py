@@ -10,7 +10,7 @@ from torch import Tensor
 from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step, once_per_input, tuned
 from mkbench.formats.chunks import FRAGMENT_BYTES, STRIP_COLUMNS, Problem, ceil_div, pack_chunks
 from mkbench.peers.common import y_of
-from mkbench.spec.cost import Auto, require_sm90
+from mkbench.spec.cost import Auto, require_sm80
 from mkbench.spec.templates import instance
 
 from .plan import Plan, Tiling, pace_of
@@ -77,7 +77,7 @@ def operator(gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float) -
 
 def expanded(gpu: Gpu, x: Tensor, packed: Tensor) -> list[Step]:
     """Write both operands as bf16, for the operator to multiply at a large m."""
-    require_sm90(gpu, "bulk copies")  # as for a small m, so that no model fails after its prefill
+    require_sm80(gpu)  # as for a small m, so that no model fails after its prefill
     (m, k), (strips, k_blocks, _) = x.shape, packed.shape
     outs = Out("x", (m, k), x.dtype), Out("weights", (strips * STRIP_COLUMNS, k), x.dtype)
     blocks = ceil_div((strips + ceil_div(m, 8)) * k_blocks, EXPAND_WARPS)
@@ -124,7 +124,7 @@ def _launch(
         carveout=100,
         cluster=tiling.cluster,
         cooperative=tiling.persistent,  # its grid barrier needs every block to be resident
-        pdl=pdl,
+        pdl=pdl and gpu.has_pdl,
         knobs=knobs,
         units=tiling.units,
         slots=tiling.slots(gpu),

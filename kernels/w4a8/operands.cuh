@@ -1,6 +1,8 @@
-// Brings the operands to the consumers. One thread fills the pipeline with bulk copies of a unit's
+// Brings the operands to the consumers. The producer fills the pipeline with copies of a unit's
 // weights, and every consumer takes one chunk from each stage: its strips, for step after step.
 #pragma once
+
+#include <mkbench/stage_copy.cuh>
 
 #include "layout.cuh"
 #include "quantise.cuh"
@@ -31,7 +33,8 @@ struct Throttle {
   }
 };
 
-// One thread calls this. It reads weights only, so it needs no PDL wait.
+// The lanes that take part in a StageCopy call this. It reads weights only, so it needs no PDL
+// wait.
 template <class C>
 __device__ __forceinline__ void produce_weights(const Context<C>& context) {
   const auto& [problem, unit, position, shared] = context;
@@ -53,15 +56,17 @@ __device__ __forceinline__ void produce_weights(const Context<C>& context) {
         shared.wait_empty(next);
         fence_proxy_async();
       }
-      mbarrier_arrive_expect_tx(full, strips * blocks * nvfp4::kChunkBytes);
+      const StageCopy copy(full, strips * blocks * nvfp4::kChunkBytes);
 #pragma unroll
       for (int warp_n = 0; warp_n < C::kWarpsN; ++warp_n)
         if (warp_n < strips)
-          cp_async_bulk(shared_address(shared.slots[next.stage][warp_n]),
-                        from + u32((strip + warp_n) * problem.k_blocks + block),
-                        blocks * nvfp4::kChunkBytes, full, read_once);
+          copy.add(shared_address(shared.slots[next.stage][warp_n]),
+                   from + u32((strip + warp_n) * problem.k_blocks + block),
+                   blocks * nvfp4::kChunkBytes, read_once);
+      copy.end();
     }
   }
+  if (C::kProducerWarp) StageCopy::drain();
 }
 
 // A consumer's end of the pipeline.

@@ -164,8 +164,9 @@ def pace_of(gpu: Gpu, plan: Plan) -> Pace:
         stream = dram_clocks(gpu, plan.tiling.problem.weight_bytes)
         stage = dram_clocks(gpu, plan.stage_bytes * min(plan.tiling.units, gpu.sms)) / HASTE
         return Pace(0, round(min(FLUSH_CLOCKS, FLUSH_SHARE * stream)), round(stage))
-    if not plan.producer_warp:
-        return Pace(plan.stages)  # a consumer has to ask for them all, and has little time
+    # A consumer has little time to ask for them, and without PDL no other launch is in the way.
+    if not (plan.producer_warp and gpu.has_pdl):
+        return Pace(plan.stages)
     # Allow an SM its share of what DRAM delivers in its latency, and more for a longer stream.
     share = gpu.dram_gb_per_s * DRAM_LATENCY_NS / gpu.sms
     shares = plan.chunks * plan.stage_bytes / share

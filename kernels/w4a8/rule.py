@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from mkbench import Gpu, Unsupported
 from mkbench.formats.chunks import STRIP_COLUMNS, Problem, ceil_div
-from mkbench.spec.cost import Auto, CostModel, require_sm90
+from mkbench.spec.cost import Auto, CostModel, require_sm80, require_sm90
 
 from .cost import Constants, clocks
 from .fit import plans_for
@@ -94,7 +94,7 @@ def tilings_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Tiling]:
     ksrs = [k for k in KSRS if k <= problem.k_blocks] if knobs.ksr == "auto" else [knobs.ksr]
     in_clusters = (False, True) if knobs.fold == "auto" else (knobs.fold == "cluster",)
     for ksr, cluster_reduction in product(ksrs, in_clusters):
-        if cluster_reduction and not 2 <= ksr <= MAX_CLUSTER:
+        if cluster_reduction and not (2 <= ksr <= MAX_CLUSTER and gpu.has_clusters):
             continue
         outline = Tiling(problem, ksr, 1, cluster_reduction)
         at_once = max(1, outline.slots(gpu) // ksr)
@@ -104,7 +104,7 @@ def tilings_for(gpu: Gpu, problem: Problem, knobs: Knobs) -> Iterator[Tiling]:
             one_wave = spread.units == late.slots(gpu) and spread.tile_strips == late.tile_strips
             if knobs.trigger != "early":
                 yield late
-            if one_wave and tiles <= at_once and knobs.trigger != "late":
+            if one_wave and tiles <= at_once and knobs.trigger != "late" and gpu.has_pdl:
                 yield spread
             elif knobs.trigger == "early":
                 yield replace(late, early_trigger=True)
@@ -129,7 +129,9 @@ def _tile_counts(problem: Problem, ksr: int, at_once: int, tile: int | Auto) -> 
 
 def _check_supported(gpu: Gpu, problem: Problem, knobs: Knobs) -> None:
     ksr, tile, widest = knobs.ksr, knobs.tile, MAX_STRIPS * STRIP_COLUMNS
-    require_sm90(gpu, "bulk copies")
+    require_sm80(gpu)
+    if knobs.fold == "cluster" or knobs.trigger == "early":
+        require_sm90(gpu, "clusters")
     if problem.m > MAX_M:
         raise Unsupported(f"m is at most {MAX_M}")
     if tile != "auto" and (tile % STRIP_COLUMNS or not 0 < tile <= widest):

@@ -45,11 +45,11 @@ template <class C>
 __device__ __forceinline__ void start_pipeline(const Context<C>& context, bool again) {
   if (context.position.produces() && elect_one()) {
     if (again) context.shared.invalidate();
-    context.shared.init(1, C::kConsumers);
+    context.shared.init(StageCopy::kArrivals, C::kConsumers);
   }
   fence_mbarrier_init();
   __syncthreads();
-  if (context.position.produces() && elect_one()) produce_weights(context);
+  if (context.position.produces() && StageCopy::takes_part()) produce_weights(context);
   __syncwarp();
 }
 

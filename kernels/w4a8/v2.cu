@@ -19,7 +19,7 @@ __device__ __forceinline__ void sync_after_set_up(bool waits) {
 template <class C>
 __device__ __forceinline__ void set_up_and_produce(const Context<C>& context) {
   if (elect_one()) {
-    context.shared.init(1, C::kConsumers);
+    context.shared.init(StageCopy::kArrivals, C::kConsumers);
     if constexpr (C::kClusterReduction) Reduction<C>::SplitK::init(context.shared);
   }
   if constexpr (C::kClusterReduction) {
@@ -29,7 +29,7 @@ __device__ __forceinline__ void set_up_and_produce(const Context<C>& context) {
   fence_mbarrier_init();
   __syncwarp();
   if (C::kProducerWarp) sync_after_set_up<C>(false);
-  if (elect_one()) produce_weights(context);
+  if (StageCopy::takes_part()) produce_weights(context);
 }
 
 template <class C>

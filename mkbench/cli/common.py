@@ -15,6 +15,8 @@ import click
 
 from mkbench.__main__ import STOPS
 from mkbench.errors import BadInput, CannotJudge, MkbenchError, as_failure, writing_to
+from mkbench.record.reader import read_record
+from mkbench.record.types import Record
 from mkbench.record.writer import is_record
 from mkbench.spec.sweep import MAX_SECONDS, SANITIZERS, Shard
 
@@ -160,7 +162,7 @@ class MeasuringCommand(click.Command):
             filled.append(word)
             if word == "--sanitize" and not difflib.get_close_matches(after, SANITIZERS, 1, 0.8):
                 filled.append(SANITIZERS[0])
-            elif word == "--resume" and not (after.endswith(".jsonl") or is_record(Path(after))):
+            elif word == "--resume" and not names_a_record(after):
                 filled.append(LATEST)
         return super().parse_args(ctx, filled)
 
@@ -168,6 +170,18 @@ class MeasuringCommand(click.Command):
 def was_typed(option: str) -> bool:
     source = click.get_current_context().get_parameter_source(option)
     return source is not click.ParameterSource.DEFAULT
+
+
+def names_a_record(target: str) -> bool:
+    return target.endswith(".jsonl") or is_record(Path(target))
+
+
+def record_in_place_of_a_run(path: Path, options: dict[str, Any]) -> Record:
+    """Reads a record, and refuses any of these options for measuring that was typed."""
+    for option in click.get_current_context().command.params:
+        if option.name in options and was_typed(option.name):
+            raise BadInput(f"{option.opts[0]} is for a sweep to be run, and {path} is a record")
+    return read_record(path)
 
 
 def json_or_terminal(document: Document) -> "Terminal | None":

@@ -6,12 +6,10 @@ from typing import Any
 import click
 
 from mkbench.cli import common
-from mkbench.cli.common import conclude, exits, fraction, was_typed
+from mkbench.cli.common import conclude, exits, fraction
 from mkbench.cli.winners import WinnerFiles, winner_options
 from mkbench.errors import BadInput
-from mkbench.record.reader import read_record
 from mkbench.record.types import Record
-from mkbench.record.writer import is_record
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
 
@@ -47,7 +45,7 @@ def command(
 
     files = WinnerFiles(table, header, triton)
     files.check(Path(target), options["out"])
-    if target.endswith(".jsonl") or is_record(Path(target)):
+    if common.names_a_record(target):
         record, path = of_lane(_read(Path(target), regime, options), lane), Path(target)
     else:
         record, path = _measure(target, lane, regime, files, options)
@@ -64,10 +62,7 @@ def command(
 
 
 def _read(path: Path, regime: str | None, options: dict[str, Any]) -> Record:
-    for option in click.get_current_context().command.params:
-        if option.name in options and was_typed(option.name):
-            raise BadInput(f"{option.opts[0]} is for a sweep to be run, and {path} is a record")
-    record = read_record(path)
+    record = common.record_in_place_of_a_run(path, options)
     run = record.run
     if not run.kind.timed or run.calibration:
         raise BadInput(f"{path} is no record of `mkbench sweep`, so it holds no race to tune on")

@@ -240,7 +240,7 @@ class CudaDevice(Modules):
         shared_bytes: int = 0,
     ) -> Action:
         if (key := (kernel, grid, block, shared_bytes)) not in self._launches:
-            cubin = self._compiler.cubin(CompileJob(source, kernel, self.gpu.arch))
+            cubin = self._compiler.cubin(CompileJob(source, kernel, self.gpu.target))
             launch = Launch(source.name, kernel, grid, block, shared_bytes=shared_bytes)
             self._launches[key] = launch, cubin
         packed = [each if isinstance(each, bytes) else struct.pack("<Q", each) for each in words]

@@ -17,7 +17,7 @@ from mkbench.engine.job import Tell
 from mkbench.errors import BadInput, CannotJudge
 from mkbench.judge.health import health_of
 from mkbench.record.traffic import READ_WRITE_FLOOR
-from mkbench.record.types import Health
+from mkbench.record.types import Health, short_hash
 from mkbench.spec.family import call_with
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL
 from mkbench.spec.loader import Loaded, explain, load_family
@@ -88,7 +88,10 @@ class Bench:
         return self.loaded.outline
 
     def code_hashes(self) -> dict[str, str]:
-        return self._dependencies.hashes()
+        hashes, model = self._dependencies.hashes(), self.loaded.family.cost_model
+        if model and self.cuda and (used := model.constants_for(self.cuda.gpu)) != model.constants:
+            hashes["the fitted constants"] = short_hash(repr(used))
+        return hashes
 
     def validate(self, shapes: Sequence[Shape]) -> tuple[int, str] | None:
         """Returns the index of the first shape that the family refuses, and its reason."""
@@ -147,7 +150,7 @@ class Bench:
             self.cuda = cuda = CudaDevice(self.compiler)
             empty = {regime: empty_kernel_us(cuda, regime) for regime in timed_regimes}
             health = health_of([cuda.health()], cuda.busy_neighbours())
-        except CannotJudge:
+        except (BadInput, CannotJudge):
             raise
         except Exception as error:
             cause = explain(error, Path(__file__))

@@ -23,6 +23,8 @@ def export(
 ) -> tuple[Exported, Test | None]:
     from mkbench.export.known_answer import known_answer
 
+    if gpu.from_ptx:
+        raise BadInput("an export holds machine code; unset MKBENCH_ARCH, and use --arch")
     bench.tell(Working("planning", patient=True))
     case = bench.stage(sweep, shape).case_to_plan()
     try:

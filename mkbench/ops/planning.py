@@ -19,6 +19,7 @@ from mkbench.runtime.plan import Plan, make_plan
 from mkbench.runtime.program import Program
 from mkbench.runtime.standalone import Runner
 from mkbench.spec.family import Named, call_with
+from mkbench.spec.fitted import fitted_folder
 from mkbench.spec.gpu import DEFAULT_ARCH, NOMINAL, Gpu
 from mkbench.spec.loader import Loaded, explain
 from mkbench.spec.operands import kind_of
@@ -123,4 +124,5 @@ def _launches(plan: Plan) -> list[object]:
 
 @cache
 def _shipped_code() -> object:
-    return versions([*KERNELS.glob("*/*.py"), PACKAGE / "spec" / "cost.py"])
+    fitted = fitted_folder().glob("*.json")
+    return versions([*KERNELS.glob("*/*.py"), PACKAGE / "spec" / "cost.py", *fitted])

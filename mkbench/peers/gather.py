@@ -34,7 +34,7 @@ def gather_floor(rows_of: Callable[..., Rows], *, prepared: Sequence[str] = ()) 
         warps = _warps(words := len(starts) * row_words)
         args = (tensor, starts if words else None, Out("sums", (warps,), torch.int32), words)
         source, kernel = Path(__file__).with_suffix(".cu"), instance("gather_floor", row_words)
-        blocks, pdl = warps // _WARPS, gpu.capability >= 90
+        blocks, pdl = warps // _WARPS, gpu.has_pdl
         return [Launch(str(source), kernel, blocks, 32 * _WARPS, args, pdl=pdl)]
 
     def reference(**inputs: Any) -> Named:

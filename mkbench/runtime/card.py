@@ -31,6 +31,7 @@ class Card:
             bytes(checked(cu.cuDeviceGetUuid(own)).bytes),
             checked(cu.cuDriverGetVersion()),
             os.environ.get("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"),
+            os.environ.get(driver.ARCH_VARIABLE),
             versions([Path(driver.__file__), PACKAGE / "spec" / "gpu.py"]),
         )
         with self.entered():

@@ -49,6 +49,11 @@ class CompileJob:
         return CompileJob(source, kernel, arch, options, lineinfo)
 
     @property
+    def gives_ptx(self) -> bool:
+        """Says whether the driver is left to make the machine code, for a later GPU."""
+        return self.arch.startswith("compute_")
+
+    @property
     def symbols(self) -> list[str]:
         return [*dict.fromkeys(root for root, _ in self.members if isinstance(root, str))]
 

@@ -4,6 +4,7 @@ CuPy's own launch has no attributes, so it offers neither PDL nor clusters, and 
 oversized cooperative grid with only a warning.
 """
 
+import os
 import struct
 from array import array
 from collections.abc import Sequence
@@ -15,11 +16,13 @@ import cupy
 import torch
 from cuda.bindings import driver as cu
 
+from mkbench.errors import BadInput
 from mkbench.runtime.binding import Action
 from mkbench.runtime.cubin import Cubin
-from mkbench.spec.gpu import Gpu, peak_gb_per_s
+from mkbench.spec.gpu import Gpu, as_older, peak_gb_per_s
 from mkbench.spec.steps import Launch, dimensions
 
+ARCH_VARIABLE = "MKBENCH_ARCH"
 PORTABLE_CLUSTER = 8
 _EMPTY_PTX = b".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }\0"
 
@@ -31,6 +34,15 @@ def checked(result: tuple[Any, ...]) -> Any:
 
 
 def describe_gpu() -> Gpu:
+    """Describes the current card, as the architecture that MKBENCH_ARCH names if that is set."""
+    gpu, arch = _as_it_is(), os.environ.get(ARCH_VARIABLE)
+    try:
+        return as_older(gpu, arch) if arch else gpu
+    except ValueError as error:
+        raise BadInput(f"{ARCH_VARIABLE}: {error}") from None
+
+
+def _as_it_is() -> Gpu:
     device = checked(cu.cuDeviceGet(torch.cuda.current_device()))
 
     def attribute(name: str) -> int:

@@ -82,6 +82,8 @@ def unit_of(job: CompileJob, uses: str, helpers: str = "") -> Iterator[Unit]:
     """Writes the unit. `uses` names the job's function, so an error there is about that name."""
     if not (found := nvcc.find_nvcc()):
         raise nvcc.Unusable(f"there is none here; {nvcc.INSTALL}")
+    if job.gives_ptx and not job.on_host:
+        raise nvcc.Unusable("under MKBENCH_ARCH only NVRTC compiles kernels")
     members = members_source(qualified(job.kernel), job.members)
     probe = f'#line 1 "{PROBE_FILE}"\n{PROBE_SOURCE}{helpers}\n{members}'
     if job.on_host:

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,8 @@ def program_name(job: CompileJob, sources: Sources) -> str:
 def build(job: CompileJob, sources: Sources) -> tuple[Cubin, bytes]:
     folders = [job.source.parent, *job.includes, shared_headers(job.source), *toolkit_headers()]
     options = [each for each in job.with_defaults(_OPTIONS) if each not in _IMPLIED]
-    options += [f"-arch={job.arch}", *job.defines, *(f"-I{each}" for each in folders)]
+    arch = job.arch.replace("compute_", "sm_")  # which gives the PTX too, and ptxas's report
+    options += [f"-arch={arch}", *job.defines, *(f"-I{each}" for each in folders)]
     options += ["-lineinfo"] * job.lineinfo
     text = next(iter(sources.texts.values())).removeprefix(codecs.BOM_UTF8)
     text += b"\n" + (PROBE_SOURCE + members_source(job.kernel, job.members)).encode()
@@ -91,12 +93,14 @@ def build(job: CompileJob, sources: Sources) -> tuple[Cubin, bytes]:
             raise Rejected(os.fsdecode(log), os.fsdecode(ptx))
         lowered = (_checked(nvrtc.nvrtcGetLoweredName(program, name)) for name in names)
         symbol, probe, *symbols = (each.decode() for each in lowered)
-        code = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        if job.gives_ptx:
+            code = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0")
+        else:
+            code = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    return describe(
-        code, symbol, probe, os.fsdecode(log), f"nvrtc {nvrtc_version()}", symbols
-    ), code
+    cubin = describe(code, symbol, probe, os.fsdecode(log), f"nvrtc {nvrtc_version()}", symbols)
+    return replace(cubin, suffix=".ptx") if job.gives_ptx else cubin, code
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

@@ -78,7 +78,7 @@ class Plan:
             (step.kernel, step.symbols) if isinstance(step, Launch) else (step.function, {})
         )
         job = CompileJob.of(
-            self.folder / step.source, name, self.gpu.arch, step.defines, self.lineinfo
+            self.folder / step.source, name, self.gpu.target, step.defines, self.lineinfo
         )
         includes, defines, options = self._sorted_options(step)
         given: list[tuple[int | str, Any]] = [*enumerate(step.args), *symbols.items()]
@@ -89,7 +89,7 @@ class Plan:
     def _built(self, extension: Extension) -> ExtensionJob:
         sources = tuple(self.folder / each for each in extension.sources)
         return ExtensionJob(
-            sources, extension.function, self.gpu.arch, *self._sorted_options(extension)
+            sources, extension.function, self.gpu.target, *self._sorted_options(extension)
         )
 
     def _sorted_options(
@@ -178,7 +178,7 @@ def name_of(step: Step) -> str:
 
 def _require_features(launch: Launch, gpu: Gpu) -> None:
     used = {"clusters": dimensions(launch.cluster) != (1, 1, 1), "PDL": launch.pdl}
-    if gpu.capability < 90 and (features := " and ".join(name for name in used if used[name])):
+    if not gpu.has_pdl and (features := " and ".join(name for name in used if used[name])):
         raise Unsupported(
             f"{launch.kernel.partition('<')[0]} is launched with {features}, for which a GPU must "
             f"be sm_90 or later, and this is {gpu.arch}"

@@ -26,6 +26,8 @@ def build(job: CompileJob) -> tuple[Cubin, bytes]:
     if job.members or job.defines or (job.options and job.source.suffix == ".cubin"):
         advice = "pass a struct as bytes or a numpy record, or launch the .cu file"
         raise CompileError(f"{name} is compiled, so it takes no Struct, symbol or macro; {advice}")
+    if job.gives_ptx:
+        raise CompileError(f"{name} is compiled already, so MKBENCH_ARCH cannot apply to it")
     if job.source.stat().st_size > MAX_BYTES:
         raise CompileError(f"{name} is larger than {MAX_BYTES >> 20} MiB")
     code, compiler = job.source.read_bytes(), "a ready cubin"

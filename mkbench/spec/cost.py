@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from mkbench.spec.fitted import fitted_or
 from mkbench.spec.gpu import KIB, Gpu
 from mkbench.spec.steps import Unsupported
 
@@ -27,6 +28,9 @@ class CostModel(Generic[Plan]):
     recorded_plan: Callable[[Gpu, dict[str, Any], dict[str, Any]], Plan]
     in_clocks: bool = True  # of an SM; otherwise the terms count microseconds
 
+    def constants_for(self, gpu: Gpu) -> Any:
+        return fitted_or(gpu.name, self.constants)
+
     def cheapest(
         self,
         gpu: Gpu,
@@ -35,8 +39,8 @@ class CostModel(Generic[Plan]):
         rank: Callable[[Plan, float], Any] = lambda plan, cost: cost,
     ) -> Plan:
         """Return the first plan of the least cost, or of the least `rank(plan, cost)`."""
-        candidates = at_least_one(plans, refusal)
-        return min(candidates, key=lambda plan: rank(plan, self.terms(gpu, plan, self.constants)))
+        candidates, constants = at_least_one(plans, refusal), self.constants_for(gpu)
+        return min(candidates, key=lambda plan: rank(plan, self.terms(gpu, plan, constants)))
 
 
 def at_least_one(candidates: Iterable[T], refusal: str) -> list[T]:
@@ -46,12 +50,19 @@ def at_least_one(candidates: Iterable[T], refusal: str) -> list[T]:
     raise Unsupported(refusal)
 
 
-def require_sm90(gpu: Gpu, feature: str, wgmma: bool | Auto = False) -> None:
-    """Refuse a GPU that lacks PDL and `feature`, or wgmma where a knob asks for it."""
-    if gpu.capability < 90:
-        raise Unsupported(f"{feature} and PDL need sm_90 or later, and this is {gpu.arch}")
+def require_sm80(gpu: Gpu, wgmma: bool | Auto = False) -> None:
+    """Refuse a GPU that lacks cp.async and bf16, or wgmma where a knob asks for it."""
+    if gpu.capability < 80:
+        raise Unsupported(f"cp.async and bf16 need sm_80 or later, and this is {gpu.arch}")
     if wgmma is True and gpu.arch != WGMMA_ARCH:
         raise Unsupported(f"only {WGMMA_ARCH} has wgmma, and this is {gpu.arch}")
+
+
+def require_sm90(gpu: Gpu, feature: str, wgmma: bool | Auto = False) -> None:
+    """Refuse a GPU that lacks PDL and `feature`, or wgmma where a knob asks for it."""
+    if not gpu.has_pdl:
+        raise Unsupported(f"{feature} and PDL need sm_90 or later, and this is {gpu.arch}")
+    require_sm80(gpu, wgmma)
 
 
 def shared_limit(gpu: Gpu, blocks_per_sm: int) -> int:

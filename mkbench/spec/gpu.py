@@ -22,17 +22,34 @@ class Gpu:
     dram_gb_per_s: int = 3000  # the bus's peak
     # How many clusters of 2, 3, ... blocks run at once with an SM for each block, if that is known.
     cluster_counts: tuple[int, ...] = ()
+    from_ptx: bool = False  # `arch` is older than the card, whose driver compiles the kernels' PTX
 
     @property
     def capability(self) -> int:
         """Gives the compute capability as one number, such as 90 for sm_90a."""
         return int(self.arch.removeprefix("sm_").rstrip("af"))
 
+    @property
+    def target(self) -> str:
+        """Gives what kernels are compiled to, such as sm_90a or compute_80."""
+        return self.arch.replace("sm_", "compute_") if self.from_ptx else self.arch
+
+    @property
+    def has_pdl(self) -> bool:
+        return self.capability >= 90
+
+    @property
+    def has_clusters(self) -> bool:
+        return self.capability >= 90
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"cluster_counts": list(self.cluster_counts)}
+        fields = asdict(self) | {"cluster_counts": list(self.cluster_counts)}
+        return {name: value for name, value in fields.items() if name != "from_ptx" or value}
 
     def clusters_at_once(self, size: int) -> int:
         """Counts the clusters that fit at an SM for each block. None can span two GPCs."""
+        if size > 1 and not self.has_clusters:
+            return 0
         if 0 <= size - 2 < len(self.cluster_counts):
             return self.cluster_counts[size - 2]
         return (self.sms if size <= 2 else self.sms * 7 // 8) // size
@@ -89,6 +106,20 @@ def nominal(arch: str) -> Gpu:
     if capability < (first := {"": 0, "a": 90, "f": 100}[suffix]):
         raise ValueError(f"there is no {arch}: the suffix {suffix} begins with sm_{first}{suffix}")
     return replace(CARDS[capability], arch=arch)
+
+
+def as_older(gpu: Gpu, arch: str) -> Gpu:
+    """Describes a card as if it had an older architecture's instructions and limits of an SM."""
+    older = nominal(arch)
+    if not arch[-1].isdigit() or older.capability > gpu.capability:
+        raise ValueError(
+            f"PTX for {arch} does not run on {gpu.arch}; name an older one, with no suffix"
+        )
+    limits = ("shared_per_sm", "shared_per_block", "threads_per_sm")
+    lesser: dict[str, Any] = {k: min(getattr(gpu, k), getattr(older, k)) for k in limits}
+    counts = gpu.cluster_counts if older.has_clusters else ()
+    name = f"{gpu.name} as {arch}"
+    return replace(gpu, name=name, arch=arch, cluster_counts=counts, from_ptx=True, **lesser)
 
 
 def peak_gb_per_s(capability: int, memory_khz: int, bus_bits: int) -> int:

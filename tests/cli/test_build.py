@@ -51,9 +51,9 @@ def test_here_needs_a_gpu_and_takes_no_architecture(cli):
 
 
 def test_an_architecture_with_no_plan_is_no_pass(cli):
-    result = cli("build", "w4a8", "--arch", "sm_80")
+    result = cli("build", "w4a8", "--arch", "sm_75")
     assert result.code == 3
-    assert "nothing was compiled for sm_80" in result.last_line
+    assert "nothing was compiled for sm_75" in result.last_line
 
 
 @pytest.mark.parametrize(

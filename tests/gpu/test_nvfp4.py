@@ -31,6 +31,11 @@ def test_every_kind_of_gemm_tile_is_exact(cli):
     assert cells == 11 * 21 - 2 * 9 if torch.cuda.get_device_capability() == (9, 0) else cells > 100
 
 
+def test_the_fp4_lane_is_exact(cli):
+    """Only sm_120 and sm_121 run the instruction. At k = 32, one setting has too many slices."""
+    assert len(exact_cells(cli, "nvfp4-gemm", "--lane=fp4_mma", "--shape=n=257,1000")) == 6 * 3 - 2
+
+
 @pytest.mark.parametrize("lane", ["cublas", "humming"])
 def test_a_gemm_peer_is_right(cli, tmp_path, lane):
     if lane == "humming" and not find_spec("humming"):

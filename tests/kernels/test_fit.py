@@ -3,12 +3,14 @@
 import math
 import random
 from dataclasses import asdict, replace
+from itertools import groupby, product
+from pathlib import Path
 
 import pytest
 from mkbench.kernels.nvfp4_gemm.rule import MODEL, Knobs, quickest
 from mkbench.kernels.w4a8.rule import MODEL as W4A8_MODEL
 
-from mkbench import Unsupported
+from mkbench import BadInput, Unsupported
 from mkbench.formats.chunks import Problem
 from mkbench.record.reader import read_record
 from mkbench.record.types import Cell, Record, Run
@@ -105,3 +107,50 @@ def test_a_record_that_cannot_be_fitted_is_refused(cli, tmp_path, run, args, cau
     cell = next(planted_cells(MODEL.constants, random.Random(0)))
     result = cli("fit", written(tmp_path / "record.jsonl", [cell], **run), *args)
     assert result.code == 2 and cause in result.err
+
+
+@pytest.fixture
+def planted(tmp_path, monkeypatch):
+    """The record of a card on which mma.sync costs little."""
+    monkeypatch.setenv("MKBENCH_FITTED", str(tmp_path / "fitted"))
+    constants, cells = replace(MODEL.constants, mma_sync=1), []
+    for m, wgmma, ksr in product((32, 48, 64), (True, False), (1, 2, 4)):
+        shape, knobs = dict(m=m, n=4096, k=4096), Knobs(True, m, 128, 128, ksr, wgmma)
+        us = MODEL.terms(GPU, quickest(GPU, Problem(**shape), knobs), constants) / GPU.sm_mhz
+        place = dict(family="nvfp4_gemm", shape=shape, lane="dispatch", knobs=asdict(knobs))
+        launches = [dict(knobs=asdict(knobs))]
+        cells.append(Cell(**place, regime="chain", status="ok", launches=launches, samples_us=[us]))
+    return written(tmp_path / "planted.jsonl", cells)
+
+
+def test_saved_constants_choose_on_that_model_of_gpu_alone(cli, planted):
+    def picks(gpu):
+        shapes = (cells for _, cells in groupby(read_record(planted).cells, lambda c: c.shape))
+        rivals = ([MODEL.recorded_plan(GPU, c.shape, c.knobs) for c in cells] for cells in shapes)
+        return [MODEL.cheapest(gpu, plans) for plans in rivals]
+
+    shipped = picks(GPU)
+    assert not cli("fit", planted, "--json").json["saved"] and picks(GPU) == shipped
+    found = cli("fit", planted, "--save", "--json").json
+    assert found["saved"] and found["regret_after"] < 0.01 < found["regret_before"]
+    assert picks(GPU) != shipped == picks(replace(GPU, name="another"))
+    again = cli("fit", planted, "--save", "--json").json
+    assert again["present"] == found["fitted"] and not again["saved"]
+    assert W4A8_MODEL.constants_for(GPU) == W4A8_MODEL.constants
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("{", "["), ('"wave"', '"wav"'), ('"wave": ', '"wave": -')]
+)
+def test_damaged_constants_are_refused_with_their_file(cli, planted, old, new):
+    path = Path(cli("fit", planted, "--save", "--json").json["path"])
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(BadInput, match=f"{path.name} .*delete it"):
+        MODEL.constants_for(GPU)
+
+
+def test_a_sweep_needs_a_gpu_and_a_record_takes_no_option_for_measuring(cli):
+    result = cli("fit", "nvfp4-dispatch", "--device", "cpu", "--shape", "1:16:32")
+    assert result.code == 2 and "has no times from a GPU" in result.err
+    result = cli("fit", KSR_RECORD, "--device", "cpu")
+    assert result.code == 2 and "--device is for a sweep to be run" in result.err

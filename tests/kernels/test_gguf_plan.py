@@ -74,7 +74,7 @@ def test_no_routing_has_more_row_tiles_than_were_planned(counts, tile_m):
         (H100, Knobs(256, 256), "does not fit"),
         (H100, Knobs(ksr=5), "k = 512 has too few"),
         (NOMINAL["sm_120a"], Knobs(wgmma=True), "only sm_90a"),
-        (replace(H100, arch="sm_80"), Knobs(), "sm_90 or later"),
+        (replace(H100, arch="sm_75"), Knobs(), "sm_80 or later"),
     ],
 )
 def test_what_cannot_run_is_unsupported(gpu, knobs, cause):

@@ -8,11 +8,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mkbench.kernels.nvfp4_gemm import family, fixtures, lanes, peers
+from mkbench.kernels.nvfp4_gemm.fp4_mma import fp4_mma
 from mkbench.kernels.nvfp4_gemm.rule import Knobs, published, quickest
 
 from mkbench import Unsupported
 from mkbench.formats.chunks import Problem
 from mkbench.formats.products import Operand
+from mkbench.spec.family import call_with
 from mkbench.spec.gpu import NOMINAL
 from tests.kernels.support import compiled
 from tests.support import write_sweep
@@ -77,7 +79,7 @@ def test_the_published_thresholds(m, knobs):
         (NOMINAL["sm_120a"], Knobs(wgmma=True), "only sm_90a has wgmma"),
         (NOMINAL["sm_120a"], Knobs(tile_m=128, tile_n=256, tile_k=256), "does not fit"),
         (replace(H100, cluster_counts=(8, 0)), Knobs(ksr=3), "its slices in a cluster"),
-        (replace(H100, arch="sm_89"), Knobs(), "sm_90 or later"),
+        (replace(H100, arch="sm_75"), Knobs(), "sm_80 or later"),
     ],
 )
 def test_what_cannot_be_launched_says_why(gpu, knobs, reason):
@@ -147,3 +149,17 @@ def test_float_operands_keep_their_product():
     del inputs["a_bf16"]
     y = family.product(**inputs, dtype="bf16")["y"]
     assert (y - a @ b.T).norm() < 0.2 * y.norm()
+
+
+@pytest.mark.parametrize(
+    ("arch", "emulated"), [("sm_90a", True), ("sm_120a", False), ("sm_121a", False)]
+)
+@pytest.mark.parametrize(("m", "swapped", "tile_k"), [(9, True, 256), (300, False, 128)])
+def test_the_fp4_lane_compiles_with_the_instruction_where_there_is_one(
+    arch, emulated, m, swapped, tile_k
+):
+    (launch,) = call_with(fp4_mma, fixtures.random(m, 257, 2080), NOMINAL[arch])
+    assert (launch.knobs["swap_ab"], launch.knobs["tile_k"]) == (swapped, tile_k)
+    assert launch.kernel.split(", ")[6] == str(emulated).lower()  # kEmulated of its Config
+    cubin = compiled("nvfp4_gemm", launch, arch)
+    assert (cubin.spill_bytes, cubin.stack_bytes) == (0, 0)

@@ -51,7 +51,7 @@ def test_luts_rule(batch, rows):
     [
         (H100, dict(rows_per_warp=3), "1, 2 or 4, not 3"),
         (H100, dict(vec_bytes=8), "16 or 32, not 8"),
-        (replace(H100, arch="sm_89"), {}, "sm_90 or later"),
+        (replace(H100, arch="sm_75"), {}, "sm_80 or later"),
     ],
 )
 def test_what_cannot_be_launched_says_why(gpu, knobs, reason):

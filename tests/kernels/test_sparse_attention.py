@@ -50,7 +50,11 @@ def test_the_operators_pass_the_familys_checks(cli, family, shape):
     ("family", "shapes", "lanes"),
     [
         ("sparse_attention", dict(rows=[1, 8, 32, 128], context=64), ["split", "gather"]),
-        ("qsa_score", dict(rows=1, blocks=64, heads=[4, 8, 16]), [{"stream": dict(tiles=[1, 2, 24])}]),
+        (
+            "qsa_score",
+            dict(rows=1, blocks=64, heads=[4, 8, 16]),
+            [{"stream": dict(tiles=[1, 2, 24])}],
+        ),
         ("sparse_mask", dict(rows=1, width=[63, 64], dtype="fp32", cast="fp16"), ["bitmap"]),
         ("qsa", dict(rows=1, context=40000), ["chain"]),
     ],
@@ -178,7 +182,8 @@ def test_scoring_has_a_block_for_every_key_and_fits_the_gpu(gpu, rows, pages, he
 @pytest.mark.parametrize(
     ("arch", "knobs", "message"),
     [
-        ("sm_89", {}, "sm_90 or later"),
+        ("sm_75", {}, "sm_80 or later"),
+        ("sm_89", dict(cluster=2), "sm_90 or later"),
         ("sm_90a", dict(cluster=9), "cluster is 1 to 8"),
         ("sm_90a", dict(cluster=1, parts=1), "a block would have 129 tiles"),
         ("sm_120a", dict(stages=4), "4 stages do not fit"),

@@ -63,10 +63,10 @@ def test_the_expansion_for_a_large_m_compiles_with_no_spill(arch):
 
 
 def test_an_older_gpu_gets_a_plain_error(monkeypatch):
-    monkeypatch.setattr("mkbench.ops.planning.gpu_of", lambda card: nominal("sm_89"))
+    monkeypatch.setattr("mkbench.ops.planning.gpu_of", lambda card: nominal("sm_75"))
     x, chunks, alpha, n = arguments_of("w4a8_gemm", "cpu")
     for rows in (x, x.repeat(20, 1)):
-        with pytest.raises(BadInput, match=r"w4a8_gemm: .* sm_90 or later, and this is sm_89"):
+        with pytest.raises(BadInput, match=r"w4a8_gemm: .* sm_80 or later, and this is sm_75"):
             ops.nvfp4._gemm_on_gpu(rows, chunks, alpha, n)
 
 

@@ -9,7 +9,11 @@ __host__ __device__ constexpr u32 both_halves(u32 half) { return half * 0x000100
 
 __device__ __forceinline__ u32 mul2(u32 a, u32 b) {
   u32 result;
+#ifdef MKBENCH_BEFORE_SM90  // adding -0 changes no product
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(both_halves(0x8000)));
+#else
   asm("mul.rn.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+#endif
   return result;
 }
 
@@ -27,9 +31,13 @@ __device__ __forceinline__ u32 max2(u32 a, u32 b) {
 
 // The larger magnitude in each half. The signs of the result mean nothing.
 __device__ __forceinline__ u32 max_magnitude2(u32 a, u32 b) {
+#if defined(MKBENCH_BEFORE_SM90) && MKBENCH_BEFORE_SM90 < 860
+  return max2(a & both_halves(0x7fff), b & both_halves(0x7fff));
+#else
   u32 result;
   asm("max.xorsign.abs.bf16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
   return result;
+#endif
 }
 
 // One half in both halves. Written as moves, it becomes an operand selector and costs nothing.

@@ -14,9 +14,14 @@ namespace intrinsics {
 
 // Four matrices in a row, for a whole warp. Lane i gives the first one's address plus 16i.
 __device__ __forceinline__ void stmatrix_x4(u32 to, uint4 four) {
+#ifdef MKBENCH_BEFORE_SM90
+  u32* own = static_cast<u32*>(__cvta_shared_to_generic(to - 12 * (threadIdx.x % 32)));
+  own[0] = four.x, own[32] = four.y, own[64] = four.z, own[96] = four.w;
+#else
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
                "r"(four.x), "r"(four.y), "r"(four.z), "r"(four.w)
                : "memory");
+#endif
 }
 
 __device__ __forceinline__ uint4 ldmatrix_x4(u32 from) {

@@ -1,8 +1,16 @@
-// Thin wrappers for the PTX that the kernels use. All of it needs sm_90 or later.
+// Thin wrappers for the PTX that the kernels use. Those for bulk copies, clusters and setmaxnreg
+// need sm_90 or later, and the rest have a form for sm_80.
 // A shared-memory address is the 32-bit offset that shared_address() gives.
 //
 // They have a namespace of their own because many kernels define a cp_async or an mbarrier_init.
 #pragma once
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+#define MKBENCH_BEFORE_SM90 __CUDA_ARCH__
+#define MKBENCH_FROM_SM90(instruction) ""
+#else
+#define MKBENCH_FROM_SM90(instruction) instruction
+#endif
 
 namespace mkbench::intrinsics {
 
@@ -19,10 +27,14 @@ __device__ __forceinline__ u32 shared_address(const void* pointer) {
 // True in one lane of a whole warp. Unlike `lane_id == 0`, it lets the compiler issue a bulk copy
 // without a loop over the lanes that might be active.
 __device__ __forceinline__ bool elect_one() {
+#ifdef MKBENCH_BEFORE_SM90
+  return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32 == 0;
+#else
   u32 elected;
   asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.u32 %0, 1, 0, p;\n}"
                : "=r"(elected));
   return elected;
+#endif
 }
 
 // Counts this SM's clocks, and wraps.
@@ -58,12 +70,20 @@ __device__ __forceinline__ float ex2(float exponent) {
 
 // The low byte gives x.
 __device__ __forceinline__ float2 e4m3x2_to_float2(u16 bits) {
+#if defined(MKBENCH_BEFORE_SM90) && MKBENCH_BEFORE_SM90 < 890
+  // Seven bits, moved to an f16's, stand for 2^-8 of their value. Where all are set, which is NaN,
+  // the carry sets the exponent's top bit too.
+  const u32 spread = __byte_perm(bits, 0, 0x1404), sizes = spread >> 1 & 0x3f803f80;
+  const u32 both = spread & 0x80008000 | sizes | sizes + 0x00800080 & 0x40004000;
+  return {256 * f16_to_float(both), 256 * f16_to_float(both >> 16)};
+#else
   float2 values;
   asm("{\n.reg .b32 both;\n.reg .b16 low, high;\ncvt.rn.f16x2.e4m3x2 both, %2;\n"
       "mov.b32 {low, high}, both;\ncvt.f32.f16 %0, low;\ncvt.f32.f16 %1, high;\n}"
       : "=f"(values.x), "=f"(values.y)
       : "h"(bits));
   return values;
+#endif
 }
 
 __device__ __forceinline__ u32 pack_f16x2(float low, float high) {
@@ -153,14 +173,16 @@ __device__ __forceinline__ void bar_arrive(int warps) {
   asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
-// ---- Programmatic dependent launch. Both do nothing in an ordinary launch.
+// ---- Programmatic dependent launch. Both do nothing in an ordinary launch, or before sm_90.
 
 // Returns once the previous launch has ended and its writes are visible.
-__device__ __forceinline__ void pdl_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+__device__ __forceinline__ void pdl_wait() {
+  asm volatile(MKBENCH_FROM_SM90("griddepcontrol.wait;")::: "memory");
+}
 
 // The next launch may start once every block has called this or ended.
 __device__ __forceinline__ void pdl_launch_dependents() {
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile(MKBENCH_FROM_SM90("griddepcontrol.launch_dependents;")::: "memory");
 }
 
 // ---- mbarriers. A phase completes once its arrivals and the bytes that they expect have come.
@@ -188,7 +210,7 @@ __device__ __forceinline__ void mbarrier_arrive_if(bool wanted, u32 barrier) {
 
 // Makes initialised barriers visible to the copy engine and to the rest of the cluster.
 __device__ __forceinline__ void fence_mbarrier_init() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  asm volatile(MKBENCH_FROM_SM90("fence.mbarrier_init.release.cluster;")::: "memory");
 }
 
 __device__ __forceinline__ void mbarrier_arrive_expect_tx(u32 barrier, u32 bytes) {
@@ -197,6 +219,17 @@ __device__ __forceinline__ void mbarrier_arrive_expect_tx(u32 barrier, u32 bytes
 }
 
 __device__ __forceinline__ void mbarrier_wait(u32 barrier, u32 parity) {
+#ifdef MKBENCH_BEFORE_SM90  // test_wait does not suspend the warp, so it sleeps between tries
+  asm volatile(
+      "{\n"
+      ".reg .pred done;\n"
+      "again: mbarrier.test_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+      "@!done nanosleep.u32 20;\n"
+      "@!done bra again;\n"
+      "}" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+#else
   asm volatile(
       "{\n"
       ".reg .pred done;\n"
@@ -205,6 +238,7 @@ __device__ __forceinline__ void mbarrier_wait(u32 barrier, u32 parity) {
       "}" ::"r"(barrier),
       "r"(parity)
       : "memory");
+#endif
 }
 
 // ---- Bulk (TMA) copies from global to shared memory.
@@ -244,7 +278,7 @@ __device__ __forceinline__ void cp_async_bulk_multicast(u32 to, const void* from
 
 // Orders this thread's ordinary shared-memory accesses before later bulk copies, and wgmma's reads.
 __device__ __forceinline__ void fence_proxy_async() {
-  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  asm volatile(MKBENCH_FROM_SM90("fence.proxy.async.shared::cta;")::: "memory");
 }
 
 // ---- Asynchronous copies of 16 or 4 bytes, in groups for which the copying thread itself waits.
@@ -255,6 +289,12 @@ __device__ __forceinline__ void cp_async(u32 to, const uint4* from) {
 
 __device__ __forceinline__ void cp_async(u32 to, const u32* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
+__device__ __forceinline__ void cp_async(u32 to, const uint4* from, u64 policy) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "l"(policy)
+               : "memory");
 }
 
 // Unless `wanted`, it reads nothing and writes zeros.
@@ -275,6 +315,11 @@ __device__ __forceinline__ void cp_async_commit_group() {
 template <int kPending>
 __device__ __forceinline__ void cp_async_wait_group() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// Makes one of the barrier's arrivals once all of this thread's copies so far have landed.
+__device__ __forceinline__ void cp_async_mbarrier_arrive(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 // ---- Clusters.
@@ -389,7 +434,9 @@ __device__ __forceinline__ void store_if(bool wanted, float* to, float2 pair) {
 
 // L2 sees every write, so this may come before the wait for the launch that writes the data.
 __device__ __forceinline__ void prefetch_to_l2(const uint4* from, u32 bytes) {
+#ifndef MKBENCH_BEFORE_SM90  // where no launch starts early
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
 }
 
 // ---- Counters in global memory.

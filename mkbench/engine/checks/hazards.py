@@ -38,7 +38,7 @@ def check_all(
             return
         _replay(cuda, trial, instance, right)
         trial.checks.append(REPLAY)
-    if cuda.gpu.capability < 90:
+    if not cuda.gpu.has_pdl:
         return
     # A Call may launch with PDL as well, and does not say.
     early = [i for i, step in enumerate(steps) if not isinstance(step, Launch) or step.pdl]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 from mkbench.engine.bench import Bench
 from mkbench.errors import BadInput
 from mkbench.record.types import Record
+from mkbench.spec.fitted import fitted_path
 from mkbench.spec.gpu import Gpu
 from mkbench.spec.loader import explain
 from mkbench.spec.steps import Unsupported
@@ -28,6 +30,9 @@ class Fit:
     fitted: dict[str, float]
     error_before: float  # the root mean square of log(estimate / time)
     error_after: float
+    regret_before: float  # the geomean over the shapes, of the recorded plan that it would pick
+    regret_after: float
+    path: Path  # where the fitted constants take effect
 
 
 def fit(bench: Bench, record: Record, regime: str) -> Fit:
@@ -35,6 +40,7 @@ def fit(bench: Bench, record: Record, regime: str) -> Fit:
     if not (model := bench.loaded.family.cost_model):
         raise BadInput(f"{family} has no cost model, so there is nothing to fit")
     times: dict[Any, list[float]] = {}  # by plan, since several cells may have had the same one
+    rivals: dict[str, set[Any]] = {}  # the plans of each shape
     try:
         gpu = msgspec.convert(record.run.gpu, Gpu)
         for cell in record.cells:
@@ -44,6 +50,7 @@ def fit(bench: Bench, record: Record, regime: str) -> Fit:
                 with suppress(Unsupported):
                     plan = model.recorded_plan(gpu, shape, cell.launches[-1]["knobs"])
                     times.setdefault(plan, []).append(cell.median_us)
+                    rivals.setdefault(repr(shape), set()).add(plan)
     except (LookupError, TypeError, ValueError) as error:
         cause = explain(error, bench.loaded.folder)
         raise BadInput(f"the record's GPU or launches do not suit {family}: {cause}") from error
@@ -51,7 +58,7 @@ def fit(bench: Bench, record: Record, regime: str) -> Fit:
         raise BadInput(f"the record has no time of {lane} in {regime} that the cost model covers")
     measured = np.array([np.median(each) for each in times.values()])
     measured *= gpu.sm_mhz if model.in_clocks else 1
-    present = asdict(model.constants)
+    present = asdict(model.constants_for(gpu))
 
     def errors(values: Any) -> Any:
         constants = replace(model.constants, **dict(zip(present, values.tolist(), strict=True)))
@@ -61,7 +68,21 @@ def fit(bench: Bench, record: Record, regime: str) -> Fit:
     # A constant that is zero has no size of its own, so it moves on the scale of the times.
     found = _least_squares(errors, start, np.where(start > 0, start, measured.min()))
     before, after = (float(np.sqrt(np.mean(errors(each) ** 2))) for each in (start, found))
-    return Fit(len(times), present, dict(zip(present, found.tolist(), strict=True)), before, after)
+    groups = [np.array([plan in own for plan in times]) for own in rivals.values()]
+    regrets = (_regret(np.log(measured), errors(each), groups) for each in (start, found))
+    fitted, path = (
+        dict(zip(present, found.tolist(), strict=True)),
+        fitted_path(gpu.name, model.constants),
+    )
+    return Fit(len(times), present, fitted, before, after, next(regrets), next(regrets), path)
+
+
+def _regret(log_times: Any, errors: Any, groups: list[Any]) -> float:
+    losses = [
+        log_times[own][np.argmin((log_times + errors)[own])] - log_times[own].min()
+        for own in groups
+    ]
+    return float(np.expm1(np.mean(losses)))
 
 
 def _least_squares(errors: Callable[[Any], Any], start: Any, scales: Any) -> Any:

@@ -74,7 +74,7 @@ def _sums(blocks: int) -> Out:
 def _read(gpu: Gpu, words: Tensor, *, blocks_per_sm: int = 1, loads: int = 8) -> list[Step]:
     blocks, knobs = blocks_per_sm * gpu.sms, dict(blocks_per_sm=blocks_per_sm, loads=loads)
     args = (words, Scratch("zero", (1,), torch.int32), _sums(blocks), len(words))
-    kernel, pdl = instance("read_floor", loads), gpu.capability >= 90
+    kernel, pdl = instance("read_floor", loads), gpu.has_pdl
     return [Launch("floor.cu", kernel, blocks, _THREADS, args, pdl=pdl, knobs=knobs)]
 
 
@@ -91,7 +91,7 @@ def _move(
     blocks, written = blocks_per_sm * gpu.sms, Out("written", (to_write, 4), torch.int32)
     knobs = dict(blocks_per_sm=blocks_per_sm, loads=loads, early=early)
     args = (words, hot_words, written, _sums(blocks), len(words), len(hot_words), to_write)
-    kernel, pdl = instance("move_floor", loads, early), gpu.capability >= 90
+    kernel, pdl = instance("move_floor", loads, early), gpu.has_pdl
     return [Launch("floor.cu", kernel, blocks, _THREADS, args, pdl=pdl, knobs=knobs)]
 
 

@@ -32,7 +32,7 @@ def lane(index: int, gpu: Gpu, weights: Tensor, x: Tensor, extra: int, device: s
     partials = Scratch("partials", (TILES, SLICES), torch.int32)
     args = (weights, x, partials, Scratch("tickets", (TILES,), torch.int32), y, 1)
     kernel = f"layer<{index}, {steps}>"
-    return [Launch("layer.cu", kernel, TILES * SLICES, THREADS, args, pdl=gpu.capability >= 90)]
+    return [Launch("layer.cu", kernel, TILES * SLICES, THREADS, args, pdl=gpu.has_pdl)]
 
 
 def _on_cpu(steps: int, weights: Tensor, x: Tensor, y: Tensor) -> None:
