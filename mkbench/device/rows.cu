@@ -46,15 +46,31 @@ __device__ unsigned other_bits(uint4 a, uint4 b) {
   return (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z) | (a.w ^ b.w);
 }
 
+// NVRTC takes a generic lambda in a kernel's own body for host code, so these are structs.
+struct Write {
+  template <class T>
+  __device__ void operator()(T& place, T value) const {
+    place = value;
+  }
+};
+
+struct Compare {
+  unsigned& found;
+
+  template <class T>
+  __device__ void operator()(T place, T value) const {
+    found |= other_bits(place, value);
+  }
+};
+
 extern "C" __global__ void write_rows(const __grid_constant__ Table table) {
-  for_each_place(table.entries[blockIdx.y], [](auto& place, auto value) { place = value; });
+  for_each_place(table.entries[blockIdx.y], Write{});
 }
 
 // Leaves the check's own number in `failed` if a byte differs, so that no launch need clear it.
 extern "C" __global__ void check_rows(const __grid_constant__ Table table, u64* failed,
                                       u64 number) {
   unsigned found = 0;
-  for_each_place(table.entries[blockIdx.y],
-                 [&](auto place, auto value) { found |= other_bits(place, value); });
+  for_each_place(table.entries[blockIdx.y], Compare{found});
   if (found) *failed = number;
 }

@@ -124,7 +124,7 @@ def test_errors_name_the_place(build, source, message):
 
 
 @pytest.mark.parametrize("arch", ["sm_80", *NOMINAL])
-def test_the_harness_kernels_compile_without_a_spill(arch):
+def test_the_harness_kernels_compile_without_a_spill_or_nvcc(arch):
     jobs = [
         CompileJob(PACKAGE / "device" / "timer.cu", name, arch)
         for name in ("gate", "touch", "tick", "longest_gap")
@@ -142,7 +142,8 @@ def test_the_harness_kernels_compile_without_a_spill(arch):
     case = Case(FAMILY, "", Fixture(FAMILY.inputs), dict(nbytes=64), 0, torch.device("cpu"))
     for plan in floor_plans(case, replace(NOMINAL["sm_90a"], arch=arch)):
         jobs += plan.jobs.values()
-    assert not any(Compiler().cubin(job).stack_bytes for job in jobs)
+    cubins = [*map(Compiler().cubin, jobs)]
+    assert all(cubin.compiler.startswith("nvrtc") and not cubin.stack_bytes for cubin in cubins)
 
 
 def test_stamps_compile_to_nothing_when_off(build):
