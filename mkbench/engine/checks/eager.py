@@ -3,6 +3,9 @@
 Such a lane launches on the default stream, synchronises or allocates. None of that is wrong.
 """
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from itertools import product
 from typing import TYPE_CHECKING
 
 from mkbench.device.base import CaptureFailed
@@ -62,9 +65,14 @@ def why_eager(stage: Stage, trial: Trial, instance: Instance) -> str | None:
 
 
 def check_order(cuda: "CudaDevice", instance: Instance, right: Outputs) -> None:
-    """Raises Wrong unless its work follows what its stream held before, and precedes the rest."""
+    """Raises Wrong unless its work follows what its stream held before, and precedes the rest.
+
+    The outputs are read on each stream that a lane may take for its own. A read on the other one
+    must first wait for that stream, as the escaped work must, and may so come after it.
+    """
     run, case, lane = instance.action(), instance.case, instance.lane
-    for hold_ns in HOLDS_NS:
+    streams: list[Callable[[], AbstractContextManager[object]]] = [nullcontext, cuda.default_stream]
+    for hold_ns, reading_stream in product(HOLDS_NS, streams):
         for buffer in instance.inputs.values():
             buffer.data.zero_()
         cuda.synchronize()
@@ -72,7 +80,8 @@ def check_order(cuda: "CudaDevice", instance: Instance, right: Outputs) -> None:
         instance.restore_inputs()
         instance.poison()
         run()
-        at_once = {name: each.clone() for name, each in instance.outputs_in_place().items()}
+        with reading_stream():
+            at_once = {name: each.clone() for name, each in instance.outputs_in_place().items()}
         cuda.synchronize()
         if fault := case.fault_after(lane, instance.outputs(), right):
             cause = "its work escapes to another stream, which does not wait for its inputs"
