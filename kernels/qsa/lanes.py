@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-from mkbench import Call, Gpu, InOut, Launch, Out, Scratch, Step, Unsupported
+from mkbench import Call, Gpu, InOut, Launch, Out, Scratch, Step
 from mkbench.spec.family import call_with
 from mkbench.spec.templates import instance
 
@@ -127,15 +127,24 @@ def dense(
     scale: float,
 ) -> list[Step]:
     """Attend to every token with torch's FlashAttention, from a cache that is made contiguous."""
-    if not 0 < int(lengths.min()) == int(lengths.max()):
-        raise Unsupported("it takes rows of one length")
     places = places_of(cache, everything(lengths), table, requests)
     keys, values = (each.contiguous() for each in gathered(cache, *places))
+    own = lengths.tolist()
 
-    def attend(q: Tensor, gate: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def of_length(length: int, q: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        if length <= 0:
+            return torch.zeros_like(q)
+        grouped = q.unflatten(1, (keys.shape[1], -1))
+        keys, values = keys[:, :, :length], values[:, :, :length]
         with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-            grouped = q.unflatten(1, (keys.shape[1], -1))
             out = scaled_dot_product_attention(grouped, keys, values, scale=scale)
-        return out.reshape(q.shape) * gate.sigmoid()
+        return out.reshape(q.shape)
 
-    return [Call(attend, (q, gate, keys, values), returns=Out("out", q.shape, q.dtype))]
+    def attend(gate: Tensor, *operands: Tensor) -> Tensor:
+        """Rows of one length take one call, and others a call each."""
+        if len(set(own)) == 1:
+            return of_length(own[0], *operands) * gate.sigmoid()
+        rows = zip(own, *(each.split(1) for each in operands), strict=True)
+        return torch.cat([of_length(*row) for row in rows]) * gate.sigmoid()
+
+    return [Call(attend, (gate, q, keys, values), returns=Out("out", q.shape, q.dtype))]

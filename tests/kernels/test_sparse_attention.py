@@ -192,3 +192,9 @@ def test_scoring_has_a_block_for_every_key_and_fits_the_gpu(gpu, rows, pages, he
 def test_knobs_that_cannot_run_are_refused(arch, knobs, message):
     with pytest.raises(Unsupported, match=message):
         plan_for(nominal(arch), Problem(1, 24, 2, 256, 4099), **knobs)
+
+
+def test_the_dense_peer_takes_rows_of_any_lengths(cli):
+    shape = "--shape=rows=6,context=2200,heads=2,kv_heads=1,head_size=64"
+    result = cli("exact", "qsa", "--lane=dense", shape, "--repeat=2", "--device=cpu", "--json")
+    assert [cell["status"] for cell in result.json["cells"] if cell["lane"] == "dense"] == ["ok"]
