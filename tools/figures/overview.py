@@ -46,6 +46,15 @@ def _prefill(record: Record) -> str:
     return f"{times(ratio)} the time of cuBLAS f16 on weights dequantised beforehand"
 
 
+def _qsa(record: Record) -> str:
+    row = Medians(record, "chain").where(rows=1)
+    gains = (
+        f"{times(row.where(context=each).geomean('dense', 'chain'))} at {int(each) >> 10}K"
+        for each in row.values("context")
+    )
+    return ", ".join(gains).replace(" at ", " as fast as dense attention at ", 1) + " tokens"
+
+
 def _calibration(record: Record) -> str:
     if not (found := calibration_of(record)):
         return NOT_MEASURED
@@ -63,6 +72,7 @@ _HEADLINES: tuple[tuple[str, str, str, Callable[[Record], str]], ...] = (
     ("nvfp4-gemm", "NVFP4 GEMM, chained", "nvfp4", _gemm),
     ("prefill", "GGUF prefill", "gguf", _prefill),
     ("moe", "GGUF routed experts", "gguf", gguf.over_floor_by_tokens),
+    ("qsa", "A step of sparse attention, for one row", "sparse-attention", _qsa),
     ("calibration", "Verdicts", "harness", _calibration),
 )
 
