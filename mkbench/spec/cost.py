@@ -58,11 +58,10 @@ def require_sm80(gpu: Gpu, wgmma: bool | Auto = False) -> None:
         raise Unsupported(f"only {WGMMA_ARCH} has wgmma, and this is {gpu.arch}")
 
 
-def require_sm90(gpu: Gpu, feature: str, wgmma: bool | Auto = False) -> None:
-    """Refuse a GPU that lacks PDL and `feature`, or wgmma where a knob asks for it."""
+def require_sm90(gpu: Gpu, feature: str) -> None:
+    """Refuse a GPU that lacks PDL and `feature`."""
     if not gpu.has_pdl:
         raise Unsupported(f"{feature} and PDL need sm_90 or later, and this is {gpu.arch}")
-    require_sm80(gpu, wgmma)
 
 
 def shared_limit(gpu: Gpu, blocks_per_sm: int) -> int:
