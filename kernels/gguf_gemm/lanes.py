@@ -11,6 +11,7 @@ from torch import Tensor
 from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step
 from mkbench.spec.cost import Auto, spreading_bytes
 from mkbench.spec.family import LaneFunction, call_with
+from mkbench.spec.split_k import partial_sums
 from mkbench.spec.templates import instance
 
 from .layer import Layer
@@ -100,21 +101,14 @@ def config(layer: Layer, plan: Plan) -> str:
 def product(
     source: str, kernel: str, layer: Layer, plan: Plan, y: Out, *own_args: object
 ) -> Launch:
-    tiles, blocks = plan.tiles, plan.blocks
-    partials: tuple[Scratch | None, ...] = (None, None)
-    if plan.ksr > 1:
-        sums = (tiles, plan.ksr, plan.tile_n * plan.tile_m)
-        partials = (
-            Scratch("partial_sums", sums, torch.float32, temporary=True),
-            Scratch("tickets", (tiles, plan.consumer_warps), torch.int32),
-        )
+    partials = partial_sums(plan.tiles * plan.consumer_warps, plan.ksr, plan.tile_m // 8)
     operands = (staged_x(layer), *layer.weights, layer.addend, y)
     return Launch(
         source,
         kernel,
-        grid=blocks,
+        grid=plan.blocks,
         block=plan.threads,
-        args=(*operands, *partials, layer.x_rows, *own_args, Stamps(blocks)),
+        args=(*operands, *partials, layer.x_rows, *own_args, Stamps(plan.blocks)),
         shared_bytes=plan.shared_bytes,
         carveout=100,
         cluster=plan.cluster,

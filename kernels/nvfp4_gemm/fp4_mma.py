@@ -7,9 +7,10 @@ from torch import Tensor
 from mkbench import Gpu, Launch, Stamps, Step, Struct, Unsupported
 from mkbench.formats.chunks import STRIP_COLUMNS
 from mkbench.spec.cost import Auto, require_sm80
+from mkbench.spec.split_k import partial_sums
 from mkbench.spec.templates import instance
 
-from .lanes import partial_sums, y_of
+from .lanes import y_of
 from .plan import MOST_SLICES, MOST_STAGES, TILE_KS
 from .rule import Knobs, published
 

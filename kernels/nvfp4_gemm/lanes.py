@@ -5,11 +5,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from mkbench import Call, Gpu, Launch, Out, Scratch, Stamps, Step, Unsupported, once_per_input
-from mkbench.formats.chunks import FRAGMENT_BYTES, Problem, pack_chunks
+from mkbench import Call, Gpu, Launch, Out, Stamps, Step, Unsupported, once_per_input
+from mkbench.formats.chunks import Problem, pack_chunks
 from mkbench.formats.nvfp4 import GROUP
 from mkbench.formats.products import Operand
 from mkbench.spec.cost import Auto
+from mkbench.spec.split_k import partial_sums
 from mkbench.spec.templates import instance
 
 from .fixtures import DTYPES
@@ -67,15 +68,6 @@ def stock_torch(
 
     operands = (each.values(torch.float32) for each in (Operand(a, a_scales), Operand(b, b_scales)))
     return [Call(multiply, args=(*operands, y_of(a, b, dtype)))]
-
-
-def partial_sums(groups: int, slices: int, fragments: int) -> tuple[Scratch | None, ...]:
-    """Give the scratch of GlobalSplitK in <mkbench/split_k.cuh>, which one slice needs none of."""
-    if slices == 1:
-        return None, None
-    sizes = (groups, slices, fragments, FRAGMENT_BYTES)
-    sums = Scratch("partial_sums", sizes, torch.uint8, temporary=True)
-    return sums, Scratch("tickets", (groups,), torch.int32)
 
 
 def y_of(a: Tensor, b: Tensor, dtype: str) -> Out:

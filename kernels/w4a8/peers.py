@@ -25,7 +25,7 @@ def cublas_fp8(
     gpu: Gpu, x: Tensor, codes: Tensor, scales: Tensor, alpha: float, *, fast_accum: bool = True
 ) -> list[Step]:
     """Quantise x in one launch, and call cuBLAS. Each of x and W is e4m3 with one scale."""
-    if gpu.capability < 90:
+    if not gpu.has_clusters:
         raise Unsupported(f"its quantiser is a cluster, which needs sm_90, and this is {gpu.arch}")
     if len(codes) % FP8_ALIGNMENT:
         raise Unsupported(f"n must be a multiple of {FP8_ALIGNMENT}")
