@@ -76,4 +76,13 @@ __device__ __forceinline__ u32 pop_highest_bit(u32& mask) {
   return bit;
 }
 
+// Keeps at most so many of a mask's set bits.
+template <int kCount>
+__device__ __forceinline__ u32 lowest_bits(u32 mask) {
+  u32 others = mask;
+#pragma unroll
+  for (int bit = 0; bit < kCount; ++bit) others &= others - 1;
+  return mask ^ others;
+}
+
 }  // namespace topk

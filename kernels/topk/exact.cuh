@@ -50,13 +50,17 @@ __device__ __forceinline__ Bracket refined(Bracket bracket, const Source& source
 template <class Config, class Source>
 __device__ __forceinline__ void write_winners(Bracket bracket, const Source& source,
                                               const Row<Config>& row, Written& written) {
+  u32 least = bracket.low;  // rises past the bracket once enough of that is written
   source.each([&](float score, int column) {
     const u32 key = key_of(score);
-    if (key < bracket.low) return;
+    if (key < least) return;
     const int place = key > bracket.high
                           ? atomicAdd(&written.greater, 1)
                           : Config::kK - bracket.wanted + atomicAdd(&written.ties, 1);
-    if (place < Config::kK) row.winners[place] = column;
+    if (place < Config::kK)
+      row.winners[place] = column;
+    else
+      least = max(bracket.high, bracket.high + 1);
   });
 }
 

@@ -11,7 +11,7 @@ CLUSTERS = (1, 2, 4, 8)
 VECTOR_BYTES = 16
 CANDIDATE_BYTES = 8
 BINS_BYTES_PER_THREAD = 16
-SMALL_PARTS_BYTES = 3072  # the rest of either kernel's Shared; a static_assert holds it to this
+SMALL_PARTS_BYTES = 3584  # the rest of either kernel's Shared; a static_assert holds it to this
 MASK_BITS = 32  # a thread's scores of a tile, or its items in select.cuh
 SHORT_SCORES = 16  # for each thread, of a short row in a batch that may have long ones
 WIDE, NARROW = 512, 256  # threads: the quicker for one row, and the less work for each of many
@@ -83,12 +83,16 @@ class SampledPlan:
         return float(share * (1 - (1 - above) ** (1 / scores)))
 
     def prefetched_vectors(self, gpu: Gpu) -> int:
-        """Count what each block prefetches: only a row's start, since the row may be short."""
+        """Count what each block prefetches: usually a row's start, since the row may be short."""
         if self.problem.rows * self.cluster > gpu.sms:  # other blocks hide the wait
             return 0
         short = self.short_vectors * self.threads
         within_row = self.problem.width // self.problem.per_vector - 1  # wherever it starts
-        return max(0, min(within_row, max(short, 2 * WIDE * self.cluster))) // self.cluster
+        start = max(short, 2 * WIDE * self.cluster)
+        # Where the blocks are few and their shares small, DRAM has time for the whole width.
+        if 2 * self.problem.rows * self.cluster <= gpu.sms and within_row < 8 * WIDE * self.cluster:
+            start = within_row
+        return max(0, min(within_row, start)) // self.cluster
 
 
 def gvr_plan(gpu: Gpu, problem: Problem, cluster: int | Auto) -> GvrPlan:

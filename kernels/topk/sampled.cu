@@ -4,7 +4,7 @@
 // and that threshold comes from the first tile read. Either way one histogram then finds the cut,
 // which is the k-th greatest score. Where too few scores survive, or too many, the row is read
 // again with another threshold. If that fails too, or the cut's bin is too full to rank, the
-// leading block falls back on the radix select of exact.cuh.
+// leading block falls back on a vote for the cut, and then on the radix select of exact.cuh.
 #include "exact.cuh"
 #include "select.cuh"
 #include "short_row.cuh"
@@ -27,6 +27,7 @@ struct SampledBlock {
     typename Histogram<Config>::Memory histogram;
     Extremes extremes;
     Boundary<Config> boundary;
+    Tallies tallies;
   };
 
   struct ForShortRows : Common {
@@ -51,22 +52,25 @@ struct SampledBlock {
   const Stamps& stamps;
   int unit;
 
-  // This and the next two return false if this block still has the row to do.
-  __device__ __forceinline__ bool try_select() const {
+  // This and the next two return false if this block still has the row to do. A short row then has
+  // this thread's guess at the cut in `vote`.
+  __device__ __forceinline__ bool try_select(u32& vote) const {
     if constexpr (kLongRows)
       if (row.length > kShortVectors * Config::kPerVector * Config::kThreads) return try_long_row();
     if (Config::rank() != 0) return true;
-    if (!row.all_win()) return try_short_row();
+    if (!row.all_win()) return try_short_row(vote);
     row.list_all();
     return true;
   }
 
-  __device__ __forceinline__ bool try_short_row() const {
+  __device__ __forceinline__ bool try_short_row(u32& vote) const {
     const ShortRow<Config, kShortVectors> items(row);
-    const auto window = Window<Config>::around(items.sample(), shared.extremes);
+    const float sample = items.sample();
+    const auto window = Window<Config>::around(sample, shared.extremes);
     stamps.mark(unit, kFirstRecord);
     const Found cut = find_cut(items, window, histogram);
     stamps.mark(unit, kCutFound);
+    vote = window.vote(sample, cut.bin);
     if (!Boundary<Config>::can_rank(cut)) return false;
     select_at(cut, items, window, row, shared.winners, shared.boundary);
     return true;
@@ -85,7 +89,7 @@ struct SampledBlock {
 
 #pragma unroll 1
     for (u32 pass = 0;; ++pass) {
-      fill_list(stream, edge, sampling.threshold(sample, window, histogram));
+      fill_list(stream, edge, sampling.threshold(sample, window, histogram, shared.tallies));
       const Outcome outcome =
           Config::rank() == 0 ? select_survivors(window, pass) : shared.lists.submit(pass);
       if (outcome == kEnough) return true;
@@ -93,19 +97,20 @@ struct SampledBlock {
       sampling.amend(outcome == kTooFew);
       stream.start();
       __syncthreads();
-      if (threadIdx.x == 0) shared.lists.headers[0].used = 0;
+      if (threadIdx.x == 0) shared.lists.headers[0].used = shared.lists.headers[0].ties = 0;
     }
   }
 
   __device__ __forceinline__ void fill_list(const Stream& stream, Candidate edge,
-                                            float threshold) const {
+                                            Threshold threshold) const {
     stamps.mark(unit, kThresholdSet);
     auto& header = shared.lists.headers[0];
-    if (threadIdx.x == 0) header.threshold = threshold;
-    if (reaches(edge.score, threshold))
+    if (threadIdx.x == 0) header.threshold = threshold.score;
+    if (Config::rank() == 0 && row.has_edge() && reaches(edge.score, threshold.score))
       if (const int place = atomicAdd(&header.used, 1); place < kListCapacity)
         shared.lists.entries[0][place] = edge;
-    stream.filter(threshold, shared.lists.entries[0], kListCapacity, header.used);
+    stream.filter(threshold, shared.lists.entries[0], kListCapacity, header.used, Lists::kMostTies,
+                  header.ties);
     __syncthreads();
     stamps.mark(unit, kLoopDone);
   }
@@ -120,19 +125,22 @@ struct SampledBlock {
     Outcome outcome = items.overflowed ? kTooMany : items.total < Config::kK ? kTooFew : kEnough;
     const Found cut = outcome == kEnough ? find_cut(items, window, histogram) : Found{};
     stamps.mark(unit, kCutFound);
-    if (cut.bin == Config::kLastBin) outcome = kTooFew;  // some may lie below the threshold
+    if (cut.bin == Config::kLastBin && items.thresholds_differ()) outcome = kTooFew;
     shared.lists.answer(outcome);
     if (outcome != kEnough) return outcome;
     if (Boundary<Config>::can_rank(cut))
       select_at(cut, items, window, row, shared.winners, shared.boundary);
     else
-      fall_back(Bracket::above(items.threshold, Config::kK, items.total), items);
+      fall_back(Bracket::above(items.threshold, Config::kK, items.total),
+                items.has(0) ? window.vote(items.at(0).score, cut.bin) : kNoVote, items);
     return kEnough;
   }
 
   template <class Source>
-  __device__ __forceinline__ void fall_back(Bracket bracket, const Source& source) const {
+  __device__ __forceinline__ void fall_back(Bracket bracket, u32 vote, const Source& source) const {
     stamps.mark(unit, kFellBack);
+    if (const u32 pivot = commonest<Config>(vote, shared.tallies); pivot != kNoVote)
+      bracket = pivoted<Config>(bracket, pivot, source, shared.tallies);
     radix_select(bracket, source, row, histogram, shared.written);
   }
 };
@@ -167,8 +175,8 @@ __global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
     if (threadIdx.x == 0) shared.lists.set_up();
 
   const Block block{row, shared, histogram, stamps, batch.unit()};
-  if (!block.try_select())
-    block.fall_back(Bracket::above(-infinity(), Config::kK, row.length), row);
+  if (u32 vote = kNoVote; !block.try_select(vote))
+    block.fall_back(Bracket::above(-infinity(), Config::kK, row.length), vote, row);
   stamps.mark_last(batch.unit(), kExit);
 }
 

@@ -28,13 +28,18 @@ struct ShortRow {
     if (row.has_edge()) edge = row.edge();
   }
 
-  // Returns the greatest of every fourth score.
-  // Unless nearly all scores win, the least of the threads' samples is below the cut.
+  // Returns the greatest of some of the thread's scores. About six for each thread then lie above
+  // the least sample, and the rest share the last bin, where their atomics meet no bank conflict.
+  // So it takes fewer where that would be too close to k, or where most scores win.
   __device__ __forceinline__ float sample() const {
-    float greatest = -infinity();
+    constexpr int kStride = Config::kK > 4 * kThreads ? 2 : 1;
+    float of_fourths = -infinity(), of_others = -infinity();
 #pragma unroll
-    for (int item = 0; item < kItems; item += 4) greatest = fmaxf(greatest, score(item));
-    return greatest;
+    for (int item = 0; item < kItems; item += kStride) {
+      float& greatest = item % 4 ? of_others : of_fourths;
+      greatest = fmaxf(greatest, score(item));
+    }
+    return row.length < 2 * Config::kK ? of_fourths : fmaxf(of_fourths, of_others);
   }
 
   template <class Visit>

@@ -10,7 +10,7 @@
 
 #include <mkbench/copy_pipeline.cuh>
 
-#include "row.cuh"
+#include "window.cuh"
 
 namespace topk {
 
@@ -21,6 +21,8 @@ struct Stream {
   static constexpr int kThreads = Config::kThreads, kPerVector = Config::kPerVector;
   using Stage = uint4[kTileVectors][kThreads];
   static_assert(kTileVectors * kPerVector <= 32, "a thread's scores of a tile make one mask");
+
+  static constexpr int kTiesAtOnce = 4;  // of a thread in a tile, since it appends them one by one
 
   const Row<Config>& row;
   CopyPipeline<Stage, kStages> pipeline;
@@ -56,13 +58,22 @@ struct Stream {
     return sparse ? of_fourths : fmaxf(of_fourths, of_others);
   }
 
-  // Appends the scores that reach a finite threshold. `used` counts on past a full list.
-  __device__ __forceinline__ void filter(float threshold, Candidate* list, int capacity,
-                                         int& used) const {
+  // Appends the scores that reach a threshold, but of those that equal a tied one only about
+  // `most_ties`, which `ties` counts. `used` counts on past a full list.
+  __device__ __forceinline__ void filter(Threshold threshold, Candidate* list, int capacity,
+                                         int& used, int most_ties, int& ties) const {
+    bool wants_ties = threshold.tied;
+    const float least = wants_ties ? score_of(key_of(threshold.score) + 1) : threshold.score;
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
       pipeline.wait(tile);
-      u32 mask = survivors(tile, threshold);
+      u32 mask = survivors(tile, least);
+      if (wants_ties) {
+        const u32 equal = lowest_bits<kTiesAtOnce>(equal_to(tile, threshold.score));
+        const int earlier = atomicAdd(&ties, __popc(equal));
+        if (earlier < most_ties) mask |= equal;
+        wants_ties = earlier + __popc(equal) < most_ties;
+      }
       const int place = mask ? atomicAdd(&used, __popc(mask)) : 0;  // few lanes: no prefix sum
       if (place + __popc(mask) > capacity) mask = 0;
       const Score* scores = reinterpret_cast<const Score*>(slot(tile, 0));
@@ -121,6 +132,20 @@ struct Stream {
       }
     }
     return ~dropped;
+  }
+
+  // The same for the scores that equal one, which padding never does.
+  __device__ __forceinline__ u32 equal_to(int tile, float score) const {
+    u32 mask = 0;
+#pragma unroll 1
+    for (int v = kTileVectors - 1; v >= 0; --v) {
+      const uint4 vector = *slot(tile, v);
+      u32 own = 0;
+#pragma unroll
+      for (int i = 0; i < kPerVector; ++i) own |= (Config::score_in(vector, i) == score) << i;
+      mask = mask << kPerVector | (index(tile, v) < row.vectors ? own : 0);
+    }
+    return mask;
   }
 };
 

@@ -19,7 +19,12 @@ struct Lists {
   struct alignas(16) Header {
     int used;  // beyond kCapacity if the list overflowed
     float threshold;
+    int ties;  // that have been seen, where the threshold is tied
   };
+
+  // Any of the scores that tie with the cut will do. Each block keeps twice its share of them.
+  static constexpr int kShare = kCluster == 1 ? Config::kK : 2 * Config::kK / kCluster;
+  static constexpr int kMostTies = kShare < kCapacity * 3 / 4 ? kShare : kCapacity * 3 / 4;
 
   alignas(16) Candidate entries[kCluster][kCapacity];
   Header headers[kCluster];
@@ -28,7 +33,7 @@ struct Lists {
 
   // One thread calls this.
   __device__ __forceinline__ void set_up() {
-    headers[0].used = 0;
+    headers[0].used = headers[0].ties = 0;
     if (kCluster == 1) return;
     mbarrier_init(shared_address(&arrived), Config::rank() == 0 ? kCluster - 1 : 1);
     fence_mbarrier_init();
@@ -78,6 +83,7 @@ struct Survivors {
   int total;             // in all lists
   bool overflowed;
   float threshold;
+  float lanes_threshold;  // of one block, which is another in each lane
 
   __device__ __forceinline__ Survivors(const Lists<Config, kCapacity>& lists, u32 pass) {
     if (kCluster > 1) mbarrier_wait(shared_address(&lists.arrived), pass % 2);
@@ -87,12 +93,18 @@ struct Survivors {
     left = lists.headers[list].used - first;
     runs = u32(left + kStride - 1) / kStride;
     const auto header = lists.headers[lane_id() % kCluster];
-    total = header.used, overflowed = header.used > kCapacity, threshold = header.threshold;
+    total = header.used, overflowed = header.used > kCapacity;
+    threshold = lanes_threshold = header.threshold;
     if (kCluster > 1) {
       total = warp_sum(lane_id() < kCluster ? total : 0);
       overflowed = __any_sync(kFullMask, overflowed);
       threshold = score_of(warp_max(key_of(threshold)));
     }
+  }
+
+  // A whole warp calls this. It says whether some entries may lie below the threshold.
+  __device__ __forceinline__ bool thresholds_differ() const {
+    return kCluster > 1 && __any_sync(kFullMask, lanes_threshold != threshold);
   }
 
   template <class Visit>
@@ -123,9 +135,8 @@ struct Survivors {
     }
   }
 
-  __device__ __forceinline__ Candidate at(u32 item) const {
-    return own[item / kPerRun * kStride + item % kPerRun * 32];
-  }
+  __device__ __forceinline__ bool has(u32 item) const { return place_of(item) < left; }
+  __device__ __forceinline__ Candidate at(u32 item) const { return own[place_of(item)]; }
 
   __device__ __forceinline__ bool has_extra() const { return false; }
   __device__ __forceinline__ Candidate extra() const { return {}; }
@@ -135,8 +146,12 @@ struct Survivors {
   __device__ __forceinline__ void each(Visit visit) const {
 #pragma unroll 1
     for (int item = 0; item < runs * kPerRun; ++item)
-      if (item / kPerRun * kStride + item % kPerRun * 32 < left)
-        visit(at(item).score, at(item).column);
+      if (has(item)) visit(at(item).score, at(item).column);
+  }
+
+ private:
+  static __device__ __forceinline__ int place_of(u32 item) {
+    return item / kPerRun * kStride + item % kPerRun * 32;
   }
 };
 

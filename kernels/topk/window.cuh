@@ -1,8 +1,7 @@
 // What one sample from each thread tells of the cut: a window around it, and a threshold below it.
 #pragma once
 
-#include "histogram.cuh"
-#include "row.cuh"
+#include "ties.cuh"
 
 namespace topk {
 
@@ -51,10 +50,20 @@ struct Window {
     return __float_as_int(__fmul_rn(depth, __int_as_float(Config::kLastBin)));
   }
 
+  // Gives a score as a vote for the commonest in a bin, unless it lies in another.
+  __device__ __forceinline__ u32 vote(float score, int for_bin) const {
+    return bin(score) == for_bin ? key_of(score) : kNoVote;
+  }
+
   // Returns a little less than any score of a bin, but for those beyond the window's end.
   __device__ __forceinline__ float below(int bin) const {
     return top - (bin + 1) * (1.f / Config::kLastBin) * height;
   }
+};
+
+struct Threshold {
+  float score;  // finite unless it is tied, so that padding never reaches it
+  bool tied;    // so many scores equal it that only some of those may be kept
 };
 
 // A threshold that k scores of a long row are very likely to reach: the sample of rank `order` from
@@ -85,12 +94,18 @@ struct Sampling {
     order = max(1, int(Config::kThreads * (1 - __powf(miss, too_few ? 2 : 0.5f))));
   }
 
-  // The whole block calls this. The threshold is finite, so that padding never reaches it.
-  __device__ __forceinline__ float threshold(float sample, const Window<Config>& window,
-                                             Histogram<Config>& histogram) const {
+  // The whole block calls this.
+  __device__ __forceinline__ Threshold threshold(float sample, const Window<Config>& window,
+                                                 Histogram<Config>& histogram,
+                                                 Tallies& tallies) const {
+    constexpr int kCrowd = Config::kThreads / 16;  // of samples in one bin
     histogram.add(window.bin(sample));
-    const int bin = histogram.find(order).bin;
-    return bin == Config::kLastBin ? -kLargest : fmaxf(window.below(bin), -kLargest);
+    const Found found = histogram.find(order);
+    if (found.inside >= kCrowd) {
+      const float tie = score_of(commonest<Config>(window.vote(sample, found.bin), tallies));
+      if (__syncthreads_count(reaches(sample, tie)) >= order && tie < kLargest) return {tie, true};
+    }
+    return {found.bin == Config::kLastBin ? -kLargest : fmaxf(window.below(found.bin), -kLargest)};
   }
 };
 

@@ -45,6 +45,22 @@ def test_a_sample_that_misleads_either_way_by_any_amount(rig, cluster):
     )
 
 
+@pytest.mark.parametrize(("n", "cluster"), [(5000, 1), (1 << 17, 1), (1 << 17, 8)])
+def test_any_share_of_ties_at_any_place_beside_the_cut(rig, n, cluster):
+    """The ties are scattered or in runs, and the cut is above them, among them or below them."""
+    case = rig.case(rows=128, n=n)
+    logits = case.inputs["logits"].data
+    row = torch.arange(len(logits), device=logits.device)[:, None]
+    greater = torch.tensor([0, 100, 900, 1023, 1024, 1100, 2000, 4000], device=row.device)[row % 8]
+    tie = logits.sort(descending=True).values.gather(1, greater)
+    draws = torch.rand_like(logits)
+    draws = torch.where(row < 64, draws, draws[:, torch.arange(n, device=row.device) // 300])
+    logits.copy_(torch.where((draws < 0.45 ** (row // 8 % 8)) & (logits < tie), tie, logits))
+    want = case.want(rig.family.lane("sampled"))
+    got = rig.outputs(case, "sampled", cluster=cluster)
+    assert rig.family.check(got, want, case.inputs) is None
+
+
 @pytest.mark.parametrize("lane", ["sampled", "gvr"])
 @pytest.mark.parametrize("n", [3000, 50000])
 def test_rows_may_lie_apart(rig, lane, n):
