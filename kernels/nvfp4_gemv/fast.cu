@@ -24,14 +24,17 @@ __device__ __forceinline__ u32 positive_part(u32 codes) {
   return prmt(0x03020100, 0x0c080604, codes);
 }
 
+// A word's high half. A shift would take the unit that the permutes keep busy, and this does not.
+__device__ __forceinline__ u32 high_half(u32 word) { return __dp2a_lo(word, 0x0100u, 0u); }
+
 // Calls visit(quad, positive part, negative part) on each four codes of a chunk.
 template <class Visit>
 __device__ __forceinline__ void each_quad(const uint4& chunk, Visit visit) {
   const u32 words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
 #pragma unroll
   for (int quad = 0; quad < 8; ++quad) {
-    const u32 word = words[quad / 2], shift = 16 * (quad % 2);
-    visit(quad, positive_part(word >> shift), positive_part((word ^ kSigns) >> shift));
+    const auto part = [quad](u32 word) { return positive_part(quad % 2 ? high_half(word) : word); };
+    visit(quad, part(words[quad / 2]), part(words[quad / 2] ^ kSigns));
   }
 }
 
@@ -154,18 +157,21 @@ struct Fast {
   }
 
   // Two lanes share an atom. The even one copies the scales of row i, and the odd those of i + 1.
+  // The codes are read once, and should not push the scales' lines, which tiles share, out of L2.
   __device__ __forceinline__ auto copy_tile() const {
     return [this](Stage& to, u32 tile) {
       const u32 row = first_row(own_group, tile % kRowSteps);
       const u32 chunk = tile / kRowSteps * kGroupSize + position();
+      const u32 own = materialise(shared_address(&to[0][threadIdx.x]));  // see cp_async
       if (tile < kTiles && row < in.m && within_k(chunk)) {
         const uint4* codes = in.a_row(row) + chunk;
         const Atom& atom = in.a_atoms(row)[chunk / 2];
-        cp_async(shared_address(&to[kTileRows][threadIdx.x]), &atom[row % 32 + chunk % 2]);
+        cp_async(own + kTileRows * sizeof(to[0]), &atom[row % 32 + chunk % 2]);
 #pragma unroll
         for (int r = 0; r < kTileRows; ++r)
           if (!kRagged || row + row_offset(r) < in.m)
-            cp_async(shared_address(&to[r][threadIdx.x]), codes + row_offset(r) * kChunks);
+            cp_async(own + r * sizeof(to[0]), codes + row_offset(r) * kChunks,
+                     evict_first_policy());
       }
     };
   }

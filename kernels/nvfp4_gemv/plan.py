@@ -25,7 +25,7 @@ class Budget:
 # before the last has triggered. Their SMs would then get two blocks of the next launch, which is
 # far slower, so a long launch leaves no room for two.
 HALF, OVER_HALF = Budget(3, 5120), Budget(4, 10240)
-MOST_SHORT_TILES, TILES_AFTER_TRIGGER = 16, 4
+MOST_SHORT_TILES, TILES_AFTER_TRIGGER = 32, 6
 
 
 @dataclass(frozen=True)
