@@ -50,7 +50,7 @@ __device__ __forceinline__ void multiply(typename C::Sums& sums, const Block& wi
   offset += first * kWordBytes;
   if constexpr (C::kWgmma) {
     const wgmma::Descriptor narrow = wgmma::Descriptor::of(staged, kFragmentPitch) + offset;
-    sums.template add_wgmma<8, false>(steps, narrow, 2 * kMatrixBytes);
+    sums.template add_wgmma<16, false>(steps, narrow, 2 * kMatrixBytes);
   } else {
     constexpr bool kPairsSteps = C::kFragments <= 2;
     const u32 own =
@@ -118,6 +118,31 @@ __device__ __forceinline__ void store_fragment(const Problem& problem, const Uni
   store(row + kSwap, column + 2 * !kSwap, {pairs.z, pairs.w});
 }
 
+// Two slices. Each warp keeps half of its fragments in registers, and trades the rest with the same
+// warp of the other block, so only half as much passes through shared memory.
+template <class C>
+__device__ __forceinline__ void write_half(const Problem& problem, const Unit& unit,
+                                           Shared<C>& shared, u32 warp,
+                                           const typename C::Sums& sums) {
+  constexpr int kHalf = C::kFragments / 2;
+  const u32 barrier = shared_address(&shared.inbox_full), other = unit.slice ^ 1;
+  Fragment* inbox = &shared.inbox[0][0] + warp * kHalf;
+  float4 kept[kHalf];
+#pragma unroll
+  for (int i = 0; i < kHalf; ++i) {
+    const float4 low = in_pairs<C>(sums, i), high = in_pairs<C>(sums, kHalf + i);
+    kept[i] = other ? low : high;
+    st_async(mapa(shared_address(&inbox[i][lane_id()]), other), other ? high : low,
+             mapa(barrier, other));
+  }
+  mbarrier_wait(barrier, 0);
+#pragma unroll
+  for (int i = 0; i < kHalf; ++i) {
+    accumulate(kept[i], inbox[i][lane_id()]);
+    store_fragment<C>(problem, unit, warp, unit.slice * kHalf + i, kept[i]);
+  }
+}
+
 // For all consumers. In a cluster, the producers must arrive at its barrier too.
 template <class C>
 __device__ __forceinline__ void write_tile(const Problem& problem, const Unit& unit,
@@ -130,9 +155,12 @@ __device__ __forceinline__ void write_tile(const Problem& problem, const Unit& u
 #pragma unroll
     for (int i = 0; i < kFragments; ++i)
       store_fragment<C>(problem, unit, warp, i, in_pairs<C>(sums, i));
+  } else if constexpr (C::kTradesHalves) {
+    cluster_sync_relaxed();  // the inbox takes the place of the stages
+    write_half(problem, unit, shared, warp, sums);
   } else {
     const SplitK<C> cluster{shared};
-    cluster_sync_relaxed();  // the inbox takes the place of the stages
+    cluster_sync_relaxed();
 #pragma unroll
     for (int i = 0; i < kFragments; ++i)
       cluster.send(warp * kFragments + i, u32(unit.slice), lane_id(), in_pairs<C>(sums, i));
@@ -160,7 +188,10 @@ __global__ void __launch_bounds__(32 * (C::kConsumers + C::kProducers), C::kBloc
     shared.pipeline.init(C::kNarrowStrips * C::kStageBlocks, C::kConsumers);
     if constexpr (C::kInCluster) {
       SplitK<C>::init(shared);
-      SplitK<C>::expect(shared, unit.slice);
+      if (C::kTradesHalves)
+        mbarrier_arrive_expect_tx(shared_address(&shared.inbox_full), sizeof(shared.inbox) / 2);
+      else
+        SplitK<C>::expect(shared, unit.slice);
       fence_mbarrier_init();
     }
   }

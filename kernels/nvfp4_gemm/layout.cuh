@@ -46,6 +46,7 @@ struct Config {
   static constexpr int kTurns = Producers / kNarrowStrips;  // the producers of one strip
   static constexpr int kFragments = Narrow / 8;             // of a consumer's sums
   static constexpr int kTileFragments = kConsumers * kFragments;
+  static constexpr bool kTradesHalves = InCluster && SplitK == 2 && kFragments % 2 == 0;
   static constexpr int kStagedBlockBytes = kFragments * kFragmentPitch;
 
   using Sums = Accumulator<kFragments, wgmma::kBf16>;

@@ -74,7 +74,12 @@ def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
     tilings = cost.at_least_one((each for each in tilings if each.ksr <= each.k_tiles), too_short)
     placed = (tiling for tiling in tilings if cost.resident_blocks(gpu, tiling.cluster))
     plans = filter(None, (fitted(gpu, tiling) for tiling in placed))
-    return MODEL.cheapest(gpu, plans, "the tile does not fit in an SM, or its slices in a cluster")
+    plan = MODEL.cheapest(gpu, plans, "the tile does not fit in an SM, or its slices in a cluster")
+    # With two deep stages and no other block, the producers cannot work ahead. Four shallow ones
+    # take the same room.
+    if knobs.tile_k == "auto" and plan.blocks_per_sm == 1 and plan.stages == 2:
+        return fitted(gpu, replace(plan.tiling, tile_k=min(TILE_KS))) or plan
+    return plan
 
 
 def _clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
