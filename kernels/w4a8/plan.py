@@ -170,5 +170,8 @@ def pace_of(gpu: Gpu, plan: Plan) -> Pace:
     # Allow an SM its share of what DRAM delivers in its latency, and more for a longer stream.
     share = gpu.dram_gb_per_s * DRAM_LATENCY_NS / gpu.sms
     shares = plan.chunks * plan.stage_bytes / share
-    in_flight = share * min(max(math.cbrt(shares / (2.5 * plan.tiling.problem.bands)), 0.5), 3)
+    length = shares / (2.5 * plan.tiling.problem.bands)
+    # In a single wave each round's x queues behind them, and no other block hides that wait.
+    growth = length**0.25 if length > 1 and plan.tiling.waves(gpu) == 1 else math.cbrt(length)
+    in_flight = share * min(max(growth, 0.5), 3)
     return Pace(min(max(round(in_flight / plan.stage_bytes), 1), plan.stages))
