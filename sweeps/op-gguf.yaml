@@ -1,4 +1,5 @@
-# In a graph, is the operator behind a GGUF ops.Linear as fast as the lane that it launches?
+# In a graph, is the operator behind a GGUF ops.Linear as fast as lane rowscale? For a few
+# rows it launches lane decode, and so is faster.
 family: gguf_gemm
 shapes:
   - {m: 16, n: 1024, k: 4096, format: IQ4_XS, epilogue: bias}

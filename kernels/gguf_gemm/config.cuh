@@ -32,7 +32,7 @@ struct Config {
   // A k tile takes kParts stages of the pipeline: one, or one for each slab where x is large.
   static constexpr int kStages = Stages, kParts = Parts, kStageSlabs = 2 / kParts;
   static constexpr int kBuffers = (kStages + 2 * kParts - 2) / kParts;  // k tiles in the pipeline
-  static constexpr int kSlabBytes = kTileM * kSlabRowBytes, kGridRows = Format::kGridRows;
+  static constexpr int kSlabBytes = kTileM * kSlabRowBytes, kGridRows = Format::kTableWords;
 
   // With kOverlaps a warp dequantises while its wgmma runs, which takes more registers.
   static constexpr bool kWgmma = Wgmma, kOverlaps = Overlaps;

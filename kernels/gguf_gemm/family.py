@@ -1,4 +1,4 @@
-"""Prefill GEMM: fp32 activations times GGUF weights, staged as f16."""
+"""GGUF GEMM: fp32 activations times GGUF weights, staged as f16."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import torch
 
 from mkbench import Family, Fixture, Lane, Work
 
-from . import fixtures, lanes, peers, reference, rule
+from . import decode, fixtures, lanes, peers, reference, rule
 
 FAMILY = Family(
     shapes=[
@@ -25,6 +25,7 @@ FAMILY = Family(
     lanes=dict(
         **lanes.staged(lanes.dense),
         op=lanes.operator,
+        decode=decode.decode,
         ceiling=Lane(
             partial(peers.in_type, torch.float16), check=reference.within_f16_bound, prepared=("x",)
         ),

@@ -101,7 +101,7 @@ struct Fields {
 template <class Layout>
 struct Dequantiser {
   using Chunk = Layout;
-  static constexpr int kGridRows = 0;
+  static constexpr int kTableWords = 0;  // in shared memory, which table_words() gives by fours
 
   // Reads what a piece needs for each of its octets.
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales; }
@@ -189,6 +189,28 @@ struct IQ4_XS : Dequantiser<PiecesOfBlocks<4, unsigned char, u16>> {
   }
 };
 
+// The same in 12 instructions for each octet, not 21, where 32 KiB can be spared. The table has the
+// pair of levels for each byte of codes, once in every bank.
+struct IQ4_XS_ByTable : IQ4_XS {
+  static constexpr int kTableWords = 256 * 32;
+
+  __device__ __forceinline__ uint4 table_words(u32 first, const u32*) const {
+    const u32 both = bytes.pair(levels(first / 32, first / 32 ^ 0x8888), 0);
+    return {both, both, both, both};
+  }
+
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 step, int i,
+                                         const u32* table) const {
+    const u32 own = shared_address(table + piece.lane_id);
+    const auto pair = [&](int byte) {
+      const u32 address = __dp4a(piece.words[i], u32(sizeof(u32[32])) << 8 * byte, own);
+      return mul2(*static_cast<const u32*>(__cvta_shared_to_generic(address)),
+                  repeat_half(step, false));
+    };
+    return {pair(0), pair(1), pair(2), pair(3)};
+  }
+};
+
 // 2^(d - 127) * an E2M1 number, which as an f16 has nothing but its high byte. Nibble j of a word
 // has the magnitude of weight j. The odd nibbles have the first four signs, and the even the rest.
 struct MXFP4 : Dequantiser<Pieces<4, unsigned char>> {
@@ -215,10 +237,15 @@ struct MXFP4 : Dequantiser<Pieces<4, unsigned char>> {
 // d * (2 scale + 1) * a row of the grid / 8, with a sign for each weight and a scale for each 16.
 // Word 0 has the four rows' low bytes. Nibble j of word 1 has the signs of weight j of each octet.
 struct IQ2_S : Dequantiser<PiecesOfBlocks<2, u16, u16>> {  // two scales, then the rows' top bits
-  static constexpr int kGridRows = 1024;  // each has a nibble of 0, 1 or 2 for each weight
+  static constexpr int kTableWords =
+      1024;  // the grid's rows: a nibble of 0, 1 or 2 for each weight
   static constexpr u32 kMagnitudes = 43 << 16 | 25 << 8 | 8, kZeros = 0x808080;
   u32 positive = materialise(kZeros + kMagnitudes);
   Bytes<true> eighths;
+
+  static __device__ __forceinline__ uint4 table_words(int row, const u32* grid) {
+    return {grid[row], grid[row + 1], grid[row + 2], grid[row + 3]};
+  }
 
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const {
     constexpr u32 kPower = both_halves(Bytes<>::kPower << 8);

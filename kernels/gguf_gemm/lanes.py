@@ -1,4 +1,4 @@
-"""The CUDA lanes, which differ only in how they stage x, and the launches that gguf_moe shares."""
+"""The lanes that stage x, which differ only in how, and the launches that gguf_moe shares."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from mkbench.spec.split_k import partial_sums
 from mkbench.spec.templates import instance
 
 from .layer import Layer
-from .plan import Plan, Problem
+from .plan import Plan
 from .rule import Knobs, quickest
 from .weights import TILE_K
 
@@ -44,7 +44,7 @@ def staged(multiply: Callable[..., list[Launch]]) -> dict[str, LaneFunction]:
 
 
 def operator(gpu: Gpu, ids: Tensor | None = None, **inputs: Tensor) -> list[Step]:
-    """Call the torch operator behind ops.Linear or ops.Experts, which launches lane rowscale."""
+    """Call the torch operator behind ops.Linear or ops.Experts."""
     from mkbench.ops.gguf import gguf_gemm, routed_gemm
 
     layer = call_with(Layer, inputs)
@@ -56,7 +56,7 @@ def operator(gpu: Gpu, ids: Tensor | None = None, **inputs: Tensor) -> list[Step
 
 
 def dense(gpu: Gpu, layer: Layer, knobs: Knobs) -> list[Launch]:
-    plan = quickest(gpu, Problem(layer.format, layer.weight_rows, layer.k, layer.x_rows), knobs)
+    plan = quickest(gpu, layer.dense_problem, knobs)
     kernel = instance("gguf::dense", config(layer, plan))
     return [product("dense.cu", kernel, layer, plan, layer.y(layer.x_rows), x_rows(layer))]
 

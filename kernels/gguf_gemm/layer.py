@@ -8,6 +8,7 @@ from torch import Tensor
 from mkbench import Out, Unsupported
 from mkbench.formats.gguf_blocks import format_of
 
+from .plan import Problem
 from .weights import chunks, grid_for
 
 
@@ -44,6 +45,10 @@ class Layer:
     @property
     def weight_rows(self) -> int:
         return self.n if self.up is None else 2 * self.n
+
+    @property
+    def dense_problem(self) -> Problem:
+        return Problem(self.format, self.weight_rows, self.k, self.x_rows)
 
     @property
     def weights(self) -> tuple[Tensor, Tensor | None]:

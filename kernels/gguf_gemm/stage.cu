@@ -1,14 +1,12 @@
 // Narrows fp32 activations to f16, a block for each row. The lanes differ only in the power of two
 // by which they multiply it first.
-#include "staged.cuh"
+#include "scaling.cuh"
 
 namespace gguf {
 
 enum class Staging { raw, prescale, rowscale };
 
 constexpr int kPrescale = -6;
-constexpr int kTop = 14;  // the exponent of a row's largest value, which then cannot round to inf
-constexpr int kBias = 127, kFractionBits = 23;
 
 // A step has four values for each of the four lanes that share it.
 template <int kK>
@@ -25,33 +23,25 @@ struct Step {
     return loaded;
   }
 
-  // Returns twice the bits of its largest magnitude, which drops the sign.
   __device__ __forceinline__ u32 largest() const {
     u32 most = 0;
 #pragma unroll
-    for (const uint4& v : bits) most = max(most, max(max(2 * v.x, 2 * v.y), max(2 * v.z, 2 * v.w)));
+    for (const uint4& v : bits) most = max(most, doubled_bits(v));
     return most;
   }
 
   __device__ __forceinline__ void store(uint4* staged, u32 step, float scale) const {
     if (step >= kInRow) return;
-    const auto pair = [scale](u32 low, u32 high) {
-      return pack_f16x2(__uint_as_float(low) * scale, __uint_as_float(high) * scale);
-    };
-    const auto [a, b, c, d] = bits;
+    const uint2 a = narrow(bits[0], scale), b = narrow(bits[1], scale);
+    const uint2 c = narrow(bits[2], scale), d = narrow(bits[3], scale);
     uint4* row = slab_row(staged, gridDim.x, step / kSlabSteps, blockIdx.x);
     const u32 place = 2 * (step % kSlabSteps) ^ blockIdx.x % 8;
-    row[place] = {pair(a.x, a.y), pair(b.x, b.y), pair(c.x, c.y), pair(d.x, d.y)};
-    row[place ^ 1] = {pair(a.z, a.w), pair(b.z, b.w), pair(c.z, c.w), pair(d.z, d.w)};
+    row[place] = {a.x, b.x, c.x, d.x};
+    row[place ^ 1] = {a.y, b.y, c.y, d.y};
   }
 };
 
-__device__ __forceinline__ float two_to(int exponent) {
-  return __int_as_float(exponent + kBias << kFractionBits);
-}
-
-// Returns the exponent of the row's scale. The scale and its inverse are both normal floats, for
-// zeros and infinities too.
+// Returns the exponent of the row's scale.
 template <int kThreads, int kPasses, int kK, int kHeldPasses>
 __device__ __forceinline__ int row_exponent(const uint4* row, const Step<kK> (&held)[kHeldPasses]) {
   constexpr int kWarps = kThreads / 32;
@@ -65,7 +55,7 @@ __device__ __forceinline__ int row_exponent(const uint4* row, const Step<kK> (&h
   if (lane_id() == 0) of_warps[threadIdx.x / 32] = most;
   __syncthreads();
   most = __reduce_max_sync(kFullMask, of_warps[lane_id() % kWarps]);
-  return min(kTop + kBias - int(most >> kFractionBits + 1), kBias - 1);
+  return scaling_exponent(most);
 }
 
 template <Staging kStaging, int kK, int kThreads>

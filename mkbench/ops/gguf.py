@@ -12,7 +12,8 @@ from mkbench.formats.gguf_blocks import FORMATS, dequantise
 from mkbench.ops import planning
 from mkbench.ops.library import define, product, unpacked_once
 from mkbench.ops.served import Served, like, shipped
-from mkbench.spec.family import Named
+from mkbench.spec.family import Named, call_with
+from mkbench.spec.gpu import Gpu
 from mkbench.spec.operands import kind_of, sizes_of
 
 WEIGHTS = shipped("gguf_gemm.weights")
@@ -85,8 +86,13 @@ def _inputs(
     return named | dict(packed=chunks, grid=grid)
 
 
+def _quicker_lane(gpu: Gpu, inputs: Named) -> str | None:
+    layer = call_with(shipped("gguf_gemm.layer").Layer, inputs)
+    return "decode" if shipped("gguf_gemm.decode").beats_staging(gpu, layer) else None
+
+
 _NAMES = ("x", "ids", "chunks", "grid", "bias", "residual")
-DENSE = Served("gguf_gemm", "gguf_gemm", _NAMES, _inputs)
+DENSE = Served("gguf_gemm", "gguf_gemm", _NAMES, _inputs, quicker_lane=_quicker_lane)
 MOE = Served("routed_gemm", "gguf_moe", _NAMES, _inputs)
 
 

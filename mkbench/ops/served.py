@@ -17,6 +17,7 @@ from mkbench.ops.shortcut import Shortcut
 from mkbench.paths import KERNELS
 from mkbench.runtime.standalone import Runner
 from mkbench.spec.family import LaneFunction, Named, call_with
+from mkbench.spec.gpu import Gpu
 from mkbench.spec.loader import Loaded
 from mkbench.spec.outline import outline
 from mkbench.spec.packages import shipped_package
@@ -48,12 +49,15 @@ class Served:
         names: Sequence[str],
         inputs_of: Callable[..., Named],
         lane: LaneFunction | None = None,
+        quicker_lane: Callable[[Gpu, Named], str | None] = lambda gpu, inputs: None,
     ) -> None:
         """`inputs_of` takes an operator's tensors, with these `names`, and then its constants.
 
         It checks them, and gives the lane's inputs. Those that are packed need only their sizes.
+        `quicker_lane` may name another lane for them, which is launched unless a winner is loaded.
         """
         self.title, self._names, self._inputs_of = title, names, inputs_of
+        self._quicker_lane = quicker_lane
         own = shipped(f"{family}.family").FAMILY
         if lane:  # in place of the served one
             own = replace(own, lanes={lane.__name__: lane})
@@ -109,6 +113,8 @@ class Served:
             variant = with_winner(
                 Variant(self.lane), self.winners, gpu, shape, self.loaded.outline.defaults
             )
+            if not variant.knobs:
+                variant = Variant(self._quicker_lane(gpu, inputs) or self.lane)
             plan = planning.plan_of(self.loaded, variant, inputs, gpu)
             runner = planning.runner_of(plan, [t for t in stand_ins if t is not None], card)
         planning.keep(self.plans, key, runner)

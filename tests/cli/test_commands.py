@@ -141,7 +141,7 @@ def test_list(cli):
     ops = ["op-gemv", "op-gguf", "op-moe", "op-qsa", "op-topk", "op-w4a8"]
     sparse = ["qsa", "qsa-pool", "qsa-score", "sparse-attention", "sparse-mask"]
     later = [*prefill, *sparse, *topk, "unseen"]
-    assert names == ["ksr", "moe", *nvfp4, *ops, "overlap", "peers", *later]
+    assert names == ["gguf-decode", "ksr", "moe", *nvfp4, *ops, "overlap", "peers", *later]
     lanes = {family["name"]: family["lanes"] for family in listing["families"]}
     assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 

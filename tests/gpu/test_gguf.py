@@ -40,6 +40,28 @@ def test_every_kind_of_tile_is_right_on_the_edge_shapes(cli, tmp_path, sweep, fo
     assert {cell["shape"]["format"] for cell in ran} == {format} and len(ran) >= 8
 
 
+@pytest.mark.parametrize("shard", range(1, 5))
+def test_lane_decode_is_right_on_the_edge_shapes(cli, tmp_path, shard):
+    shapes = yaml.safe_load((SWEEPS / "gguf-decode.yaml").read_text())["exact"]["shapes"]
+    edges = write_sweep(tmp_path, "gguf_gemm", shapes=shapes, lanes=["decode"])
+    result = cli("exact", edges, "--lane=decode", f"--shard={shard}/4", "--json")
+    assert result.code == 0, result.json["problems"]
+    cells = result.json["cells"]
+    assert len(cells) >= 7
+    assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in cells)
+
+
+def test_lane_decode_takes_rows_of_any_size_and_keeps_a_nan_in_its_row(rigs):
+    rig = rigs["gguf_gemm"]
+    case = rig.case(**SHAPES["gguf_gemm"] | dict(m=13))
+    x = case.inputs["x"] * torch.logspace(-30, 30, 13, device="cuda")[:, None]
+    x[5, 700] = torch.nan
+    case = case.with_input("x", x)
+    got = rig.outputs(case, "decode")
+    assert case.fault(rig.family.lane("decode"), got) is None
+    assert got["y"].isnan().any(1).nonzero().tolist() == [[5]]
+
+
 @pytest.mark.parametrize("family", SHAPES)
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_identity_gives_back_the_gguf_package_s_weights(rigs, family, format):

@@ -25,6 +25,12 @@ def test_every_family_is_right(cli, tmp_path, family, capability):
     assert {cell["status"] for cell in result.json["cells"]} == {"ok"}
 
 
+def test_the_gguf_decode_lane_is_right(cli):
+    shapes = ("--shape=9:2000:9472:IQ4_XS", "--shape=1:257:1056:Q8_0:bias")
+    result = cli("exact", "gguf_gemm", *shapes, "--lane=decode", "--json", **as_arch(89))
+    assert [cell["status"] for cell in result.json["cells"]] == ["ok"] * 2, result.json["problems"]
+
+
 @pytest.mark.alone
 def test_the_default_sweep_times_both_lanes(cli):
     result = cli("sweep", "ksr", "--shape=8:4096:4096", "--regime=chain", "--json", **as_arch(80))

@@ -29,7 +29,7 @@ CELLS = [
     ("w4a8", "v2", dict(m=17, n=129, k=640)),
     ("nvfp4_gemv", "fast", dict(m=100, k=192, l=3)),
     ("topk", "sampled", dict(rows=6, n=16385)),
-    ("gguf_gemm", "rowscale", dict(m=16, n=1024, k=4096, format="IQ4_XS", epilogue="bias")),
+    ("gguf_gemm", "rowscale", dict(m=17, n=1024, k=4096, format="IQ4_XS", epilogue="bias")),
     ("gguf_moe", "rowscale", dict(m=64, n=640, k=2560, epilogue="swiglu", experts=16, top=4)),
 ]
 
@@ -60,6 +60,14 @@ def test_both_kinds_of_operator_give_the_served_lanes_bits(family, lane, shape):
         if family == "topk":  # whose order is not fixed
             got, served = got.sort().values, served.sort().values
         assert torch.equal(got.view(torch.uint8), served.view(torch.uint8))
+
+
+def test_the_gguf_operator_launches_lane_decode_for_a_few_rows():
+    rig = Rig(KERNELS / "gguf_gemm")
+    case = rig.case(m=16, n=1024, k=4096, format="IQ4_XS", epilogue="bias")
+    own, decode, staged = (rig.outputs(case, each)["y"] for each in ("op", "decode", "rowscale"))
+    assert torch.equal(own, decode if rig.device.gpu.has_pdl else staged)
+    assert not torch.equal(decode, staged)
 
 
 def test_every_m_is_right(cli):

@@ -112,6 +112,16 @@ def test_the_nvfp4_and_gguf_lanes_are_clean(cli, tmp_path, tool, family):
     assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
 
 
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_the_gguf_decode_lane_is_clean(cli, tmp_path, tool):
+    """A pipeline that wraps, a table, slices that wait for each other, and blocks with no unit."""
+    shapes = ["9:1000:9472:IQ4_XS:swiglu", "1:33:1056:Q8_0:residual"]
+    sweep = write_sweep(tmp_path, "gguf_gemm", shapes=shapes, lanes=["decode"])
+    result = cli("exact", sweep, "--lane=decode", "--repeat=2", "--sanitize", tool, "--json")
+    assert result.code == 0, result.json["problems"]
+    assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
+
+
 @pytest.mark.parametrize(
     ("tool", "lane", "finding"),
     [

@@ -46,6 +46,7 @@ OF_ONE_RECORD: dict[str, Figures] = {
     "prefill": gguf.dense,
     "prefill/stagings": gguf.staging_costs,
     "prefill-small": gguf.dense,
+    "gguf-decode": gguf.decode,
     "prefill-magnitudes": gguf.ranges,
     "moe": gguf.routed,
     "sparse-attention": sparse.attention,

@@ -26,6 +26,22 @@ def dense(record: Record) -> Iterator[str]:
     yield paragraph(f"Over all shapes, the geomean over `ceiling` is {', and '.join(ratios)}.")
 
 
+def decode(record: Record) -> Iterator[str]:
+    chain = Medians(record, "chain")
+    rows = (
+        [
+            mnk(shape),
+            shape["format"],
+            *(micros(chain.us(lane, shape)) for lane in ("decode", "rowscale", FLOOR)),
+            number(chain.over("decode", FLOOR, shape)),
+        ]
+        for m in chain.values("m")
+        for shape in chain.where(m=m).shapes
+    )
+    header = ["m:n:k", "format", "`decode`", "`rowscale`", "floor", "`decode` / floor"]
+    yield table(header, rows, left=2)
+
+
 def staging_costs(record: Record) -> Iterator[str]:
     warm = Medians(record, "warm")
     rowscale, prescale = (number(warm.geomean(s, "raw"), ".3f") for s in ("rowscale", "prescale"))

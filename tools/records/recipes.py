@@ -46,6 +46,7 @@ _TABLE = (
     Recipe("nvfp4-gemm", "sweep nvfp4-gemm"),
     Recipe("prefill", "sweep prefill", builders=6),
     Recipe("moe", "sweep moe --set tile_m=null", builders=3),
+    Recipe("gguf-decode", "sweep gguf-decode", builders=2),
     Recipe("sparse-attention", "sweep sparse-attention"),
     Recipe("qsa-score", "sweep qsa-score"),
     Recipe("qsa", "sweep qsa"),

@@ -173,6 +173,15 @@ __device__ __forceinline__ void bar_arrive(int warps) {
   asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
+// The same two, for a number that is known only at run time.
+__device__ __forceinline__ void bar_sync(u32 barrier, int warps) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+}
+
+__device__ __forceinline__ void bar_arrive(u32 barrier, int warps) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
+}
+
 // ---- Programmatic dependent launch. Both do nothing in an ordinary launch, or before sm_90.
 
 // Returns once the previous launch has ended and its writes are visible.
@@ -291,6 +300,8 @@ __device__ __forceinline__ void cp_async(u32 to, const u32* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
+// With a policy, ptxas emits an illegal instruction if it keeps part of `to` in a uniform register.
+// An address from materialise() has no such part.
 __device__ __forceinline__ void cp_async(u32 to, const uint4* from, u64 policy) {
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "l"(policy)
