@@ -85,7 +85,7 @@ struct Consumer {
 template <class C>
 __device__ __forceinline__ void set_up(const typename C::Format& format, const u32* grid) {
   if (threadIdx.x < C::kStages) {
-    C::shared().pipeline.init_stage(threadIdx.x, StageCopy::kArrivals, 0);
+    C::shared().pipeline.init_stage(threadIdx.x, kFullArrivals, kEmptyArrivals);
     fence_mbarrier_init();
   }
   if constexpr (C::Format::kTableWords > 0)
@@ -127,9 +127,9 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   typename Pipeline<C::kStages>::Cursor cursor;
 #pragma unroll 1
   for (int turn = 0; turn < C::kTurns; ++turn, cursor.advance()) {
-    C::shared().pipeline.wait_full({cursor.stage, cursor.phase});
+    C::shared().pipeline.wait_full(cursor);
     consumer.multiply(cursor.stage);
-    bar_arrive(kFirstStageBarrier + cursor.stage, kConsumers + 1);
+    mbarrier_arrive(C::shared().pipeline.empty_barrier(cursor));
   }
   stamps.mark_last(blockIdx.x, kLoopDone);
   write_owned(args, unit, warp);

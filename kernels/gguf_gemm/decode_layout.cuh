@@ -17,6 +17,7 @@
 #include <mkbench/epilogue.cuh>
 #include <mkbench/pipeline.cuh>
 #include <mkbench/split_k.cuh>
+#include <mkbench/stage_copy.cuh>
 
 #include "formats.cuh"
 
@@ -52,7 +53,7 @@ struct Config {
     Slot slots[Stages][kConsumers];
     Fragment owned[kOwnedFragments];  // this slice's sums
     alignas(16) u32 table[Format::kTableWords ? Format::kTableWords : 1];
-    Pipeline<Stages, false> pipeline;  // a stage is emptied at its named barrier
+    Pipeline<Stages> pipeline;  // a stage is `empty` once it holds the sums
   };
 
   static __device__ __forceinline__ Shared& shared() { return dynamic_shared<Shared>(); }
@@ -61,8 +62,10 @@ struct Config {
   static_assert(kKTiles <= Slices * kConsumers && Slices <= kKTiles && Stages <= kTurns);
 };
 
-// Stage s has kFirstStageBarrier + s.
-enum NamedBarrier { kOwnedBarrier = 1, kFirstStageBarrier };
+// Every lane of a warp arrives at the pipeline's barriers. One would do, but racecheck cannot
+// follow that.
+constexpr u32 kFullArrivals = StageCopy::kArrivals + 32, kEmptyArrivals = 32 * kConsumers;
+constexpr int kOwnedBarrier = 1;
 
 template <class C>
 struct Arguments {

@@ -1,8 +1,6 @@
 // A producer warp of the decode kernel. It fills the stages, and takes the sums out of them.
 #pragma once
 
-#include <mkbench/stage_copy.cuh>
-
 #include "decode_layout.cuh"
 
 namespace gguf::decoding {
@@ -15,11 +13,9 @@ struct Pace {
 
 template <class C>
 struct Producer {
-  static_assert(kFirstStageBarrier + C::kStages <= 16);
-
   const Arguments<C>& args;
   const Unit<C>& unit;
-  u32 first_stage;  // it has every second one, and so is the only producer at their barriers
+  u32 first_stage;  // it has every second one, and so sees every phase of their barriers
 
   // Filling reads weights only, so it needs no PDL wait. Nor does the rest, which follows sums.
   __device__ __forceinline__ void run(u32 entry_clock, Pace pace) const {
@@ -33,7 +29,7 @@ struct Producer {
     for (u32 turn = first_stage; turn < C::kTurns; ++turn) {
       if (turn % C::kStages % kProducers != first_stage) continue;
       float4 sums[C::kFragments];
-      add_consumers(turn % C::kStages, sums);
+      add_consumers(turn, sums);
       if (turn + C::kStages < C::kTurns) {
         __syncwarp();
         fence_proxy_async();
@@ -41,7 +37,7 @@ struct Producer {
       }
       send(unit.batch_at(turn), sums);
     }
-    bar_arrive<kOwnedBarrier>(kWarps);
+    bar_sync<kOwnedBarrier>(kWarps);
   }
 
  private:
@@ -50,9 +46,10 @@ struct Producer {
     const u32 bytes = max(0, min(C::kBatchStrips, unit.strips - first)) * sizeof(typename C::Chunk);
     const auto* from = args.weights + (unit.first_k_tile * C::kStrips + unit.first_strip + first);
     const u32 stage = turn % C::kStages;
+    const u32 full = C::shared().pipeline.full_barrier({stage});
     const u64 read_once = evict_first_policy();
     if (StageCopy::takes_part()) {
-      const StageCopy copy(C::shared().pipeline.full_barrier({stage}), unit.k_tiles * bytes);
+      const StageCopy copy(full, unit.k_tiles * bytes);
 #pragma unroll
       for (int k_tile = 0; k_tile < kConsumers; ++k_tile)
         if (k_tile < unit.k_tiles && bytes)
@@ -61,11 +58,13 @@ struct Producer {
       copy.end();
     }
     __syncwarp();
+    mbarrier_arrive(full);
   }
 
-  __device__ __forceinline__ void add_consumers(u32 stage, float4 (&sums)[C::kFragments]) const {
+  __device__ __forceinline__ void add_consumers(u32 turn, float4 (&sums)[C::kFragments]) const {
+    const u32 stage = turn % C::kStages;
     const auto& slots = C::shared().slots[stage];
-    bar_sync(kFirstStageBarrier + stage, kConsumers + 1);
+    mbarrier_wait(C::shared().pipeline.empty_barrier({stage}), turn / C::kStages % 2);
 #pragma unroll
     for (int f = 0; f < C::kFragments; ++f) {
       sums[f] = slots[0].sums[f][lane_id()];

@@ -173,15 +173,6 @@ __device__ __forceinline__ void bar_arrive(int warps) {
   asm volatile("bar.arrive %0, %1;" ::"n"(kBarrier), "r"(32 * warps) : "memory");
 }
 
-// The same two, for a number that is known only at run time.
-__device__ __forceinline__ void bar_sync(u32 barrier, int warps) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
-}
-
-__device__ __forceinline__ void bar_arrive(u32 barrier, int warps) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(32 * warps) : "memory");
-}
-
 // ---- Programmatic dependent launch. Both do nothing in an ordinary launch, or before sm_90.
 
 // Returns once the previous launch has ended and its writes are visible.
