@@ -1,5 +1,5 @@
-// For many rows of x, cuBLAS multiplies. This writes its bf16 operands: x as the GEMM
-// quantises it, times 2^-4, and the weights times 2^-7. Each warp takes one tile of x or one chunk.
+// For many rows of x, cuBLAS multiplies. This writes its bf16 operands: x rounded as the GEMM
+// rounds it, and the weights times 2^-7. Each warp takes one tile of x or one chunk.
 #include <mkbench/nvfp4.cuh>
 
 #include "quantise.cuh"

@@ -18,7 +18,7 @@ from .rule import Fold, Knobs, Trigger, persistent, quickest, wave_ksr
 
 COUNTERS_BYTES = 256  # sizeof(Counters) in v1.cu
 EXPAND_WARPS = 8
-EXPANDED_TO_PRODUCT = 128.0 * 16  # undoes the factors of the two operands in expand.cu
+EXPANDED_TO_WEIGHT = 128.0  # kExpandedToWeight in <mkbench/nvfp4.cuh>
 
 chunks = once_per_input(pack_chunks)
 

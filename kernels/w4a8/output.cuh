@@ -13,7 +13,7 @@ class Destination {
  public:
   __device__ __forceinline__ Destination(const Problem& problem, const Unit<C>& unit, u32 fragment,
                                          int lane_id)
-      : scale_(problem.alpha * (nvfp4::kExpandedToWeight * kQuantisedToX)) {
+      : scale_(problem.alpha * nvfp4::kExpandedToWeight) {
     const int strip = fragment / C::kBands, row = fragment % C::kBands * 8 + lane_id % 4 * 2;
     const int column = (unit.first_strip + strip) * nvfp4::kStripColumns + lane_id / 4 * 2;
     columns_ = strip < unit.strips ? problem.n - column : 0;

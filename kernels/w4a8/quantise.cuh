@@ -1,6 +1,5 @@
 // Quantises x to e4m3 with one power-of-two scale s for each row and k-block, and carries the
-// result as bf16 with s / 16 multiplied back in. That is exact for any x from 2^-122 on, and zero.
-// (Hopper emulates the fp8 mma.sync.)
+// result as bf16 with s multiplied back in, which is exact. (Hopper emulates the fp8 mma.sync.)
 #pragma once
 
 #include <mkbench/bf16.cuh>
@@ -21,6 +20,9 @@ __device__ __forceinline__ u32 scale_for(u32 amax) {
   const u32 power = ((amax & both_halves(0x7fff)) + kCarry) & both_halves(0x7f80);
   return max(power, 9 * kOctave) - 8 * kOctave;
 }
+
+// Negating the exponent gives 1 / s.
+__device__ __forceinline__ u32 reciprocal_of(u32 scale) { return both_halves(0x7f00) - scale; }
 
 // A lane's share of eight rows by one k-block, as the tensor core wants it: lane 4g + t has row g,
 // and of each half of the k-block the values 16t to 16t + 15.
@@ -56,27 +58,23 @@ __device__ __forceinline__ u32 block_scale(const XTile& x) {
   return scale_for(max_magnitude2(repeat_half(amax, false), repeat_half(amax, true)));
 }
 
-constexpr float kQuantisedToX = 16;  // with which the sum in round_pair() cannot overflow
-
-// e4m3(pair / s) * s / 16. Adding 24 times a value's own power of two pushes all but three of its
+// e4m3(pair / s) * s. Adding 24 times a value's own power of two pushes all but three of its
 // fraction bits out of a bf16, rounding to nearest even, and taking it away again is exact.
-__device__ __forceinline__ u32 round_pair(u32 pair, u32 least_power) {
-  constexpr u32 kSixteenth = both_halves(0x3d80);
+__device__ __forceinline__ u32 round_pair(u32 pair, u32 scale) {
   constexpr u32 kPlus24 = both_halves(0x41c0), kMinus24 = both_halves(0xc1c0);
-  const u32 value = mul2(pair, kSixteenth);
-  const u32 power = max2(value & both_halves(0x7f80), least_power);
-  return fma2(power, kMinus24, fma2(power, kPlus24, value));
+  constexpr u32 kSmallestNormal = both_halves(0x3c80);  // 2^-6; below it e4m3's steps are fixed
+  const u32 value = mul2(pair, reciprocal_of(scale));
+  const u32 power = max2(value & both_halves(0x7f80), kSmallestNormal);
+  return mul2(fma2(power, kMinus24, fma2(power, kPlus24, value)), scale);
 }
 
-// Whole warps call this. The result is to be multiplied by kQuantisedToX.
+// Whole warps call this.
 __device__ __forceinline__ XTile quantise(XTile x) {
-  constexpr u32 kSmallestNormal =
-      both_halves(0x3a80);  // 2^-6 / 16; below it e4m3's steps are fixed
-  const u32 least = mul2(block_scale(x), kSmallestNormal);
+  const u32 scale = block_scale(x);
 #pragma unroll
   for (uint4& run : x.runs)
-    run = {round_pair(run.x, least), round_pair(run.y, least), round_pair(run.z, least),
-           round_pair(run.w, least)};
+    run = {round_pair(run.x, scale), round_pair(run.y, scale), round_pair(run.z, scale),
+           round_pair(run.w, scale)};
   return x;
 }
 

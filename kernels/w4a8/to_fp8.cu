@@ -32,9 +32,6 @@ __device__ __forceinline__ u32 cluster_largest(u32 pair) {
   return both_halves(warp_largest(largest));
 }
 
-// Negating the exponent gives 1 / s.
-__device__ __forceinline__ u32 reciprocal_of(u32 scale) { return both_halves(0x7f00) - scale; }
-
 // Two pairs of bf16 times `inverse`, as four e4m3.
 __device__ __forceinline__ u32 narrow(u32 first, u32 second, float inverse) {
   const auto low = [&](u32 pair) { return __uint_as_float(pair << 16) * inverse; };

@@ -21,7 +21,7 @@ E4M3 = torch.float8_e4m3fn
 DECODE_ROWS = shipped("w4a8.rule").MAX_M
 MOST_DECODE_PASSES = 3  # over the weights, beyond which expanding them for cuBLAS is quicker
 _MOST_ELEMENTS = shipped("w4a8.fixtures").MAX_ELEMENTS
-_EXPANDED_TO_PRODUCT = shipped("w4a8.lanes").EXPANDED_TO_PRODUCT
+_EXPANDED_TO_WEIGHT = shipped("w4a8.lanes").EXPANDED_TO_WEIGHT
 _quantise_activations = shipped("w4a8.reference").quantise_activations
 
 
@@ -47,7 +47,7 @@ def _gemm_on_gpu(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
         for own, own_y in zip(x.split(rows), y.split(rows), strict=True):
             rounded, weights = _EXPAND((own, chunks), n)
             with _sums_in_fp32():
-                scale = alpha * _EXPANDED_TO_PRODUCT
+                scale = alpha * _EXPANDED_TO_WEIGHT
                 torch.addmm(own_y, rounded, weights[:n].T, beta=0, alpha=scale, out=own_y)
     elif m:
         torch.cat([DECODE((own, chunks), n, late=alpha)[0] for own in x.split(DECODE_ROWS)], out=y)
