@@ -120,6 +120,16 @@ def test_a_sweep_that_two_records_share_is_compiled_once():
     assert commands == [["build", "ksr", "--here", "--shard", shard] for shard in ("1/2", "2/2")]
 
 
+def test_a_portable_record_is_made_as_its_architecture_and_has_a_native_one(slot, monkeypatch):
+    recipe, seen = RECIPES["portable-gemv"], []
+    monkeypatch.setattr(running, "_run", lambda words, log, **environment: seen.append(environment))
+    with pytest.raises(running.Failed, match="no whole record"):
+        running.make(replace(slot, recipe=recipe))
+    assert seen == [dict(MKBENCH_ARCH="sm_89")]
+    assert recipe.as_typed.startswith("MKBENCH_ARCH=sm_89 mkbench sweep nvfp4-gemv")
+    assert all(each.sweep in RECIPES for each in RECIPES.values() if each.arch)
+
+
 def test_more_commands_than_cores_all_run_and_a_failure_stops_none(tmp_path, monkeypatch):
     monkeypatch.setattr(running.os, "sched_getaffinity", lambda pid: {0})
     running.run_side_by_side([["nonsense"], ["--version"]], tmp_path, limit_s=600)
@@ -299,7 +309,7 @@ def test_every_record_has_a_block_and_every_block_stands_once():
     assert sorted(names) == sorted(
         [*blocks.OF_ALL_RECORDS, *blocks.OF_ONE_RECORD, *blocks.OF_A_CONTEST]
     )
-    assert {name for name in RECIPES if not name.startswith("op-")} <= set(names)
+    assert {name for name in RECIPES if not name.startswith(("op-", "portable-"))} <= set(names)
 
 
 def test_the_docs_hold_what_the_stored_records_give():

@@ -135,13 +135,23 @@ def test_a_family_that_crashes_as_it_loads(real_cli, tmp_path):
 def test_list(cli):
     listing = cli("list", "--json").json
     nvfp4 = ["nvfp4-dispatch", "nvfp4-gemm", "nvfp4-gemv"]
-    prefill = ["prefill", "prefill-small"]
+    prefill = ["prefill", "prefill-4bit", "prefill-small"]
     topk = ["topk", "topk-ab", "topk-ab-bf16", "topk-hard", "topk-heavy"]
     names = [sweep["name"] for sweep in listing["sweeps"]]
     ops = ["op-gemv", "op-gguf", "op-moe", "op-qsa", "op-topk", "op-w4a8"]
     sparse = ["qsa", "qsa-pool", "qsa-score", "sparse-attention", "sparse-mask"]
     later = [*prefill, *sparse, *topk, "unseen"]
-    assert names == ["gguf-decode", "ksr", "moe", *nvfp4, *ops, "overlap", "peers", *later]
+    assert names == [
+        "gguf-decode",
+        "ksr",
+        "moe",
+        "moe-4bit",
+        *nvfp4,
+        *ops,
+        "overlap",
+        "peers",
+        *later,
+    ]
     lanes = {family["name"]: family["lanes"] for family in listing["families"]}
     assert (lanes["w4a8"]["v2"]["ksr"], lanes["topk"]["sampled"]) == ("auto", {"cluster": "auto"})
 

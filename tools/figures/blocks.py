@@ -8,7 +8,7 @@ from mkbench.judge.verdict import PASS
 from mkbench.record.types import Record
 from mkbench.spec.sweep import pairs_text
 from tools import ROOT, kernelbench
-from tools.figures import gguf, harness, nvfp4, operators, overview, sparse, topk, w4a8
+from tools.figures import gguf, harness, nvfp4, operators, overview, portable, sparse, topk, w4a8
 from tools.figures.markdown import paragraph
 from tools.figures.regret import regret
 from tools.figures.stored import Stored
@@ -25,6 +25,7 @@ OF_ALL_RECORDS = {
     "operators/costs": operators.costs,
     "operators/model": operators.model,
     "operators/layers": operators.layers,
+    "portable": portable.paths,
     "kernelbench": kernelbench.figures,
 }
 # A block that has its record's name also says how that was made and judged. Another block of the
@@ -47,6 +48,8 @@ OF_ONE_RECORD: dict[str, Figures] = {
     "prefill/stagings": gguf.staging_costs,
     "prefill-small": gguf.dense,
     "gguf-decode": gguf.decode,
+    "prefill-4bit": gguf.formats,
+    "moe-4bit": gguf.formats,
     "prefill-magnitudes": gguf.ranges,
     "moe": gguf.routed,
     "sparse-attention": sparse.attention,

@@ -42,6 +42,12 @@ def decode(record: Record) -> Iterator[str]:
     yield table(header, rows, left=2)
 
 
+def formats(record: Record) -> Iterator[str]:
+    chain = Medians(record, "chain")
+    times = (micros(chain.us("rowscale", shape)) for shape in chain.shapes)
+    yield table(["m:n:k", *map(str, chain.values("format"))], [[mnk(chain.shapes[0]), *times]])
+
+
 def staging_costs(record: Record) -> Iterator[str]:
     warm = Medians(record, "warm")
     rowscale, prescale = (number(warm.geomean(s, "raw"), ".3f") for s in ("rowscale", "prescale"))

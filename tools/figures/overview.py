@@ -101,7 +101,7 @@ def index(records: Mapping[str, Stored]) -> Iterator[str]:
     yield paragraph(f"The card is an {_models(records)}, with {', '.join(versions)}.")
     rows = []
     for name, recipe in RECIPES.items():
-        command = f"`mkbench {recipe.command}`"
+        command = f"`{recipe.as_typed}`"
         if stored := records.get(name):
             commit = short_commit(stored.record.run.git)
             rows.append([stored.link, command, commit, stored.verdict.word])
@@ -111,4 +111,5 @@ def index(records: Mapping[str, Stored]) -> Iterator[str]:
 
 
 def _models(records: Mapping[str, Stored]) -> str:
-    return " and an ".join(sorted({stored.record.run.model for stored in records.values()}))
+    native = (stored for stored in records.values() if not stored.recipe.arch)
+    return " and an ".join(sorted({stored.record.run.model for stored in native}))

@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     slots = [Slot(r, r.path(args.folder.resolve(), card), sources_hash(r)) for r in recipes]
     states = {slot: slot.state() for slot in slots}
     for slot, state in states.items():
-        say(f"{slot.path.name:31} {state:20} mkbench {slot.recipe.command}")
+        say(f"{slot.path.name:31} {state:20} {slot.recipe.as_typed}")
     if args.list:
         return 0
     if not (wanted := _possible([slot for slot in slots if states[slot] != State.CURRENT])):

@@ -6,6 +6,17 @@ from pathlib import Path
 # A race may be lost (exit 1) or stay undecided (exit 3). That is a result, and the docs show it.
 ANY_VERDICT = (0, 1, 3)
 OPERATORS = ("w4a8", "gemv", "topk", "gguf", "moe", "qsa")  # each has a sweep op-NAME
+# The portable paths, each on a part of a sweep whose own record has Hopper's path.
+PORTABLE_ARCH = "sm_89"  # of those that they are for, it has the least shared memory
+PORTABLE = dict(
+    w4a8="ksr --lane v2 --set ksr=auto --shape n=4096,k=4096 --regime chain",
+    gemv="nvfp4-gemv --lane fast --regime chain",
+    gemm="nvfp4-gemm --lane dispatch --shape n=4096 --regime chain",
+    topk="topk --lane sampled --shape n=65536 --regime single",
+    gguf="prefill-4bit --shape format=Q4_K",
+    moe="moe-4bit --shape format=Q4_K",
+    qsa="qsa --lane chain --shape rows=1 --regime chain",
+)
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,7 @@ class Recipe:
     exit_codes: tuple[int, ...] = ANY_VERDICT
     program: str | None = None  # of the CUDA toolkit, without which the command cannot run
     builders: int = 1  # processes that share out the compiling of its sweep, by shapes
+    arch: str | None = None  # an older one, for which the card stands in
 
     @property
     def words(self) -> list[str]:
@@ -28,6 +40,15 @@ class Recipe:
     @property
     def resumable(self) -> bool:
         return self.words[0] in ("sweep", "tune", "exact", "stamps")
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {"MKBENCH_ARCH": self.arch} if self.arch else {}
+
+    @property
+    def as_typed(self) -> str:
+        settings = (f"{name}={value}" for name, value in self.environment.items())
+        return " ".join([*settings, "mkbench", self.command])
 
     def option(self, flag: str) -> str | None:
         """The value that the command gives this flag."""
@@ -60,7 +81,10 @@ _TABLE = (
     Recipe("qsa-pool", "sweep qsa-pool"),
     Recipe("sparse-mask", "sweep sparse-mask"),
     Recipe("prefill-small", "sweep prefill-small", builders=2),
+    Recipe("prefill-4bit", "sweep prefill-4bit"),
+    Recipe("moe-4bit", "sweep moe-4bit"),
     Recipe("nvfp4-dispatch", "tune nvfp4-dispatch --shape m=8,32,64,65,256,1024 --max-geomean 5%"),
     *(Recipe(f"op-{each}", f"sweep op-{each}") for each in OPERATORS),
+    *(Recipe(f"portable-{k}", f"sweep {v}", arch=PORTABLE_ARCH) for k, v in PORTABLE.items()),
 )
 RECIPES = {recipe.name: recipe for recipe in _TABLE}

@@ -28,7 +28,7 @@ def build_commands(recipes: Iterable[Recipe]) -> list[list[str]]:
     """List the commands that compile these records' sweeps, each sweep once."""
     shards: dict[str, int] = {}
     for recipe in recipes:
-        if recipe.sweep:
+        if recipe.sweep and not recipe.arch:
             shards.setdefault(recipe.sweep, recipe.builders)
     return [
         ["build", sweep, "--here", "--shard", f"{index + 1}/{count}"]
@@ -57,10 +57,10 @@ def make(slot: Slot, options: Sequence[str] = ()) -> None:
     words = [*recipe.words, *options, "--out", str(partial)]
     code = BAD_INPUT
     if recipe.resumable and read_or_none(partial):
-        code = _run([*words, "--resume", str(partial)], slot.log)
+        code = _run([*words, "--resume", str(partial)], slot.log, **recipe.environment)
     if code == BAD_INPUT:
         partial.unlink(missing_ok=True)
-        code = _run(words, slot.log)
+        code = _run(words, slot.log, **recipe.environment)
     record = read_or_none(partial)
     if not (record and record.complete):
         raise Failed(f"mkbench exited {code} and left no whole record")
@@ -71,18 +71,20 @@ def make(slot: Slot, options: Sequence[str] = ()) -> None:
         raise Failed(f"mkbench exited {code}")
 
 
-def _run(words: Sequence[str], log: Path) -> int:
-    with _mkbench(words, log) as process:
+def _run(words: Sequence[str], log: Path, **environment: str) -> int:
+    with _mkbench(words, log, **environment) as process:
         return process.wait()
 
 
 @contextmanager
-def _mkbench(words: Sequence[str], log: Path) -> Iterator[Process]:
+def _mkbench(words: Sequence[str], log: Path, **environment: str) -> Iterator[Process]:
     """Start a command. Leaving the block sends it SIGTERM, on which it keeps its finished cells."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output:
         command = [sys.executable, "-m", "mkbench", *words]
-        process = subprocess.Popen(command, cwd=ROOT, stdout=output, stderr=subprocess.STDOUT)
+        process = subprocess.Popen(
+            command, cwd=ROOT, stdout=output, stderr=subprocess.STDOUT, env=os.environ | environment
+        )
     try:
         yield process
     finally:
