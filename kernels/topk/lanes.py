@@ -78,7 +78,7 @@ def sampled(gpu: Gpu, *, cluster: int | Auto = "auto", **inputs: Any) -> list[St
 def _sampled(gpu: Gpu, batch: Batch, cluster: int | Auto) -> Launch:
     plan = sampled_plan(gpu, batch.problem(), cluster)
     form = (plan.short_vectors, plan.tile_vectors, plan.stages, plan.list_capacity)
-    return batch.launch(gpu, "sampled", plan, form, plan.prefetched_vectors(gpu))
+    return batch.launch(gpu, "sampled", plan, form, *plan.prefetched_vectors(gpu))
 
 
 def between(

@@ -16,6 +16,8 @@ MASK_BITS = 32  # a thread's scores of a tile, or its items in select.cuh
 SHORT_SCORES = 16  # for each thread, of a short row in a batch that may have long ones
 WIDE, NARROW = 512, 256  # threads: the quicker for one row, and the less work for each of many
 FULL_SM = 1024  # threads of 64 registers, with which neither kernel spills
+LENGTH_LOAD_NS = 430  # of DRAM's time that does not delay the lengths
+MOST_PREFETCHED_VECTORS = 16384  # by one block
 
 GVR_CAPACITY = 6144
 RUN = 128  # kRun in survivors.cuh
@@ -82,17 +84,18 @@ class SampledPlan:
             above = min(1, above + (deviations * spread + skew) / threads)
         return float(share * (1 - (1 - above) ** (1 / scores)))
 
-    def prefetched_vectors(self, gpu: Gpu) -> int:
-        """Count what each block prefetches: usually a row's start, since the row may be short."""
-        if self.problem.rows * self.cluster > gpu.sms:  # other blocks hide the wait
-            return 0
-        short = self.short_vectors * self.threads
-        within_row = self.problem.width // self.problem.per_vector - 1  # wherever it starts
-        start = max(short, 2 * WIDE * self.cluster)
-        # Where the blocks are few and their shares small, DRAM has time for the whole width.
-        if 2 * self.problem.rows * self.cluster <= gpu.sms and within_row < 8 * WIDE * self.cluster:
-            start = within_row
-        return max(0, min(within_row, start)) // self.cluster
+    def prefetched_vectors(self, gpu: Gpu) -> tuple[int, int]:
+        """Count what each block prefetches before the PDL wait, and after it.
+
+        Before it, that is only a row's start, since the last launch may still need DRAM. After it
+        DRAM would be idle while the lengths load, so little is lost if the rows are short.
+        """
+        blocks = self.problem.rows * self.cluster
+        share = max(0, self.problem.width // self.problem.per_vector - 1) // self.cluster
+        start = max(self.short_vectors * self.threads // self.cluster, 2 * WIDE)
+        before = min(share, start) if blocks <= gpu.sms else 0
+        idle = int(gpu.dram_gb_per_s * LENGTH_LOAD_NS) // (VECTOR_BYTES * blocks)
+        return before, max(0, min(share, idle, MOST_PREFETCHED_VECTORS) - before)
 
 
 def gvr_plan(gpu: Gpu, problem: Problem, cluster: int | Auto) -> GvrPlan:

@@ -70,8 +70,10 @@ struct SampledBlock {
     stamps.mark(unit, kFirstRecord);
     const Found cut = find_cut(items, window, histogram);
     stamps.mark(unit, kCutFound);
-    vote = window.vote(sample, cut.bin);
-    if (!Boundary<Config>::can_rank(cut)) return false;
+    if (!Boundary<Config>::can_rank(cut)) {
+      vote = window.vote(sample, cut.bin);
+      return false;
+    }
     select_at(cut, items, window, row, shared.winners, shared.boundary);
     return true;
   }
@@ -81,7 +83,7 @@ struct SampledBlock {
     stream.start();
     Sampling<Config> sampling(row, stream.tiles);
     const Candidate edge =
-        Config::rank() == 0 && row.has_edge() ? row.edge() : Candidate{-infinity()};
+        Config::rank() == 0 && row.has_edge() ? row.edge() : Candidate{0, -1};  // none
     if (Config::kCluster > 1) cluster_sync_relaxed();  // every block's mbarrier is set up
     const float sample = stream.sample(sampling.sparse);
     const auto window = Window<Config>::around(sample, shared.extremes);
@@ -106,7 +108,7 @@ struct SampledBlock {
     stamps.mark(unit, kThresholdSet);
     auto& header = shared.lists.headers[0];
     if (threadIdx.x == 0) header.threshold = threshold.score;
-    if (Config::rank() == 0 && row.has_edge() && reaches(edge.score, threshold.score))
+    if (edge.column >= 0 && reaches(edge.score, threshold.score))
       if (const int place = atomicAdd(&header.used, 1); place < kListCapacity)
         shared.lists.entries[0][place] = edge;
     stream.filter(threshold, shared.lists.entries[0], kListCapacity, header.used, Lists::kMostTies,
@@ -145,25 +147,26 @@ struct SampledBlock {
   }
 };
 
-// Brings the row's start into L2 while its length is still loading. Each block asks for a part.
+// Brings a run of the row into L2 before its length is known. Each block asks for so many vectors.
 template <class Config>
-__device__ __forceinline__ void prefetch(const Batch<Config>& batch, int vectors) {
+__device__ __forceinline__ void prefetch(const Batch<Config>& batch, int first, int vectors) {
   const size_t aligned = (reinterpret_cast<size_t>(batch.scores()) + 15) / 16 * 16;
   if (vectors && warp_id() == 0 && elect_one())
-    prefetch_to_l2(reinterpret_cast<const uint4*>(aligned) + Config::rank() * vectors,
+    prefetch_to_l2(reinterpret_cast<const uint4*>(aligned) + first + Config::rank() * vectors,
                    16 * vectors);
 }
 
 template <class Config, int kShortVectors, int kTileVectors, int kStages, int kListCapacity>
 __global__ void __launch_bounds__(Config::kThreads, Config::kBlocksPerSm)
     sampled(const typename Config::Score* logits, const int* seq_lens, int* indices, int pitch,
-            int width, int compress_shift, int prefetched_vectors, Stamps stamps) {
+            int width, int compress_shift, int early_vectors, int late_vectors, Stamps stamps) {
   const Batch<Config> batch{logits, seq_lens, indices, pitch, width, compress_shift};
   stamps.mark(batch.unit(), kEntry);
-  prefetch(batch, prefetched_vectors);
+  prefetch(batch, 0, early_vectors);
   pdl_wait();
   pdl_launch_dependents();
   stamps.mark(batch.unit(), kReleased);
+  prefetch(batch, early_vectors * Config::kCluster, late_vectors);
   const Row<Config> row(batch);
 
   using Block = SampledBlock<Config, kShortVectors, kTileVectors, kStages, kListCapacity>;

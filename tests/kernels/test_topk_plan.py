@@ -70,7 +70,9 @@ def test_a_row_fits_the_registers_or_has_lists_that_hold_k(gpu, problem, cluster
 @given(GPUS, PROBLEMS, ASKED)
 def test_a_prefetch_stays_within_its_row_wherever_that_starts(gpu, problem, cluster):
     plan = sampled_plan(gpu, problem, cluster)
-    columns = plan.cluster * plan.prefetched_vectors(gpu) * problem.per_vector
+    both = plan.prefetched_vectors(gpu)
+    assert min(both) >= 0
+    columns = plan.cluster * sum(both) * problem.per_vector
     assert columns == 0 or 0 < columns <= problem.width - (problem.per_vector - 1)
 
 
