@@ -32,7 +32,7 @@ struct Config {
   // A k tile takes kParts stages of the pipeline: one, or one for each slab where x is large.
   static constexpr int kStages = Stages, kParts = Parts, kStageSlabs = 2 / kParts;
   static constexpr int kBuffers = (kStages + 2 * kParts - 2) / kParts;  // k tiles in the pipeline
-  static constexpr int kSlabBytes = kTileM * kSlabRowBytes, kGridRows = Format::kTableWords;
+  static constexpr int kSlabBytes = kTileM * kSlabRowBytes;
 
   // With kOverlaps a warp dequantises while its wgmma runs, which takes more registers.
   static constexpr bool kWgmma = Wgmma, kOverlaps = Overlaps;
@@ -45,7 +45,7 @@ struct Config {
     char x[kStages][kStageSlabs][kSlabBytes];
     Chunk weights[kBuffers][kConsumerWarps];  // they arrive with a k tile's first stage
     Row rows[kBuffers][kTileM];               // they arrive with a unit's last stage
-    u32 grid[kGridRows ? kGridRows : 2];
+    u32 grid[Format::kTableWords ? Format::kTableWords : 2];
     Pipeline<kStages> pipeline;
   };
 

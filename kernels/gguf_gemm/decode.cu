@@ -89,8 +89,7 @@ __device__ __forceinline__ void set_up(const typename C::Format& format, const u
     fence_mbarrier_init();
   }
   if constexpr (C::Format::kTableWords > 0)
-    for (int four = threadIdx.x; four < C::Format::kTableWords / 4; four += 32 * kWarps)
-      reinterpret_cast<uint4*>(C::shared().table)[four] = format.table_words(4 * four, grid);
+    fill_table<32 * kWarps>(format, C::shared().table, grid);
   __syncthreads();
 }
 

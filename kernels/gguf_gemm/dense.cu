@@ -9,7 +9,8 @@ constexpr u32 kBand = 16;
 template <class C>
 struct DenseScheduler {
   static constexpr bool kUnitsAreKnown = true;
-  static constexpr u32 kArrivals = StageCopy::kArrivals;
+  static constexpr u32 kCopiers = StageCopy::kBulk ? 1 : kProducerWarps - 1;  // warps, of x
+  static constexpr u32 kArrivals = kCopiers * StageCopy::kArrivals;
   static constexpr u32 kColumnGroups = ceil_div(C::kColumnTiles, C::kCluster);
   const Arguments<C>& args;
   const Row* rows;
@@ -35,7 +36,7 @@ struct DenseScheduler {
   }
 
   __device__ __forceinline__ void load_x(u32 producer) const {
-    if (producer > 0) return;
+    if (producer >= kCopiers) return;
     Cursor<C> cursor;
     for_each([&](const Unit<C>& unit) {
 #pragma unroll 1
@@ -43,7 +44,8 @@ struct DenseScheduler {
 #pragma unroll
         for (int part = 0; part < C::kParts; cursor.advance(part++)) {
           C::shared().pipeline.wait_empty(cursor);
-          if (StageCopy::takes_part()) copy_stage(unit, 2 * k_tile + part * C::kStageSlabs, cursor);
+          if (StageCopy::takes_part())
+            copy_stage(producer, unit, 2 * k_tile + part * C::kStageSlabs, cursor);
         }
     });
     // A block must outlive the other's arrivals at its barriers.
@@ -55,7 +57,7 @@ struct DenseScheduler {
 
  private:
   // In a cluster, each block fetches half of the rows for both.
-  __device__ __forceinline__ void copy_stage(const Unit<C>& unit, u32 first_slab,
+  __device__ __forceinline__ void copy_stage(u32 producer, const Unit<C>& unit, u32 first_slab,
                                              Cursor<C> cursor) const {
     auto& shared = C::shared();
     const bool is_last = first_slab + C::kStageSlabs == 2 * unit.end_k_tile();
@@ -69,11 +71,11 @@ struct DenseScheduler {
       const u32 to = shared_address(shared.x[cursor.stage][i]) + offset;
       const uint4* from = slab_row(args.staged, args.x_rows, first_slab + i, unit.first_row);
       if constexpr (C::kCluster == 1)
-        copy.add(to, from, bytes, evict_normal_policy());
+        copy.add_share<kCopiers>(producer, to, from, bytes, evict_normal_policy());
       else
         cp_async_bulk_multicast(to, from + offset / 16, share, full);
     }
-    if (is_last)
+    if (is_last && (kCopiers == 1 || producer == 0))
       copy.add(shared_address(shared.rows[cursor.buffer]), rows + unit.first_row, row_bytes,
                evict_normal_policy());
     copy.end();

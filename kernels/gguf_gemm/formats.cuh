@@ -107,6 +107,13 @@ struct Dequantiser {
   __device__ __forceinline__ u32 scales(Piece<Chunk> piece) const { return piece.scales; }
 };
 
+// The whole block calls this, for a format that has a table. That must lie on 16 bytes.
+template <int kThreads, class Format>
+__device__ __forceinline__ void fill_table(const Format& format, u32* table, const u32* grid) {
+  for (int four = threadIdx.x; four < Format::kTableWords / 4; four += kThreads)
+    reinterpret_cast<uint4*>(table)[four] = format.table_words(4 * four, grid);
+}
+
 // d * code
 struct Q8_0 : Dequantiser<Pieces<8, u16>> {
   Bytes<> codes;

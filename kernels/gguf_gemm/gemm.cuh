@@ -30,8 +30,8 @@ __device__ __forceinline__ void set_up(const Arguments<C>& args, u32 x_arrivals)
                                     Cursor<C>::kEmptyArrivals);
     fence_mbarrier_init();
   }
-  for (int row = threadIdx.x; row < C::kGridRows; row += C::kThreads)
-    C::shared().grid[row] = args.grid[row];
+  if constexpr (C::Format::kTableWords > 0)
+    fill_table<C::kThreads>(typename C::Format(), C::shared().grid, args.grid);
   __syncthreads();
   if (C::kCluster > 1) cluster_sync_relaxed();
 }

@@ -37,6 +37,21 @@ class StageCopy {
       cp_async(to + 16 * piece, static_cast<const uint4*>(from) + piece, policy);
   }
 
+  // The same for a run that the lanes of kWarps warps share, each of which counts as kArrivals.
+  // A bulk copy needs only one warp.
+  template <int kWarps>
+  __device__ __forceinline__ void add_share(u32 warp, u32 to, const void* from, u32 bytes,
+                                            u64 policy) const {
+    static_assert(!kBulk || kWarps == 1);
+    if (kBulk) return add(to, from, bytes, policy);
+    const u32 first = 32 * warp + lane_id();
+    const uint4* own = static_cast<const uint4*>(from) + first;
+    u32 at = materialise(to + 16 * first);
+#pragma unroll 4
+    for (u32 piece = first; piece < bytes / 16; piece += 32 * kWarps)
+      cp_async(at, own, policy), at += 16 * 32 * kWarps, own += 32 * kWarps;
+  }
+
   __device__ __forceinline__ void end() const {
     if (!kBulk) cp_async_mbarrier_arrive(full_);
   }
