@@ -1,9 +1,17 @@
 // The main loop, which v1 and v2 share: the fp32 sums of one unit.
 #pragma once
 
-#include "operands.cuh"
+#include "band_product.cuh"
+#include "one_row.cuh"
 
 namespace w4a8 {
+
+// Quantising x a second time changes no value, so OneRow always does it.
+template <class C, bool kQuantises>
+using XFor = typename Conditional<C::kOneRow, OneRow<C>, Activations<C, kQuantises>>::Type;
+
+template <class C, class X>
+using ProductFor = typename Conditional<C::kOneRow, OneRowProduct<C>, BandProduct<C, X>>::Type;
 
 // The fragments of the slice's sum that one consumer hands to the split-K reduction.
 template <class C>
@@ -29,10 +37,11 @@ class Consumer {
         unit_(context.unit),
         position_(context.position),
         shared_(context.shared),
-        weights_{context.unit, context.position, context.shared} {
+        weights_{context.unit, context.position, context.shared},
+        product_(x) {
 #pragma unroll
     for (int chunk = 0; chunk < kExpanded; ++chunk)
-      expanded_[chunk] = nvfp4::Expanded(weights_.take(chunk / kWarpStrips));
+      expanded_[chunk] = Expanded(weights_.template take<Packed>(0, chunk));
   }
 
   // Round 0 of x must have been fetched. The reduction is told when it is staged.
@@ -54,6 +63,9 @@ class Consumer {
   }
 
  private:
+  using Product = ProductFor<C, X>;
+  using Packed = typename Product::Packed;
+  using Expanded = typename Product::Expanded;
   static constexpr int kBands = C::kBands, kWarpStrips = C::kWarpStrips, kExpanded = C::kExpanded;
 
   template <int kReady, class Reduction>
@@ -74,37 +86,20 @@ class Consumer {
     if constexpr (kFirst < kReady) {
       multiply_chunks<kFirst, kCount>(expanded_ + kFirst);
     } else if constexpr (kCount > 0) {
-      nvfp4::Packed chunks[kCount];
+      Packed chunks[kCount];
 #pragma unroll
       for (int c = 0; c < kCount; ++c)
-        chunks[c] = weights_.take(round * C::kRoundSteps + (kFirst + c) / kWarpStrips);
+        chunks[c] = weights_.template take<Packed>(round, kFirst + c);
       if (round == 0 && kFirst == 0) stamps.mark(unit_.index, kFirstRecord);
       multiply_chunks<kFirst, kCount>(chunks);
-      weights_.release(kCount);
+      weights_.release(kFirst, kCount);
     }
     if constexpr (kCount > 0) multiply_from<kFirst + kCount, kReady>(round, stamps);
   }
 
-  // Eight tensor-core steps for each chunk and band. Form is nvfp4::Packed or nvfp4::Expanded.
-  // Accumulator would load x from shared memory for each chunk; here chunks share it in registers.
   template <int kFirst, int kCount, class Form>
   __device__ __forceinline__ void multiply_chunks(const Form* chunks) {
-#pragma unroll
-    for (int word = 0; word < 4; ++word) {
-      uint4 even[kCount], odd[kCount];  // columns 2g and 2g + 1
-#pragma unroll
-      for (int c = 0; c < kCount; ++c)
-        even[c] = chunks[c].pairs(0, word), odd[c] = chunks[c].pairs(1, word);
-#pragma unroll
-      for (int band = 0; band < kBands; ++band)
-#pragma unroll
-        for (int c = 0; c < kCount; ++c) {
-          const uint4 run = x_.run((kFirst + c) / kWarpStrips, band, word);
-          float4& sum = sums_[(kFirst + c) % kWarpStrips * kBands + band];
-          mma_16x8x16(sum, even[c].x, odd[c].x, even[c].y, odd[c].y, run.x, run.y);
-          mma_16x8x16(sum, even[c].z, odd[c].z, even[c].w, odd[c].w, run.z, run.w);
-        }
-    }
+    product_.template add<kFirst, kCount>(chunks);
     if (C::kStashesAtOnce) stash(kFirst, kCount);
   }
 
@@ -119,7 +114,7 @@ class Consumer {
     __syncwarp();  // the sums take the place of weights that other lanes have been reading
 #pragma unroll
     for (int f = first_strip * kBands; f < (first_strip + strips) * kBands; ++f)
-      stashed(position_.warp_n, position_.warp_k, f / kBands, f % kBands) = sums_[f];
+      stashed(position_.warp_n, position_.warp_k, f / kBands, f % kBands) = product_.sum(f);
   }
 
   // In the order of the groups, with the fragments shared out among all consumers.
@@ -127,7 +122,7 @@ class Consumer {
     Sums<C> total;
     if (C::kWarpsK == 1) {
 #pragma unroll
-      for (int f = 0; f < Sums<C>::kCount; ++f) total.fragments[f] = sums_[f];
+      for (int f = 0; f < Sums<C>::kCount; ++f) total.fragments[f] = product_.sum(f);
       return total;
     }
     if (!C::kStashesAtOnce) stash(0, kWarpStrips);
@@ -150,8 +145,8 @@ class Consumer {
   const Position<C>& position_;
   Shared<C>& shared_;
   WeightReader<C> weights_;
-  nvfp4::Expanded expanded_[kExpanded > 0 ? kExpanded : 1];
-  float4 sums_[C::kWarpFragments] = {};  // [strip][band]
+  Product product_;
+  Expanded expanded_[kExpanded > 0 ? kExpanded : 1];
 };
 
 }  // namespace w4a8

@@ -17,42 +17,47 @@ UNCHAINED = 0.05  # the weight of a launch that has none before it to hide behin
 @dataclass(frozen=True)
 class Constants:
     # Clocks of a scheduler, for one consumer warp.
-    chunk: float = 152
-    expanded_saving: float = 119
-    not_interleaved: float = 14
-    band: float = 16  # for each chunk
-    band_from_shared: float = 14
-    quantise: float = 173  # a tile of x
+    chunk: float = 145
+    expanded_saving: float = 101
+    not_interleaved: float = 2.98
+    band: float = 18.3  # for each chunk
+    band_from_shared: float = 15.8
+    quantise: float = 165  # a tile of x
+    one_row_expanded_saving: float = 60.5
+    quantise_row: float = 61.5  # one k-block of it
     # Clocks in which a consumer warp waits, and another block could run.
-    dependence: float = 0.55  # for each clock of its own work
-    group_barrier: float = 244  # in each round
-    x_not_prefetched: float = 884  # in each round
+    dependence: float = 0.602  # for each clock of its own work
+    group_barrier: float = 246  # in each round
+    x_not_prefetched: float = 390  # in each round
     cached_code: float = 2400  # a longer body than this waits for its instructions
     # Clocks of the reduction and the epilogue: fixed, and for each fragment.
-    to_shared: float = 14
-    store: float = 175
-    cluster_reduction: float = 97
-    to_cluster: float = 51
-    global_reduction: float = 1160
-    to_l2: float = 99
+    one_row_sums: float = 89.1
+    to_shared: float = 12.6
+    store: float = 78.2
+    cluster_reduction: float = 124
+    to_cluster: float = 54.7
+    global_reduction: float = 1260
+    to_l2: float = 80.2
     # Clocks of a whole block.
-    handover: float = 1430
-    producer_warp: float = 152
-    each_block: float = 4.9
-    x_traffic: float = 2.7  # for a row of x in one k-block
-    bulk_copy: float = 50
-    late_start: float = 1580
-    late_expanded: float = 346
+    handover: float = 1620
+    producer_warp: float = 166
+    each_block: float = 3.11
+    x_traffic: float = 2.48  # for a row of x in one k-block
+    bulk_copy: float = 32.7
+    late_start: float = 2030
+    late_expanded: float = 264
     # Shares of a block's work that count again where an SM has two blocks.
-    stray_early: float = 0.74
-    stray_in_odd_clusters: float = 0.29
-    second_reduction: float = 0.57
+    stray_early: float = 0.494
+    stray_in_odd_clusters: float = 0.19
+    second_reduction: float = 0.808
     # Shares of the time that DRAM takes for the weights.
-    stream: float = 0.71
-    stream_without_producer: float = 0.59
-    late_stream: float = 0.57
-    beyond_the_stages: float = 0.33
-    unthrottled: float = 0.15
+    stream: float = 0.756
+    stream_without_producer: float = 0.769
+    late_stream: float = 0.755
+    beyond_the_stages: float = 0.238
+    unthrottled: float = 0.137
+    beyond_with_delay: float = 0.147
+    delayed_stream: float = 0.3
 
 
 def clocks(gpu: Gpu, plan: Plan, c: Constants) -> float:
@@ -67,10 +72,12 @@ def _path(gpu: Gpu, plan: Plan, c: Constants) -> float:
     tiling = plan.tiling
     waves = tiling.waves(gpu)
     turns = ceil_div(waves, 2)  # an SM runs two blocks at once
-    issue = plan.rounds * _round(plan, c) - (waves == 1) * plan.expanded * c.expanded_saving
+    saving = c.one_row_expanded_saving if plan.one_row else c.expanded_saving
+    issue = plan.rounds * _round(plan, c) - (waves == 1) * plan.expanded * saving
     on_a_scheduler = (ceil_div(plan.consumers, SCHEDULERS) + plan.consumers / SCHEDULERS) / 2
     busy = issue * on_a_scheduler + c.x_traffic * tiling.slice_blocks * tiling.problem.m
     beyond = max(0, 1 - plan.stages / (plan.chunks * waves)) * _stream(gpu, plan)
+    exposed = c.beyond_with_delay if _delays(gpu, plan) else c.beyond_the_stages
     return (
         c.handover
         + plan.producer_warp * c.producer_warp
@@ -78,13 +85,15 @@ def _path(gpu: Gpu, plan: Plan, c: Constants) -> float:
         + _blocks_on_an_sm(gpu, plan, c) * busy
         + turns * (issue * c.dependence + _stalls(plan, c))
         + (turns + (waves > 1) * c.second_reduction) * _reduction(plan, c)
-        + beyond * (c.beyond_the_stages + tiling.early_trigger * c.unthrottled)
+        + beyond * (exposed + tiling.early_trigger * c.unthrottled)
     )
 
 
 def _round(plan: Plan, c: Constants) -> float:
     band = c.band + (plan.warps_n > 1) * c.band_from_shared / plan.interleave
     chunk = c.chunk + plan.tiling.problem.bands * band + (plan.interleave == 1) * c.not_interleaved
+    if plan.one_row:
+        return plan.round_steps * (plan.warp_strips * chunk + c.quantise_row)
     return plan.round_steps * plan.warp_strips * chunk + plan.own_x_tiles * c.quantise
 
 
@@ -99,7 +108,7 @@ def _stalls(plan: Plan, c: Constants) -> float:
 
 def _reduction(plan: Plan, c: Constants) -> float:
     ksr, fragments = plan.tiling.ksr, plan.tiling.tile_fragments
-    own = fragments * (
+    own = plan.one_row * c.one_row_sums + fragments * (
         (plan.warps_k > 1) * plan.warps_k * c.to_shared + c.store / (plan.consumers * ksr)
     )
     if plan.tiling.cluster_reduction:
@@ -130,7 +139,12 @@ def _late_start(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """After a late trigger, a launch has only the previous one's run in which to get ready."""
     if plan.tiling.early_trigger:
         return 0
-    return c.late_start + c.late_stream * _stream(gpu, plan) + plan.expanded * c.late_expanded
+    share = c.delayed_stream if _delays(gpu, plan) else c.late_stream
+    return c.late_start + share * _stream(gpu, plan) + plan.expanded * c.late_expanded
+
+
+def _delays(gpu: Gpu, plan: Plan) -> bool:
+    return pace_of(gpu, plan).trigger_stage > 0
 
 
 def _stream(gpu: Gpu, plan: Plan) -> float:

@@ -10,8 +10,8 @@ from mkbench.spec.cost import shared_limit
 
 from .plan import BLOCKS_PER_SM, Plan, Tiling
 
-# Warps along k and along n. Four or eight consumers load an SM's schedulers evenly.
-EVEN_LAYOUTS = ((8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
+# Warps along k and along n. A multiple of four loads an SM's schedulers evenly.
+EVEN_LAYOUTS = ((12, 1), (8, 1), (4, 1), (4, 2), (2, 2), (2, 4), (1, 4), (1, 8))
 FITTED_CONSUMERS = range(5, 13)  # in a layout that shares out a tile's strips evenly instead
 MOST_ROUND_STEPS = 4
 MOST_STAGES = 32
@@ -24,6 +24,8 @@ EXPANDED_REGISTERS = 32
 EXCHANGE_REGISTERS = 26  # x on its way back from shared memory, and where it lies there
 REDUCTION_REGISTERS = 4  # the global reduction's ticket, and its place
 V1_REGISTERS = 6  # its own ticket, and the unit's number
+ONE_ROW_REGISTERS = 22  # its operand and address, and sums that wait for their scales
+GROUP_SUMS_REGISTERS, SCALES_REGISTERS = 8, 4  # for a chunk, with one row
 OTHER_REGISTERS = 10
 
 
@@ -45,8 +47,11 @@ def _within(gpu: Gpu, tiling: Tiling, shared_bytes: int) -> Iterator[Plan]:
         idle_step = (steps - 1) * warps_k >= tiling.slice_blocks
         if idle_step or tiling.tile_fragments > warps_k * warps_n * MOST_CONSUMER_FRAGMENTS:
             continue
-        for producer_warp in (True, False):  # without one, the consumers have more registers
-            plan = _with_stages(Plan(tiling, warps_k, warps_n, steps, producer_warp), shared_bytes)
+        products = (False, True) if tiling.problem.m == warps_n == 1 else (False,)
+        # Without a producer warp, the consumers have more registers.
+        for one_row, producer_warp in product(products, (True, False)):
+            outline = Plan(tiling, warps_k, warps_n, steps, producer_warp, one_row=one_row)
+            plan = _with_stages(outline, shared_bytes)
             if plan and (plan := _with_registers_spent(gpu, plan)):
                 yield plan
 
@@ -89,6 +94,21 @@ def _with_registers_spent(gpu: Gpu, plan: Plan) -> Plan | None:
 
 def registers(plan: Plan) -> int:
     """Estimate a thread's registers, erring high. A test holds this to what the compiler needs."""
+    tiling = plan.tiling
+    tickets = REDUCTION_REGISTERS * (tiling.ksr > 1 and not tiling.cluster_reduction)
+    tickets += V1_REGISTERS * tiling.persistent
+    loop = _one_row_registers(plan) if plan.one_row else _band_registers(plan)
+    return OTHER_REGISTERS + loop + tickets
+
+
+def _one_row_registers(plan: Plan) -> int:
+    x = ONE_ROW_REGISTERS + 3 * plan.round_steps + 4 * (not plan.even_slices)
+    packed = (PACKED_REGISTERS + GROUP_SUMS_REGISTERS) * plan.interleave
+    weights = max(packed, (EXPANDED_REGISTERS + SCALES_REGISTERS) * plan.expanded)
+    return x + weights + 2 * plan.warp_strips
+
+
+def _band_registers(plan: Plan) -> int:
     tiling, x_tiles, alone = plan.tiling, plan.own_x_tiles, plan.warps_n == 1
     x = X_TILE_REGISTERS * x_tiles * (1 + (plan.prefetch_x and alone))
     x += 0 if alone else EXCHANGE_REGISTERS
@@ -102,6 +122,4 @@ def registers(plan: Plan) -> int:
     sums = 4 * tiling.problem.bands * (plan.interleave if at_once else plan.warp_strips)
     if plan.rounds > 1 and not plan.prefetch_x:
         sums += sums // 6 + 2  # with no room to spare, the compiler's schedule needs some slack
-    tickets = REDUCTION_REGISTERS * (tiling.ksr > 1 and not tiling.cluster_reduction)
-    tickets += V1_REGISTERS * tiling.persistent
-    return OTHER_REGISTERS + x + addresses + weights + sums + tickets
+    return x + addresses + weights + sums

@@ -22,17 +22,20 @@
 #include <mkbench/split_k.cuh>
 #include <mkbench/stamps.cuh>
 
+#include "quantise.cuh"
+
 namespace w4a8 {
 
 using namespace mkbench;
 
 // Plan.config in plan.py gives the arguments, in this order.
-template <int Bands, int TileStrips, int SplitK, int WarpsK, int WarpsN, int Rounds, int RoundSteps,
-          int Stages, int Interleave, int Expanded, bool PrefetchX, bool ProducerWarp,
-          bool ClusterReduction, bool EarlyTrigger, bool EvenSlices, bool EvenN, bool SeveralUnits,
-          int Registers, int SharedBytes>
+template <int Bands, bool OneRow, int TileStrips, int SplitK, int WarpsK, int WarpsN, int Rounds,
+          int RoundSteps, int Stages, int Interleave, int Expanded, bool PrefetchX,
+          bool ProducerWarp, bool ClusterReduction, bool EarlyTrigger, bool EvenSlices, bool EvenN,
+          bool SeveralUnits, int Registers, int SharedBytes>
 struct Config {
   static constexpr int kBands = Bands;            // of 8 rows of x
+  static constexpr bool kOneRow = OneRow;         // m is 1, and one_row.cuh has the product
   static constexpr int kTileStrips = TileStrips;  // in the widest tile
   static constexpr int kSplitK = SplitK;          // slices in one tile's k range
   static constexpr int kWarpsK = WarpsK, kWarpsN = WarpsN;
@@ -67,6 +70,7 @@ struct Config {
                                          kStages >= ceil_div(kBands, 2) * kWarpStrips;
 
   static_assert(kInterleave <= kWarpStrips, "or interleaving would change the order of the sums");
+  static_assert(!kOneRow || (kBands == 1 && kWarpsN == 1));
   static_assert(kProducerWarp || !kWraps, "a consumer cannot wait for itself to empty a stage");
   static_assert(kExpanded <= kRoundChunks && (kExpanded == 0 || !kWraps));
   static_assert(kWarpsK == 1 || kWarpFragments <= 2 * kStages, "see Slot");
@@ -93,8 +97,18 @@ struct XBuffer {
   SharedXTile x[C::kRounds > 1 ? 2 : 1][C::kWarpsK][C::kRoundSteps * C::kBands];
 };
 
+template <class C>
+struct OneRowBuffer {
+  uint4 x[C::kWarpsK][C::kRoundSteps][kRunsPerBlock];
+};
+
+template <class C>
+using XBufferFor =
+    typename Conditional<C::kOneRow, OneRowBuffer<C>,
+                         typename Conditional<(C::kWarpsN > 1), XBuffer<C>, NoBuffers>::Type>::Type;
+
 template <class C, bool = C::kClusterReduction>
-struct Buffers : Conditional<(C::kWarpsN > 1), XBuffer<C>, NoBuffers>::Type {
+struct Buffers : XBufferFor<C> {
   Slot slots[C::kStages][C::kWarpsN][C::kWarpsK];
 };
 
@@ -120,6 +134,7 @@ struct Shared : Pipeline<C::kStages, C::kWraps, Buffers<C>, int> {
 struct Pace {
   int stages_in_flight;            // with a late trigger
   u32 first_clocks, stage_clocks;  // with an early one: before the first stage, and each other
+  int trigger_stage;  // if not 0, a late trigger waits until the producer asks for this one
 };
 
 struct Problem {

@@ -5,7 +5,6 @@
 #include <mkbench/stage_copy.cuh>
 
 #include "layout.cuh"
-#include "quantise.cuh"
 
 namespace w4a8 {
 
@@ -55,6 +54,7 @@ __device__ __forceinline__ void produce_weights(const Context<C>& context) {
       if (C::kWraps && asked >= C::kStages) {
         shared.wait_empty(next);
         fence_proxy_async();
+        if (!C::kEarlyTrigger && asked == problem.pace.trigger_stage) pdl_launch_dependents();
       }
       const StageCopy copy(full, strips * blocks * nvfp4::kChunkBytes);
 #pragma unroll
@@ -77,24 +77,34 @@ struct WeightReader {
   Shared<C>& shared;
   typename Shared<C>::Cursor taken = {}, released = {};
 
-  // Waits for the next chunk, which is of this step of the slice. Past the slice's end its
+  // Waits for the next chunk, which is this one of its round. Past the slice's end its
   // weights are zero. Past the tile's edge they are anything, and their sums are never stored.
-  __device__ __forceinline__ nvfp4::Packed take(int step) {
+  template <class Packed>
+  __device__ __forceinline__ Packed take(int round, int of_round) {
+    const int step = round * C::kRoundSteps + of_round / C::kWarpStrips;
     shared.wait_full(taken);
     const nvfp4::Chunk& chunk = shared.slots[taken.stage][position.warp_n][position.warp_k].chunk;
-    taken.advance();
+    advance(taken, of_round);
     return {chunk, position.lane_id,
             C::kEvenSlices || step * C::kWarpsK + position.warp_k < unit.blocks};
   }
 
   // Empties the oldest stages that were taken. Their chunks must have been multiplied: an arrival
   // can overtake loads from shared memory that are queued behind loads of x.
-  __device__ __forceinline__ void release(int stages) {
+  __device__ __forceinline__ void release(int first_of_round, int stages) {
     if (!C::kWraps) return;
     __syncwarp();
 #pragma unroll
-    for (int each = 0; each < stages; ++each, released.advance())
+    for (int each = 0; each < stages; advance(released, first_of_round + each++))
       if (position.lane_id == 0) mbarrier_arrive(shared.empty_barrier(released));
+  }
+
+  // Where whole rounds fill the pipeline, it wraps only between two of them.
+  static __device__ __forceinline__ void advance(typename Shared<C>::Cursor& cursor, int of_round) {
+    if (C::kStages % C::kRoundChunks == 0 && of_round + 1 < C::kRoundChunks)
+      ++cursor.stage;
+    else
+      cursor.advance();
   }
 };
 

@@ -27,12 +27,14 @@ class Destination {
     if (C::kWarpFragments <= 4 && C::kConsumers <= 8) to_ = materialise(to_);
   }
 
+  // Whole warps call this.
   __device__ __forceinline__ void store(float4 sum) const {
+    if (C::kOneRow) sum.x = butterfly_sum<1, 2>(sum.x), sum.z = butterfly_sum<1, 2>(sum.z);
     using E = Epilogue<Output::bf16, C::kEvenN>;
     const u32 pairs[2] = {E::convert(E::scale({sum.x, sum.z}, scale_)),
                           E::convert(E::scale({sum.y, sum.w}, scale_))};
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
+    for (int row = 0; row < (C::kOneRow ? 1 : 2); ++row) {
       u16* to = to_ + row * pitch_;
       __builtin_assume(__isGlobal(to));
       if (columns_ < 1 || row >= rows_) continue;

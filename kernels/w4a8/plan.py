@@ -21,6 +21,9 @@ DRAM_LATENCY_NS = 750
 FLUSH_CLOCKS = 300  # by then the launch that a block took over from has begun its flush
 FLUSH_SHARE = 0.2  # of its stream, which is the most that a short launch can wait for that
 HASTE = 1.25  # times DRAM's peak rate
+# A delayed trigger comes so long before the last copy, since the next launch takes that to start.
+TRIGGER_LEAD_NS = 1500
+LONGEST_DELAY_NS = 20_000  # beyond it, some blocks would end before the last has triggered
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class Plan:
     interleave: int = 1
     expanded: int = 0
     prefetch_x: bool = False
+    one_row: bool = False
 
     @property
     def consumers(self) -> int:
@@ -131,6 +135,7 @@ class Plan:
         tiling = self.tiling
         staged = min(self.rounds, 2) * self.warps_k * self.round_steps * tiling.problem.bands
         x = (self.warps_n > 1) * staged * X_TILE_BYTES
+        x += self.one_row * self.warps_k * self.round_steps * X_TILE_BYTES // 8
         owned = tiling.cluster_reduction * ceil_div(tiling.tile_fragments, tiling.ksr)
         inbox = owned * tiling.ksr * FRAGMENT_BYTES
         barriers_and_ticket = 8 * (2 * self.stages + 1) + 4
@@ -142,13 +147,15 @@ class Plan:
     def config(self, gpu: Gpu) -> str:
         """Spell the kernel's template argument: Config in layout.cuh."""
         tiling, problem = self.tiling, self.tiling.problem
-        sizes = (problem.bands, tiling.tile_strips, tiling.ksr, self.warps_k, self.warps_n)
+        product = (problem.bands, self.one_row)
+        sizes = (tiling.tile_strips, tiling.ksr, self.warps_k, self.warps_n)
         loop = (self.rounds, self.round_steps, self.stages, self.interleave, self.expanded)
         overlap = (self.prefetch_x, self.producer_warp)
         launch = (tiling.cluster_reduction, tiling.early_trigger)
         edges = (self.even_slices, problem.n % 2 == 0, tiling.several_units)
         resources = (self.register_limit(gpu), self.shared_bytes)
-        return instance("w4a8::Config", *sizes, *loop, *overlap, *launch, *edges, *resources)
+        arguments = (*product, *sizes, *loop, *overlap, *launch, *edges, *resources)
+        return instance("w4a8::Config", *arguments)
 
 
 class Pace(NamedTuple):
@@ -157,6 +164,7 @@ class Pace(NamedTuple):
     stages_in_flight: int
     first_clocks: int = 0
     stage_clocks: int = 0
+    trigger_stage: int = 0
 
 
 def pace_of(gpu: Gpu, plan: Plan) -> Pace:
@@ -173,5 +181,18 @@ def pace_of(gpu: Gpu, plan: Plan) -> Pace:
     length = shares / (2.5 * plan.tiling.problem.bands)
     # In a single wave each round's x queues behind them, and no other block hides that wait.
     growth = length**0.25 if length > 1 and plan.tiling.waves(gpu) == 1 else math.cbrt(length)
-    in_flight = share * min(max(growth, 0.5), 3)
-    return Pace(min(max(round(in_flight / plan.stage_bytes), 1), plan.stages))
+    if trigger_stage := _trigger_stage(gpu, plan):  # no other launch shares DRAM until then
+        growth = max(growth, length / 2.6)
+    in_flight = round(share * min(max(growth, 0.5), 3) / plan.stage_bytes)
+    return Pace(min(max(in_flight, 1), plan.stages), trigger_stage=trigger_stage)
+
+
+def _trigger_stage(gpu: Gpu, plan: Plan) -> int:
+    """Delay a late trigger so that the next launch's first copies follow this one's last.
+
+    They then keep DRAM busy during the reduction and the hand-over.
+    """
+    stage_ns = plan.stage_bytes * gpu.sms / gpu.dram_gb_per_s
+    stage = plan.chunks - 1 - round(TRIGGER_LEAD_NS / stage_ns)
+    in_range = stage >= plan.stages and stage * stage_ns <= LONGEST_DELAY_NS
+    return stage if in_range and plan.tiling.waves(gpu) == 1 and not plan.tiling.persistent else 0

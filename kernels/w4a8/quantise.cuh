@@ -58,23 +58,22 @@ __device__ __forceinline__ u32 block_scale(const XTile& x) {
   return scale_for(max_magnitude2(repeat_half(amax, false), repeat_half(amax, true)));
 }
 
-// e4m3(pair / s) * s. Adding 24 times a value's own power of two pushes all but three of its
+// e4m3(pair / s) * factor. Adding 24 times a value's own power of two pushes all but three of its
 // fraction bits out of a bf16, rounding to nearest even, and taking it away again is exact.
-__device__ __forceinline__ u32 round_pair(u32 pair, u32 scale) {
+__device__ __forceinline__ u32 round_pair(u32 pair, u32 scale, u32 factor) {
   constexpr u32 kPlus24 = both_halves(0x41c0), kMinus24 = both_halves(0xc1c0);
   constexpr u32 kSmallestNormal = both_halves(0x3c80);  // 2^-6; below it e4m3's steps are fixed
   const u32 value = mul2(pair, reciprocal_of(scale));
   const u32 power = max2(value & both_halves(0x7f80), kSmallestNormal);
-  return mul2(fma2(power, kMinus24, fma2(power, kPlus24, value)), scale);
+  return mul2(fma2(power, kMinus24, fma2(power, kPlus24, value)), factor);
 }
 
 // Whole warps call this.
 __device__ __forceinline__ XTile quantise(XTile x) {
   const u32 scale = block_scale(x);
+  const auto round = [scale](u32 pair) { return round_pair(pair, scale, scale); };
 #pragma unroll
-  for (uint4& run : x.runs)
-    run = {round_pair(run.x, scale), round_pair(run.y, scale), round_pair(run.z, scale),
-           round_pair(run.w, scale)};
+  for (uint4& run : x.runs) run = {round(run.x), round(run.y), round(run.z), round(run.w)};
   return x;
 }
 

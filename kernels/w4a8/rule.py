@@ -62,11 +62,12 @@ MODEL = CostModel(clocks, Constants(), _recorded_plan)
 
 
 def persistent(gpu: Gpu, problem: Problem, ksr: int, tile: int | Auto) -> Plan:
-    """Plan v1. Its warps along k are those of v2, since they set the order of the sums."""
+    """Plan v1. Its warps along k and its product are v2's, since they set the order of the sums."""
     like = quickest(gpu, problem, Knobs(ksr, tile, "global"))
     tiles = ceil_div(problem.strips, like.tiling.tile_strips)
     tiling = Tiling(problem, ksr, tiles, persistent=True, several_units=tiles * ksr > gpu.sms)
-    plans = (plan for plan in plans_for(gpu, tiling) if plan.warps_k == like.warps_k)
+    order = (like.warps_k, like.one_row)
+    plans = (plan for plan in plans_for(gpu, tiling) if (plan.warps_k, plan.one_row) == order)
     return MODEL.cheapest(gpu, plans)
 
 

@@ -62,10 +62,11 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
        u32* tickets,
        uint4* published,  // [m][k] bf16
        Counters* counters, int units, float alpha, int m, int n, int k_blocks, int narrow_strips,
-       int wide_tiles, int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
+       int wide_tiles, int stages_in_flight, u32 first_clocks, u32 stage_clocks, int trigger_stage,
+       Stamps stamps) {
   static_assert(!C::kClusterReduction && !C::kEarlyTrigger);
   Shared<C>& shared = Shared<C>::of_block();
-  const Pace pace{stages_in_flight, first_clocks, stage_clocks};
+  const Pace pace{stages_in_flight, first_clocks, stage_clocks, trigger_stage};
   const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
   const Position<C> position;
 
@@ -86,7 +87,7 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
       // so the last ticket wraps the counter, and shows that all blocks have left the barrier.
       u32 ticket = 0;
       if (threadIdx.x == 0) ticket = atomicInc(&counters->begun, units - 1);
-      Activations<C, false> activations(published, context);
+      XFor<C, false> activations(published, context);
       activations.fetch(0);
       Reduction<C> reduction(context, {partial_sums, tickets});
       reduction.on_start();

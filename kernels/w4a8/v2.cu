@@ -39,13 +39,13 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
        u16* y,                       // [m][n] bf16
        float4* partial_sums,         // only GlobalSplitK uses these two
        u32* tickets, float alpha, int m, int n, int k_blocks, int narrow_strips, int wide_tiles,
-       int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
+       int stages_in_flight, u32 first_clocks, u32 stage_clocks, int trigger_stage, Stamps stamps) {
   if (C::kEarlyTrigger) pdl_launch_dependents();
   // Never taken. It holds an SM to two blocks: see setmaxnreg_inc.
   if (C::kEarlyTrigger && m < 0) setmaxnreg_inc<C::kRegisters>();
   stamps.mark(blockIdx.x, kEntry);
   Shared<C>& shared = Shared<C>::of_block();
-  const Pace pace{stages_in_flight, first_clocks, stage_clocks};
+  const Pace pace{stages_in_flight, first_clocks, stage_clocks, trigger_stage};
   const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
   const Position<C> position;
   const Unit<C> unit(problem, uniform(blockIdx.x));
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
     __syncwarp();
   }
 
-  Activations<C, true> activations(x, context);
+  XFor<C, true> activations(x, context);
   Reduction<C> reduction(context, {partial_sums, tickets});
   sync_after_set_up<C>(true);
   Consumer consumer(activations, context);
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
   do {
     pdl_wait();
     activations.fetch(0);
-    if (!C::kEarlyTrigger) pdl_launch_dependents();
+    if (!C::kEarlyTrigger && !(C::kWraps && trigger_stage)) pdl_launch_dependents();
   } while (m < 0);
   stamps.mark(unit.index, kReleased);
 

@@ -140,7 +140,7 @@ def test_list(cli):
     names = [sweep["name"] for sweep in listing["sweeps"]]
     ops = ["op-gemv", "op-gguf", "op-moe", "op-qsa", "op-topk", "op-w4a8"]
     sparse = ["qsa", "qsa-pool", "qsa-score", "sparse-attention", "sparse-mask"]
-    later = [*prefill, *sparse, *topk, "unseen"]
+    later = [*prefill, *sparse, *topk, "unseen", "w4a8-8b"]
     assert names == [
         "gguf-decode",
         "ksr",

@@ -43,7 +43,8 @@ def test_exact_with_other_tiles_folds_and_sizes(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("m", "k", "tile"), [(8, 4096, 32), (8, 2048, 112), (17, 4096, 64), (32, 4096, 256)]
+    ("m", "k", "tile"),
+    [(1, 4096, 32), (8, 4096, 32), (8, 2048, 112), (17, 4096, 64), (32, 4096, 256)],
 )
 def test_v1_and_v2_give_the_same_bits_at_ksr_1(rig, m, k, tile):
     case = rig.case(m=m, n=4000, k=k)
@@ -86,11 +87,25 @@ def test_nan_and_infinity_spoil_their_own_rows_only(rig, lane):
     assert same_bits(y[[0, 1, 3, 4, 5, 7]], clean[[0, 1, 3, 4, 5, 7]]) is None
 
 
+def has_one_row(rig, case):
+    return "Config<1, true," in rig.plan(case, "v2").steps[0].kernel
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+def test_nan_and_infinity_spoil_a_single_row(rig, value):
+    case = rig.case(m=1, n=4096, k=4096)
+    assert has_one_row(rig, case)
+    case.inputs["x"].data[0, 4001] = value
+    assert rig.outputs(case, "v2")["y"].isnan().all()
+
+
 @pytest.mark.parametrize("power", [-122, -118, 110])
-def test_the_quantiser_at_both_ends_of_its_range(rig, power):
+@pytest.mark.parametrize(("m", "k"), [(8, 128), (1, 4096)])
+def test_the_quantiser_at_both_ends_of_its_range(rig, m, k, power):
     """W is 256 times the identity, so y shows quantised x itself."""
-    case = rig.case(m=8, n=128, k=128)
-    identity = torch.eye(128, dtype=torch.uint8, device="cuda") * 2  # code 2 is 1.0
+    case = rig.case(m=m, n=k, k=k)
+    assert has_one_row(rig, case) == (m == 1)
+    identity = torch.eye(k, dtype=torch.uint8, device="cuda") * 2  # code 2 is 1.0
     case.inputs["codes"].data.copy_(identity[:, 0::2] | identity[:, 1::2] << 4)
     case.inputs["scales"].data.fill_(256)
     case.inputs["x"].data.mul_(2.0**power)

@@ -81,7 +81,8 @@ def test_a_real_record_gives_a_table_of_every_constant(cli):
     assert after < before
 
 
-def test_a_recorded_cell_leads_back_to_the_plan_that_ran():
+def test_a_recorded_cell_leads_back_to_the_tiling_that_ran():
+    """The record is older than the constants, which pick the warp layout within a tiling."""
     record = read_record(KSR_RECORD)
     gpu = replace(GPU, cluster_counts=tuple(record.run.gpu["cluster_counts"]))
     cells = [cell for cell in record.cells if (cell.lane, cell.status) == ("v2", "ok")]
@@ -89,7 +90,8 @@ def test_a_recorded_cell_leads_back_to_the_plan_that_ran():
     for cell in cells:
         (launch,) = cell.launches
         plan = W4A8_MODEL.recorded_plan(gpu, cell.shape, launch["knobs"])
-        assert plan.shared_bytes == launch["shared_bytes"]
+        assert plan.tiling.cluster == launch["cluster"][0]
+        assert plan.tiling.tile_strips * 16 == launch["knobs"]["tile"]
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ OF_ALL_RECORDS = {
 OF_ONE_RECORD: dict[str, Figures] = {
     "peers": w4a8.peers,
     "peers/speedups": w4a8.speedups,
+    "w4a8-8b": w4a8.matrices,
     "ksr": w4a8.ksr,
     "ksr/regret": regret,
     "unseen": regret,

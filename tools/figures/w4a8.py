@@ -62,6 +62,22 @@ def speedups(record: Record) -> Iterator[str]:
     )
 
 
+def matrices(record: Record) -> Iterator[str]:
+    chain = Medians(record, "chain")
+    rows = (
+        [
+            shape_text(shape),
+            *(micros(chain.us(lane, shape)) for lane in ("v2", FLOOR)),
+            number(chain.over("v2", FLOOR, shape)),
+        ]
+        for shape in chain.shapes
+    )
+    yield table(["m:n:k", "v2", "floor", "v2 / floor"], rows)
+    each = (f"{times(chain.where(m=m).geomean('v2', FLOOR))} at m = {m}" for m in chain.values("m"))
+    overall = times(chain.geomean("v2", FLOOR))
+    yield paragraph(f"v2 takes {overall} the floor's time: {', and '.join(each)}.")
+
+
 def ksr(record: Record) -> Iterator[str]:
     chain = Medians(record, "chain")
     variants = [each for each in record.run.sweep.variants if each.lane == "v2"]

@@ -62,6 +62,7 @@ class Recipe:
 _TABLE = (
     Recipe("peers", "sweep peers", builders=2),
     Recipe("ksr", "sweep ksr", builders=2),
+    Recipe("w4a8-8b", "sweep w4a8-8b", (0,)),
     Recipe("topk", "sweep topk", builders=3),
     Recipe("nvfp4-gemv", "sweep nvfp4-gemv"),
     Recipe("nvfp4-gemm", "sweep nvfp4-gemm"),

@@ -31,14 +31,19 @@ __device__ __forceinline__ u32 rotate_right(u32 word, int bits) {
   return __funnelshift_r(word, word, bits);
 }
 
-// Eight weights of one column, two neighbours along k in each pair.
+// Eight codes of one column, times 2^-126, with two neighbours along k in each pair.
 // No four shifts of the bit pattern cover a word, but three and a half do: the last pair finds
 // three of its bits in place, and its mantissa bit eight places up. Nine integer instructions.
-__device__ __forceinline__ uint4 expand_word(u32 word, u32 scale) {
+__device__ __forceinline__ uint4 codes_in(u32 word) {
   constexpr u32 kMantissa = both_halves(0x0040);
-  return {mul2((word << 6) & kCode, scale), mul2((word << 2) & kCode, scale),
-          mul2(rotate_right(word, 4) & kCode, scale),
-          mul2((word & (kCode ^ kMantissa)) | ((word >> 8) & kMantissa), scale)};
+  return {(word << 6) & kCode, (word << 2) & kCode, rotate_right(word, 4) & kCode,
+          (word & (kCode ^ kMantissa)) | ((word >> 8) & kMantissa)};
+}
+
+// The same eight as weights.
+__device__ __forceinline__ uint4 expand_word(u32 word, u32 scale) {
+  const uint4 codes = codes_in(word);
+  return {mul2(codes.x, scale), mul2(codes.y, scale), mul2(codes.z, scale), mul2(codes.w, scale)};
 }
 
 // The same from a word as NVFP4 stores it. Pair p has codes p and p + 4. A multiply sets each code

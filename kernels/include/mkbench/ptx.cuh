@@ -140,6 +140,11 @@ __device__ __forceinline__ u32 materialise(u32 value) {
   return __shfl_sync(kFullMask, value + threadIdx.y, threadIdx.x);
 }
 
+// The same number, worked out here.
+__device__ __forceinline__ float materialise_float(float value) {
+  return __shfl_sync(kFullMask, value, threadIdx.x);
+}
+
 // The same pointer, worked out here.
 template <class T>
 __device__ __forceinline__ T* materialise(T* pointer) {
@@ -410,6 +415,12 @@ __device__ __forceinline__ uint4 load_in_order(const uint4* from) {
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "l"(from)
                : "memory");
+  return v;
+}
+
+__device__ __forceinline__ uint2 load_in_order(const uint2* from) {
+  uint2 v;
+  asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "l"(from) : "memory");
   return v;
 }
 
