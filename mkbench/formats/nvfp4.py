@@ -61,6 +61,8 @@ def dequantise(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Tensor:
     """Multiply codes by scales, without alpha. That is exact in bf16, f16 and anything wider."""
     values = [*E2M1, *(-value for value in E2M1)]
     pairs = [(low, high) for high in values for low in values]
-    table = torch.tensor(pairs, dtype=dtype, device=codes.device)
-    groups = table.index_select(0, codes.flatten().int()).view(*scales.shape, GROUP)
-    return groups.mul_(scales.to(dtype).unsqueeze(-1)).flatten(-2)
+    # A pair is looked up as one word, since torch is very slow to gather short rows on a GPU.
+    table = torch.tensor(pairs, dtype=torch.bfloat16, device=codes.device).view(torch.int32)[:, 0]
+    groups = table.index_select(0, codes.flatten().int()).view(torch.bfloat16)
+    groups = groups.view(*scales.shape, GROUP).mul_(scales.bfloat16().unsqueeze(-1))
+    return groups.flatten(-2).to(dtype)
