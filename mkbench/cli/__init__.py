@@ -9,7 +9,7 @@ from mkbench.cli.group import Commands
 
 _MODULES = (  # each has one `command`
     *("sweep", "exact", "stamps", "profile", "tune", "fit", "overlap", "build", "listing"),
-    "search",
+    *("search", "steps"),
     *("doctor", "new", "show", "compare", "merge", "report", "trace", "pins", "nightly"),
     *("suite", "export"),
 )

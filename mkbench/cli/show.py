@@ -18,7 +18,7 @@ _PATH = click.Path(path_type=Path)
 @exits
 @output_option("--csv", "Also write every cell's figures.")
 @output_option("--markdown", "Also write the tables and the verdict.")
-@output_option("--chart", "Also draw each lane's distance to the floor, as SVG.")
+@output_option("--chart", "Also draw each lane's or step's distance to the floor, as SVG.")
 @click.option("--baseline", metavar="LANE", help="Judge against this lane of the record instead.")
 @all_option
 @click.argument("record", type=_PATH)
@@ -83,8 +83,9 @@ def _against(baseline: str | None, path: Path, record: "Record") -> "Record":
 
 def _chart(path: Path, judged: "Judged") -> str:
     from mkbench.report.charts import distance_to_floor
+    from mkbench.report.steps_chart import step_bars
 
     record, verdict = judged[path]
-    if not (drawn := distance_to_floor(record, verdict.rows)):
+    if not (drawn := step_bars(record) or distance_to_floor(record, verdict.rows)):
         raise BadInput(f"--chart: {path} has no served cell that was timed beside the floor")
     return drawn.svg

@@ -56,6 +56,9 @@ KINDS = {
     "stamps": Kind(
         one_regime=True, needs_every_cell=True, passed=" and stamped; stamped times are not judged"
     ),
+    "steps": Kind(
+        needs_every_cell=True, passed=" and timed step by step; those times are not judged"
+    ),
     "profile": Kind(passed=" and profiled; profiled times are not judged"),
     "overlap": Kind(
         in_turn=True, passed=", alone and beside the background; exposed times are not judged"
@@ -198,6 +201,36 @@ class StampReading(Subject):
     timeline: list[dict[str, int]]  # the launch of median span: each unit's block, SM and marks
 
 
+Difference = Annotated[
+    float, Meta(ge=-1e15, le=1e15)
+]  # of two times, so noise can make it negative
+
+
+@dataclass(frozen=True)
+class StepTime:
+    name: str
+    added_us: Difference
+    bytes_read: Count
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepTimes(Subject):
+    """Holds what each step of a cell adds to its time. It is no cell, so no verdict can use it."""
+
+    steps: list[StepTime]
+    whole_us: Difference  # of all steps in one graph
+    floor_us: Time | None = None  # of one read of so many bytes
+    floor_bytes: Count = 0
+
+    def floor_of(self, nbytes: float) -> float | None:
+        """Give the time of so many bytes at the floor's rate."""
+        return (
+            self.floor_us * nbytes / self.floor_bytes
+            if self.floor_us and self.floor_bytes
+            else None
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class KernelProfile(Subject):
     """Holds what Nsight Compute counted in one kernel. A counter that the GPU lacks is None."""
@@ -268,9 +301,10 @@ class ProblemEnd(Subject):
     took_s: Seconds
 
 
-Reading = StampReading | KernelProfile | Overlap | Attempt | ProblemEnd
+Reading = StampReading | StepTimes | KernelProfile | Overlap | Attempt | ProblemEnd
 READINGS: dict[str, type[Reading]] = {  # by the kind of their line
     "stamps": StampReading,
+    "steps": StepTimes,
     "profile": KernelProfile,
     "overlap": Overlap,
     "attempt": Attempt,
@@ -292,6 +326,10 @@ class Record:
     @property
     def stamps(self) -> list[StampReading]:
         return [each for each in self.readings if isinstance(each, StampReading)]
+
+    @property
+    def steps(self) -> list[StepTimes]:
+        return [each for each in self.readings if isinstance(each, StepTimes)]
 
     @property
     def profiles(self) -> list[KernelProfile]:

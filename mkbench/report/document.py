@@ -48,6 +48,7 @@ def record_document(record: Record, verdict: Verdict) -> dict[str, Any]:
         "run": run_line(record.run),
         "cells": cells,
         "stamps": [line_of(reading) for reading in record.stamps],
+        "steps": [line_of(reading) for reading in record.steps],
         "profiles": [line_of(reading) for reading in record.profiles],
         "overlaps": [line_of(each) | asdict(exposure_of(each)) for each in record.overlaps],
         "magnitudes": magnitudes_document(record),

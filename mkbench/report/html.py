@@ -19,6 +19,7 @@ from mkbench.report.roofline import show_bounds
 from mkbench.report.roofline_chart import roofline
 from mkbench.report.search import show_search
 from mkbench.report.search_chart import best_against_time
+from mkbench.report.steps_chart import step_bars
 from mkbench.report.verdict import show_grids, show_served
 from mkbench.spec.sweep import FLOOR, shape_text
 
@@ -54,7 +55,7 @@ def _section(runs: Sequence[Record]) -> dict[str, object]:
     run, verdict = record.run, judge(record)
     served, tables = Page(), Page()
     show_record(tables, record, verdict)
-    drawn, ratios = [charts.timelines(record.stamps)], []
+    drawn, ratios = [charts.timelines(record.stamps), step_bars(record)], []
     if run.sweep.space:
         show_search(served, record, verdict)
         drawn += [best_against_time(record)]

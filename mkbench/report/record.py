@@ -18,6 +18,7 @@ from mkbench.report.profile import show_profiles
 from mkbench.report.roofline import show_bounds
 from mkbench.report.search import show_search
 from mkbench.report.stamps import show_stamps
+from mkbench.report.steps import show_steps
 from mkbench.report.suite import show_suite
 from mkbench.report.verdict import show_grids, show_rivals, show_served
 from mkbench.spec.sweep import RACECHECK, shape_key, shape_text
@@ -42,7 +43,7 @@ def show_record(out: Page, record: Record, verdict: Verdict) -> None:
     elif run.sweep.magnitudes:
         show_magnitudes(out, record)
     elif record.readings:
-        for show_readings in (show_stamps, show_profiles, show_overlaps):
+        for show_readings in (show_stamps, show_steps, show_profiles, show_overlaps):
             show_readings(out, record)
     elif record.cells and out.folds and is_long(record):
         record = show_folded(out, record)

@@ -54,7 +54,7 @@ class Plan:
     def returned(self) -> list[Out]:
         return [out for step in self.steps if isinstance(step, Call) for out in step.returned]
 
-    @property
+    @cached_property
     def tensors(self) -> list[Tensor]:
         """Lists the tensors that it reads, those that it also writes among them."""
         given = (arg.tensor if isinstance(arg, InOut) else arg for arg in self.args)

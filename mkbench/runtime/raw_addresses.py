@@ -21,6 +21,8 @@ _HIGH = range(1 << 40, 1 << 57)  # where mappings lie, and no size or index does
 def holds_an_address(arg: Any, known: Iterable[Tensor]) -> bool:
     """Says whether a number in it is where a known tensor begins, or is any mapped address."""
     words = {word for part in parts_of(arg) for word in _words(part)}
+    if not words:
+        return False
     starts = (each.data_ptr() for each in known if each.numel() and not each.is_meta)
     if not words.isdisjoint(starts):
         return True

@@ -11,6 +11,7 @@ from typing import Any
 
 from mkbench.spec.buffers import Out
 from mkbench.spec.options import read_options
+from mkbench.spec.work import as_count
 
 Value = bool | int | float | str  # of a shape field or a knob
 Extent = int | tuple[int, ...]
@@ -51,6 +52,8 @@ class Launch:
     knobs: Mapping[str, Value] = field(default_factory=dict)  # as resolved, for the record
     units: int | None = None  # pieces of work, where they are not the blocks
     slots: int | None = None  # units in one wave, where the lane means less than full occupancy
+    name: str | None = None  # these two are for `mkbench steps`
+    bytes_read: int | None = None  # of its cold inputs, if not all
 
     def __post_init__(self) -> None:
         _normalise(self, "defines", "knobs")
@@ -89,6 +92,8 @@ class HostCall:
     options: str | Sequence[str] = ()
     knobs: Mapping[str, Value] = field(default_factory=dict)
     capturable: bool = True  # whether a CUDA graph may be tried
+    name: str | None = None
+    bytes_read: int | None = None
 
     def __post_init__(self) -> None:
         _normalise(self, "defines", "knobs")
@@ -129,6 +134,8 @@ class Call:
     # For a function with no `out=`: what it returns is these outputs, and no copy is timed.
     returns: Out | Sequence[Out] = ()
     capturable: bool = True  # whether a CUDA graph may be tried
+    name: str | None = None
+    bytes_read: int | None = None
 
     def __post_init__(self) -> None:
         _normalise(self, "knobs")
@@ -151,6 +158,10 @@ def _normalise_build(built: Launch | HostCall | Extension) -> None:
 def _normalise(step: Launch | HostCall | Call, *mappings: str) -> None:
     """Turns numpy's and torch's numbers into Python's, and refuses what a record cannot hold."""
     object.__setattr__(step, "args", tuple(step.args))
+    if not isinstance(step.name, str | None):
+        raise TypeError(f"a step's name is a string, not {type(step.name).__name__}")
+    if step.bytes_read is not None:
+        object.__setattr__(step, "bytes_read", as_count(step.bytes_read, "bytes"))
     for name in mappings:
         if not isinstance(given := getattr(step, name), Mapping):
             raise TypeError(f"{name} must be a dict, not {type(given).__name__}")

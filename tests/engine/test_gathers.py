@@ -34,7 +34,15 @@ def test_rows_that_it_cannot_read_are_refused():
 
 @pytest.mark.parametrize(
     ("cold", "read", "copies"),
-    [(20, 20, 10), (20, 4, 50), (20, 0, 10), (1000, 4, 5), (9000, 4, 2), (9000, 9000, 2)],
+    [
+        (20, 20, 10),
+        (20, 4, 50),
+        (20, 0, 10),
+        (1000, 4, 5),
+        (9000, 4, 2),
+        (6000, 6000, 2),
+        (9000, 9000, 1),
+    ],
 )
 def test_the_bytes_that_are_read_fill_l2_as_far_as_memory_allows(cold, read, copies):
     gpu = SimpleNamespace(l2_bytes=50 * MIB)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 ROTATION_L2_MULTIPLE = 4
 ROTATION_MEMORY_SHARE = 1 / 16  # of the card, for copies of which a launch reads only a part
+ONE_COPY_MEMORY_SHARE = 1 / 12  # a launch that reads so much pushes its own first bytes out of L2
 MAX_COPIES = 512  # a replay reads each once, after a flush, so even tiny inputs stay cold
 CHAIN_LAUNCHES = 64  # spreads a graph's own start-up, of a few microseconds, thinly enough
 # The driver cannot queue a graph of many thousands of kernels behind the gate, and a lane that has
@@ -38,6 +39,8 @@ def copies_for(device: Device, cold_bytes: int, read_bytes: int, regime: str) ->
     if regime not in ROTATING_REGIMES:
         return 2 if regime == "pair" else 1
     to_fill = ROTATION_L2_MULTIPLE * device.gpu.l2_bytes
+    if read_bytes >= to_fill and cold_bytes > ONE_COPY_MEMORY_SHARE * device.memory_bytes():
+        return 1
     room = max(to_fill, ROTATION_MEMORY_SHARE * device.memory_bytes())
     wanted = math.ceil(min(to_fill / (read_bytes or cold_bytes), room / cold_bytes))
     return max(2, min(wanted, MAX_COPIES))
