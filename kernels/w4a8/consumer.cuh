@@ -44,7 +44,7 @@ class Consumer {
       expanded_[chunk] = Expanded(weights_.template take<Packed>(0, chunk));
   }
 
-  // Round 0 of x must have been fetched. The reduction is told when it is staged.
+  // Round 0 of x must have been fetched. The reduction is told when it is staged, and of the end.
   template <class Reduction>
   __device__ __forceinline__ Sums<C> multiply(Reduction& reduction, Stamps stamps) {
     if (kExpanded > 0) stamps.mark(unit_.index, kFirstRecord);
@@ -59,6 +59,7 @@ class Consumer {
       }
     }
     stamps.mark_last(unit_.index, kLoopDone);
+    reduction.on_loop_done();
     return add_warp_groups();
   }
 

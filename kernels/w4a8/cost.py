@@ -19,7 +19,7 @@ class Constants:
     # Clocks of a scheduler, for one consumer warp.
     chunk: float = 145
     expanded_saving: float = 101
-    not_interleaved: float = 2.98
+    not_interleaved: float = 8
     band: float = 18.3  # for each chunk
     band_from_shared: float = 15.8
     quantise: float = 165  # a tile of x
@@ -32,7 +32,7 @@ class Constants:
     cached_code: float = 2400  # a longer body than this waits for its instructions
     # Clocks of the reduction and the epilogue: fixed, and for each fragment.
     one_row_sums: float = 89.1
-    to_shared: float = 12.6
+    to_shared: float = 14.5
     store: float = 78.2
     cluster_reduction: float = 124
     to_cluster: float = 54.7
@@ -77,7 +77,7 @@ def _path(gpu: Gpu, plan: Plan, c: Constants) -> float:
     on_a_scheduler = (ceil_div(plan.consumers, SCHEDULERS) + plan.consumers / SCHEDULERS) / 2
     busy = issue * on_a_scheduler + c.x_traffic * tiling.slice_blocks * tiling.problem.m
     beyond = max(0, 1 - plan.stages / (plan.chunks * waves)) * _stream(gpu, plan)
-    exposed = c.beyond_with_delay if _delays(gpu, plan) else c.beyond_the_stages
+    exposed = c.beyond_with_delay if plan.trigger_stage(gpu) else c.beyond_the_stages
     return (
         c.handover
         + plan.producer_warp * c.producer_warp
@@ -139,12 +139,8 @@ def _late_start(gpu: Gpu, plan: Plan, c: Constants) -> float:
     """After a late trigger, a launch has only the previous one's run in which to get ready."""
     if plan.tiling.early_trigger:
         return 0
-    share = c.delayed_stream if _delays(gpu, plan) else c.late_stream
+    share = c.delayed_stream if plan.trigger_stage(gpu) else c.late_stream
     return c.late_start + share * _stream(gpu, plan) + plan.expanded * c.late_expanded
-
-
-def _delays(gpu: Gpu, plan: Plan) -> bool:
-    return pace_of(gpu, plan).trigger_stage > 0
 
 
 def _stream(gpu: Gpu, plan: Plan) -> float:

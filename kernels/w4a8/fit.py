@@ -31,8 +31,8 @@ OTHER_REGISTERS = 10
 
 def plans_for(gpu: Gpu, tiling: Tiling) -> list[Plan]:
     """Return the plans that leave half of the SM to the next launch, or else all that fit."""
-    half = shared_limit(gpu, BLOCKS_PER_SM)
-    return list(_within(gpu, tiling, half)) or list(_within(gpu, tiling, gpu.shared_per_block))
+    half, whole = (shared_limit(gpu, n) - tiling.spare.shared_bytes for n in (BLOCKS_PER_SM, 1))
+    return list(_within(gpu, tiling, half)) or list(_within(gpu, tiling, whole))
 
 
 def _warp_layouts(tiling: Tiling) -> list[tuple[int, int]]:
@@ -98,7 +98,7 @@ def registers(plan: Plan) -> int:
     tickets = REDUCTION_REGISTERS * (tiling.ksr > 1 and not tiling.cluster_reduction)
     tickets += V1_REGISTERS * tiling.persistent
     loop = _one_row_registers(plan) if plan.one_row else _band_registers(plan)
-    return OTHER_REGISTERS + loop + tickets
+    return OTHER_REGISTERS + loop + tickets + tiling.spare.registers
 
 
 def _one_row_registers(plan: Plan) -> int:
@@ -121,5 +121,6 @@ def _band_registers(plan: Plan) -> int:
     at_once = plan.stages == plan.stages_to_stash_at_once
     sums = 4 * tiling.problem.bands * (plan.interleave if at_once else plan.warp_strips)
     if plan.rounds > 1 and not plan.prefetch_x:
-        sums += sums // 6 + 2  # with no room to spare, the compiler's schedule needs some slack
+        # With no room to spare, the compiler's schedule needs some slack.
+        sums += sums // 6 + (2 if plan.even_slices else 6)
     return x + addresses + weights + sums

@@ -100,11 +100,26 @@ def _winner(table: str, gpu: Gpu, problem: Problem) -> Knobs:
 def _launch(
     gpu: Gpu, plan: Plan, x: Tensor, weights: Tensor, alpha: float, tile: int | Auto, pdl: bool
 ) -> Launch:
+    y = Out("y", (len(x), plan.tiling.problem.n), torch.bfloat16)
+    return launch_of(gpu, plan, x, weights, y, alpha, tile, pdl)
+
+
+def launch_of(
+    gpu: Gpu,
+    plan: Plan,
+    x: Any,
+    weights: Any,
+    y: Any,
+    alpha: float,
+    tile: int | Auto = "auto",
+    pdl: bool = True,
+    scratch: str = "",
+) -> Launch:
+    """The operands are any buffers. The names of its Scratch end in `scratch`."""
     tiling, problem = plan.tiling, plan.tiling.problem
     columns = tiling.tile_strips * STRIP_COLUMNS if tile == "auto" else tile
     knobs: dict[str, Any] = dict(ksr=tiling.ksr, tile=columns, pdl=pdl)
-    y = Out("y", (problem.m, problem.n), torch.bfloat16)
-    args: list[object] = [x, weights, y, *_partials(tiling)]
+    args: list[object] = [x, weights, y, *_partials(tiling, scratch)]
     if tiling.persistent:
         name, grid = "v1", min(tiling.units, gpu.sms)
         published = Scratch("published", tuple(x.shape), torch.bfloat16)
@@ -131,10 +146,10 @@ def _launch(
     )
 
 
-def _partials(tiling: Tiling) -> tuple[Scratch, Scratch] | tuple[None, None]:
+def _partials(tiling: Tiling, suffix: str) -> tuple[Scratch, Scratch] | tuple[None, None]:
     """Return the scratch of GlobalSplitK in <mkbench/split_k.cuh>, where the launch uses it."""
     if tiling.ksr == 1 or tiling.cluster_reduction:
         return None, None
     fragments = (tiling.tiles, tiling.tile_fragments)
-    sums = Scratch("partial_sums", (*fragments, tiling.ksr, FRAGMENT_BYTES), torch.uint8)
-    return sums, Scratch("tickets", fragments, torch.int32)
+    sums = Scratch(f"partial_sums{suffix}", (*fragments, tiling.ksr, FRAGMENT_BYTES), torch.uint8)
+    return sums, Scratch(f"tickets{suffix}", fragments, torch.int32)

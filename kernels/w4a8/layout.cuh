@@ -28,11 +28,14 @@ namespace w4a8 {
 
 using namespace mkbench;
 
+struct NothingFused;
+struct FusedOperands;  // fused.cuh has these, and what may be fused
+
 // Plan.config in plan.py gives the arguments, in this order.
 template <int Bands, bool OneRow, int TileStrips, int SplitK, int WarpsK, int WarpsN, int Rounds,
           int RoundSteps, int Stages, int Interleave, int Expanded, bool PrefetchX,
-          bool ProducerWarp, bool ClusterReduction, bool EarlyTrigger, bool EvenSlices, bool EvenN,
-          bool SeveralUnits, int Registers, int SharedBytes>
+          bool ProducerWarp, bool ClusterReduction, bool EarlyTrigger, int TriggerStage,
+          bool EvenSlices, bool EvenN, bool SeveralUnits, int Registers, int SharedBytes>
 struct Config {
   static constexpr int kBands = Bands;            // of 8 rows of x
   static constexpr bool kOneRow = OneRow;         // m is 1, and one_row.cuh has the product
@@ -57,6 +60,10 @@ struct Config {
   // so have two blocks on some SMs. So the grid should have a block for every SM, or as many
   // clusters as fit that way.
   static constexpr bool kEarlyTrigger = EarlyTrigger;
+  // Unless this is 0, a late trigger waits until the producer asks for that stage. See plan.py.
+  static constexpr int kTriggerStage = TriggerStage;
+
+  using Fused = NothingFused;
 
   static constexpr int kConsumers = kWarpsK * kWarpsN, kWarps = kConsumers + kProducerWarp;
   static constexpr int kSteps = kRounds * kRoundSteps;
@@ -71,6 +78,7 @@ struct Config {
 
   static_assert(kInterleave <= kWarpStrips, "or interleaving would change the order of the sums");
   static_assert(!kOneRow || (kBands == 1 && kWarpsN == 1));
+  static_assert(kTriggerStage == 0 || kTriggerStage >= kStages, "it must follow the PDL wait");
   static_assert(kProducerWarp || !kWraps, "a consumer cannot wait for itself to empty a stage");
   static_assert(kExpanded <= kRoundChunks && (kExpanded == 0 || !kWraps));
   static_assert(kWarpsK == 1 || kWarpFragments <= 2 * kStages, "see Slot");
@@ -134,7 +142,6 @@ struct Shared : Pipeline<C::kStages, C::kWraps, Buffers<C>, int> {
 struct Pace {
   int stages_in_flight;            // with a late trigger
   u32 first_clocks, stage_clocks;  // with an early one: before the first stage, and each other
-  int trigger_stage;  // if not 0, a late trigger waits until the producer asks for this one
 };
 
 struct Problem {
@@ -144,6 +151,7 @@ struct Problem {
   int m, n, k_blocks;
   int narrow_strips, wide_tiles;  // the first so many tiles have one strip more than the others
   Pace pace;
+  const FusedOperands* fused = nullptr;
 };
 
 // A thread's position in the warp layout.

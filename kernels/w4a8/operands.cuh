@@ -54,7 +54,7 @@ __device__ __forceinline__ void produce_weights(const Context<C>& context) {
       if (C::kWraps && asked >= C::kStages) {
         shared.wait_empty(next);
         fence_proxy_async();
-        if (!C::kEarlyTrigger && asked == problem.pace.trigger_stage) pdl_launch_dependents();
+        if (C::kTriggerStage > 0 && asked == C::kTriggerStage) pdl_launch_dependents();
       }
       const StageCopy copy(full, strips * blocks * nvfp4::kChunkBytes);
 #pragma unroll

@@ -7,15 +7,20 @@
 
 namespace w4a8 {
 
-// Where a lane's part of one fragment goes in y: two rows of two columns.
+// Where a lane's part of one fragment goes: two rows of two columns. load() comes before store(),
+// and after the PDL wait.
+template <class C, class Fused = typename C::Fused>
+class Destination;
+
 template <class C>
-class Destination {
+class Destination<C, NothingFused> {
  public:
-  __device__ __forceinline__ Destination(const Problem& problem, const Unit<C>& unit, u32 fragment,
-                                         int lane_id)
-      : scale_(problem.alpha * nvfp4::kExpandedToWeight) {
-    const int strip = fragment / C::kBands, row = fragment % C::kBands * 8 + lane_id % 4 * 2;
-    const int column = (unit.first_strip + strip) * nvfp4::kStripColumns + lane_id / 4 * 2;
+  __device__ __forceinline__ Destination(const Context<C>& context, u32 fragment)
+      : scale_(context.problem.alpha * nvfp4::kExpandedToWeight) {
+    const auto& [problem, unit, position, shared] = context;
+    const int strip = fragment / C::kBands;
+    const int row = fragment % C::kBands * 8 + position.lane_id % 4 * 2;
+    const int column = (unit.first_strip + strip) * nvfp4::kStripColumns + position.lane_id / 4 * 2;
     columns_ = strip < unit.strips ? problem.n - column : 0;
     rows_ = problem.m - row;
     to_ = problem.y + u32(row * problem.n + column);
@@ -26,6 +31,8 @@ class Destination {
   __device__ __forceinline__ void precompute() {
     if (C::kWarpFragments <= 4 && C::kConsumers <= 8) to_ = materialise(to_);
   }
+
+  __device__ __forceinline__ Destination& load() { return *this; }
 
   // Whole warps call this.
   __device__ __forceinline__ void store(float4 sum) const {
@@ -61,13 +68,16 @@ class Reduction {
   // over SMs.
   __device__ __forceinline__ void on_start() { take_tickets(false); }
   __device__ __forceinline__ void on_x_staged() { take_tickets(true); }
+  __device__ __forceinline__ void on_loop_done() {
+    if (C::kSplitK == 1) first_.load();
+  }
 
   __device__ __forceinline__ void finish(const Sums<C>& sums) const {
 #pragma unroll
     for (int f = 0; f < Sums<C>::kCount; ++f) {
       if (fragment(f) >= C::kTileFragments) break;
       if (C::kSplitK == 1)
-        (f == 0 ? first_ : destination(f)).store(sums.fragments[f]);
+        (f == 0 ? first_ : destination(f).load()).store(sums.fragments[f]);
       else
         split_k_.publish(in_grid(fragment(f)), context_.unit.slice, context_.position.lane_id,
                          sums.fragments[f]);
@@ -75,7 +85,8 @@ class Reduction {
     if (C::kSplitK == 1) return;
     for (u32 mine = __ballot_sync(kFullMask, split_k_.is_last(ticket_)); mine; mine &= mine - 1) {
       const int f = __ffs(mine) - 1;
-      destination(f).store(split_k_.poll_and_sum(in_grid(fragment(f)), context_.position.lane_id));
+      destination(f).load().store(
+          split_k_.poll_and_sum(in_grid(fragment(f)), context_.position.lane_id));
     }
   }
 
@@ -87,7 +98,7 @@ class Reduction {
     return context_.unit.tile * C::kTileFragments + fragment;
   }
   __device__ __forceinline__ Destination<C> destination(int f) const {
-    return {context_.problem, context_.unit, fragment(f), context_.position.lane_id};
+    return {context_, fragment(f)};
   }
 
   // Lane f takes the ticket of the warp's fragment f.
@@ -121,6 +132,7 @@ class Reduction<C, true> {
 
   __device__ __forceinline__ void on_start() {}
   __device__ __forceinline__ void on_x_staged() {}
+  __device__ __forceinline__ void on_loop_done() { first_.load(); }
 
   __device__ __forceinline__ void finish(const Sums<C>& sums) const {
     const int lane_id = context_.position.lane_id;
@@ -135,7 +147,7 @@ class Reduction<C, true> {
     for (int first = 0; first < cluster.kOwned; first += C::kConsumers) {
       const int owned = first + context_.position.warp;
       if (owned * C::kSplitK + context_.unit.slice >= C::kTileFragments) break;
-      const Destination<C> to = first == 0 ? first_ : destination(owned);
+      const Destination<C> to = first == 0 ? first_ : destination(owned).load();
       cluster.wait();
       to.store(cluster.template sum<true>(owned, lane_id));
     }
@@ -143,8 +155,7 @@ class Reduction<C, true> {
 
  private:
   __device__ __forceinline__ Destination<C> destination(int owned) const {
-    return {context_.problem, context_.unit, u32(owned * C::kSplitK + context_.unit.slice),
-            context_.position.lane_id};
+    return {context_, u32(owned * C::kSplitK + context_.unit.slice)};
   }
 
   const Context<C> context_;

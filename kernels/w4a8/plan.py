@@ -26,6 +26,16 @@ TRIGGER_LEAD_NS = 1500
 LONGEST_DELAY_NS = 20_000  # beyond it, some blocks would end before the last has triggered
 
 
+class Spare(NamedTuple):
+    """What a block must leave for the work that is fused into it."""
+
+    shared_bytes: int = 0
+    registers: int = 0
+
+
+NO_SPARE = Spare()
+
+
 @dataclass(frozen=True)
 class Tiling:
     """How a problem is divided into units, and how they are launched."""
@@ -37,6 +47,7 @@ class Tiling:
     early_trigger: bool = False
     persistent: bool = False
     several_units: bool = False  # for each block
+    spare: Spare = NO_SPARE
 
     @property
     def units(self) -> int:
@@ -141,6 +152,18 @@ class Plan:
         barriers_and_ticket = 8 * (2 * self.stages + 1) + 4
         return ceil_div(x + self.stages * self.stage_bytes + inbox + barriers_and_ticket, 16) * 16
 
+    def trigger_stage(self, gpu: Gpu) -> int:
+        """Delay a late trigger so that the next launch's first copies follow this one's last.
+
+        They then keep DRAM busy during the reduction and the hand-over. 0 is no delay.
+        """
+        tiling = self.tiling
+        if tiling.early_trigger or tiling.persistent or tiling.waves(gpu) > 1 or not gpu.has_pdl:
+            return 0
+        stage_ns = self.stage_bytes * gpu.sms / gpu.dram_gb_per_s
+        stage = self.chunks - 1 - round(TRIGGER_LEAD_NS / stage_ns)
+        return stage if self.stages <= stage <= LONGEST_DELAY_NS / stage_ns else 0
+
     def register_limit(self, gpu: Gpu) -> int:
         return min(MOST_REGISTERS, register_limit(gpu, BLOCKS_PER_SM * 32 * self.warps))
 
@@ -151,7 +174,7 @@ class Plan:
         sizes = (tiling.tile_strips, tiling.ksr, self.warps_k, self.warps_n)
         loop = (self.rounds, self.round_steps, self.stages, self.interleave, self.expanded)
         overlap = (self.prefetch_x, self.producer_warp)
-        launch = (tiling.cluster_reduction, tiling.early_trigger)
+        launch = (tiling.cluster_reduction, tiling.early_trigger, self.trigger_stage(gpu))
         edges = (self.even_slices, problem.n % 2 == 0, tiling.several_units)
         resources = (self.register_limit(gpu), self.shared_bytes)
         arguments = (*product, *sizes, *loop, *overlap, *launch, *edges, *resources)
@@ -164,7 +187,6 @@ class Pace(NamedTuple):
     stages_in_flight: int
     first_clocks: int = 0
     stage_clocks: int = 0
-    trigger_stage: int = 0
 
 
 def pace_of(gpu: Gpu, plan: Plan) -> Pace:
@@ -181,18 +203,7 @@ def pace_of(gpu: Gpu, plan: Plan) -> Pace:
     length = shares / (2.5 * plan.tiling.problem.bands)
     # In a single wave each round's x queues behind them, and no other block hides that wait.
     growth = length**0.25 if length > 1 and plan.tiling.waves(gpu) == 1 else math.cbrt(length)
-    if trigger_stage := _trigger_stage(gpu, plan):  # no other launch shares DRAM until then
+    if plan.trigger_stage(gpu):  # no other launch shares DRAM until then
         growth = max(growth, length / 2.6)
     in_flight = round(share * min(max(growth, 0.5), 3) / plan.stage_bytes)
-    return Pace(min(max(in_flight, 1), plan.stages), trigger_stage=trigger_stage)
-
-
-def _trigger_stage(gpu: Gpu, plan: Plan) -> int:
-    """Delay a late trigger so that the next launch's first copies follow this one's last.
-
-    They then keep DRAM busy during the reduction and the hand-over.
-    """
-    stage_ns = plan.stage_bytes * gpu.sms / gpu.dram_gb_per_s
-    stage = plan.chunks - 1 - round(TRIGGER_LEAD_NS / stage_ns)
-    in_range = stage >= plan.stages and stage * stage_ns <= LONGEST_DELAY_NS
-    return stage if in_range and plan.tiling.waves(gpu) == 1 and not plan.tiling.persistent else 0
+    return Pace(min(max(in_flight, 1), plan.stages))

@@ -12,7 +12,7 @@ from mkbench.spec.cost import Auto, CostModel, require_sm80, require_sm90
 
 from .cost import Constants, clocks
 from .fit import plans_for
-from .plan import Plan, Tiling
+from .plan import NO_SPARE, Plan, Spare, Tiling
 
 Fold = Literal["auto", "cluster", "global"]
 Trigger = Literal["auto", "early", "late"]
@@ -38,10 +38,11 @@ class Knobs:
 
 
 @lru_cache(maxsize=4096)
-def quickest(gpu: Gpu, problem: Problem, knobs: Knobs) -> Plan:
+def quickest(gpu: Gpu, problem: Problem, knobs: Knobs, spare: Spare = NO_SPARE) -> Plan:
     """Return the plan with the least estimated time, of all that have these knobs."""
     _check_supported(gpu, problem, knobs)
-    plans = (plan for tiling in tilings_for(gpu, problem, knobs) for plan in plans_for(gpu, tiling))
+    tilings = (replace(each, spare=spare) for each in tilings_for(gpu, problem, knobs))
+    plans = (plan for tiling in tilings for plan in plans_for(gpu, tiling))
 
     def rank(plan: Plan, cost: float) -> tuple[bool, float]:
         """An early trigger is for exactly one wave. Any other grid has it as a last resort."""

@@ -62,11 +62,10 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
        u32* tickets,
        uint4* published,  // [m][k] bf16
        Counters* counters, int units, float alpha, int m, int n, int k_blocks, int narrow_strips,
-       int wide_tiles, int stages_in_flight, u32 first_clocks, u32 stage_clocks, int trigger_stage,
-       Stamps stamps) {
+       int wide_tiles, int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
   static_assert(!C::kClusterReduction && !C::kEarlyTrigger);
   Shared<C>& shared = Shared<C>::of_block();
-  const Pace pace{stages_in_flight, first_clocks, stage_clocks, trigger_stage};
+  const Pace pace{stages_in_flight, first_clocks, stage_clocks};
   const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
   const Position<C> position;
 

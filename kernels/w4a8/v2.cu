@@ -1,36 +1,7 @@
-// W4A8 decode GEMM, lane v2: tiles x ksr independent blocks, one unit each. Every block quantises
-// its own slice of x. layout.cuh has the maths and the partition.
-//
-// Where it can, a block takes at most half an SM. In a chain the next launch moves into the other
-// half and copies its weights while this one multiplies.
-#include "output.cuh"
+// W4A8 decode GEMM, lane v2.
+#include "run_block.cuh"
 
 namespace w4a8 {
-
-// Consumers must not touch an mbarrier before the producer has set it up. It need not wait itself.
-template <class C>
-__device__ __forceinline__ void sync_after_set_up(bool waits) {
-  if (C::kClusterReduction)
-    waits ? cluster_sync_relaxed() : cluster_arrive_relaxed();
-  else
-    waits ? bar_sync<kSetUpBarrier>(C::kWarps) : bar_arrive<kSetUpBarrier>(C::kWarps);
-}
-
-template <class C>
-__device__ __forceinline__ void set_up_and_produce(const Context<C>& context) {
-  if (elect_one()) {
-    context.shared.init(StageCopy::kArrivals, C::kConsumers);
-    if constexpr (C::kClusterReduction) Reduction<C>::SplitK::init(context.shared);
-  }
-  if constexpr (C::kClusterReduction) {
-    __syncwarp();  // an elected lane's init is a warp-wide instruction, as racecheck sees it
-    if (elect_one()) Reduction<C>::SplitK::expect(context.shared, context.unit.slice);
-  }
-  fence_mbarrier_init();
-  __syncwarp();
-  if (C::kProducerWarp) sync_after_set_up<C>(false);
-  if (StageCopy::takes_part()) produce_weights(context);
-}
 
 template <class C>
 __global__ void __launch_bounds__(32 * C::kWarps, 2)
@@ -39,40 +10,10 @@ __global__ void __launch_bounds__(32 * C::kWarps, 2)
        u16* y,                       // [m][n] bf16
        float4* partial_sums,         // only GlobalSplitK uses these two
        u32* tickets, float alpha, int m, int n, int k_blocks, int narrow_strips, int wide_tiles,
-       int stages_in_flight, u32 first_clocks, u32 stage_clocks, int trigger_stage, Stamps stamps) {
-  if (C::kEarlyTrigger) pdl_launch_dependents();
-  // Never taken. It holds an SM to two blocks: see setmaxnreg_inc.
-  if (C::kEarlyTrigger && m < 0) setmaxnreg_inc<C::kRegisters>();
-  stamps.mark(blockIdx.x, kEntry);
-  Shared<C>& shared = Shared<C>::of_block();
-  const Pace pace{stages_in_flight, first_clocks, stage_clocks, trigger_stage};
+       int stages_in_flight, u32 first_clocks, u32 stage_clocks, Stamps stamps) {
+  const Pace pace{stages_in_flight, first_clocks, stage_clocks};
   const Problem problem{weights, y, alpha, m, n, k_blocks, narrow_strips, wide_tiles, pace};
-  const Position<C> position;
-  const Unit<C> unit(problem, uniform(blockIdx.x));
-  const Context<C> context{problem, unit, position, shared};
-
-  if (position.produces()) {
-    set_up_and_produce(context);
-    if (C::kProducerWarp) return;
-    __syncwarp();
-  }
-
-  XFor<C, true> activations(x, context);
-  Reduction<C> reduction(context, {partial_sums, tickets});
-  sync_after_set_up<C>(true);
-  Consumer consumer(activations, context);
-  // It runs once. As a loop it keeps ptxas from putting off the work above until after the wait.
-#pragma unroll 1
-  do {
-    pdl_wait();
-    activations.fetch(0);
-    if (!C::kEarlyTrigger && !(C::kWraps && trigger_stage)) pdl_launch_dependents();
-  } while (m < 0);
-  stamps.mark(unit.index, kReleased);
-
-  reduction.on_start();
-  reduction.finish(consumer.multiply(reduction, stamps));
-  stamps.mark_last(unit.index, kExit);
+  run_block<C>(x, problem, {partial_sums, tickets}, stamps, [](const Context<C>&) {});
 }
 
 }  // namespace w4a8

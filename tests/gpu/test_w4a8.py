@@ -104,7 +104,6 @@ def test_nan_and_infinity_spoil_a_single_row(rig, value):
 def test_the_quantiser_at_both_ends_of_its_range(rig, m, k, power):
     """W is 256 times the identity, so y shows quantised x itself."""
     case = rig.case(m=m, n=k, k=k)
-    assert has_one_row(rig, case) == (m == 1)
     identity = torch.eye(k, dtype=torch.uint8, device="cuda") * 2  # code 2 is 1.0
     case.inputs["codes"].data.copy_(identity[:, 0::2] | identity[:, 1::2] << 4)
     case.inputs["scales"].data.fill_(256)
@@ -112,3 +111,4 @@ def test_the_quantiser_at_both_ends_of_its_range(rig, m, k, power):
     case.inputs["alpha"] = 1.0
     want = case.want(rig.family.lane("v2"))["y"]
     assert same_bits(rig.outputs(case, "v2")["y"], want) is None
+    assert has_one_row(rig, case) == (m == 1)

@@ -69,14 +69,16 @@ def test_every_shape_has_a_plan_that_fits_and_ksr_is_never_clamped(lane, gpu, si
     assert config["SplitK"] == planned.knobs["ksr"] <= k_blocks
     assert ksr in ("auto", planned.knobs["ksr"])
     assert planned.shared_bytes <= gpu.shared_per_block
-    *_, narrow_strips, wide_tiles, in_flight, _, _, trigger_stage, _ = planned.args
+    *_, narrow_strips, wide_tiles, in_flight, _, _, _ = planned.args
     tiles = planned.units // config["SplitK"]
     assert tiles * narrow_strips + wide_tiles == -(-n // 16)
     assert narrow_strips + (wide_tiles > 0) == config["TileStrips"] == planned.knobs["tile"] // 16
     assert config["SplitK"] * config["Rounds"] * config["RoundSteps"] * config["WarpsK"] >= k_blocks
     assert config["EarlyTrigger"] or 1 <= in_flight <= config["Stages"]
     assert not config["EarlyTrigger"] or planned.blocks == planned.slots
-    if trigger_stage:  # the producer triggers only while it refills, which is after the PDL wait
+    if trigger_stage := config[
+        "TriggerStage"
+    ]:  # the producer triggers only while it refills, which is after the PDL wait
         chunks = (
             config["Rounds"] * config["RoundSteps"] * -(-config["TileStrips"] // config["WarpsN"])
         )
@@ -121,8 +123,8 @@ def test_the_model_follows_the_card():
 
     assert planned("early", sms=48).blocks == 48
     late, early = planned(), planned("early")
-    assert planned(dram_gb_per_s=8000).args[-5] > late.args[-5]  # stages in flight
-    assert planned("early", sm_mhz=990).args[-3] == pytest.approx(early.args[-3] / 2, abs=1)
+    assert planned(dram_gb_per_s=8000).args[-4] > late.args[-4]  # stages in flight
+    assert planned("early", sm_mhz=990).args[-2] == pytest.approx(early.args[-2] / 2, abs=1)
     few = replace(H100, cluster_counts=(66, 30, 20, 10, 10, 10, 10))
     assert launch(lanes.v2, few, 32, 1024, 4096, ksr=8, fold="cluster").blocks <= 80
 

@@ -12,6 +12,8 @@ enum class Output { bf16, f16, f32 };
 // A bias or a residual is an addend. SwiGLU makes one column, silu(first) * second, of the two.
 enum class Fusion { none, bias, residual, swiglu };
 
+__device__ __forceinline__ float silu(float gate) { return __fdividef(gate, 1 + __expf(-gate)); }
+
 template <Output kOutput, bool kEvenN, Fusion kFusion = Fusion::none>
 struct Epilogue {
   static_assert(kOutput == Output::f32 || kFusion != Fusion::swiglu);
@@ -52,11 +54,6 @@ struct Epilogue {
     if (kEvenN) return store_if(wanted, to, pair);
     store_if(wanted, to, pair.x);
     store_if(wanted && has_second, to + 1, pair.y);
-  }
-
- private:
-  static __device__ __forceinline__ float silu(float gate) {
-    return __fdividef(gate, 1 + __expf(-gate));
   }
 };
 

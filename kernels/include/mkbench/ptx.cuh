@@ -424,6 +424,12 @@ __device__ __forceinline__ uint2 load_in_order(const uint2* from) {
   return v;
 }
 
+__device__ __forceinline__ u32 load_in_order(const u32* from) {
+  u32 word;
+  asm volatile("ld.global.u32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+  return word;
+}
+
 __device__ __forceinline__ void store_with_policy(float* to, float2 pair, u64 policy) {
   asm volatile("st.global.L2::cache_hint.v2.f32 [%0], {%1, %2}, %3;" ::"l"(to), "f"(pair.x),
                "f"(pair.y), "l"(policy)
@@ -450,6 +456,11 @@ __device__ __forceinline__ void prefetch_to_l2(const uint4* from, u32 bytes) {
 #ifndef MKBENCH_BEFORE_SM90  // where no launch starts early
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 #endif
+}
+
+// The same for one line of 128 bytes, which may be another in each lane.
+__device__ __forceinline__ void prefetch_line_to_l2(const uint4* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
 }
 
 // ---- Counters in global memory.

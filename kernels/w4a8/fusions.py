@@ -1,0 +1,85 @@
+"""Describes the work that a launch of the GEMM takes over from its neighbours. See fused.cuh."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mkbench import Gpu, Launch, Struct
+from mkbench.formats.chunks import Problem
+from mkbench.spec.templates import instance
+
+from .lanes import launch_of
+from .plan import Spare
+from .rule import MAX_M, Knobs, Trigger, quickest
+
+NORM_BYTES = 4 * MAX_M  # of shared memory: a float for each row
+FUSED_REGISTERS = 4
+SQUARES_EACH = 16  # columns, in one of a row's sums of squares
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """Names one of fused.cuh's, with its part of FusedOperands."""
+
+    name: str
+    operands: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Normed:
+    """The buffers in which one launch leaves a row for the next one's RMSNorm."""
+
+    gained: Any  # [m, k] bf16: the row times the gain
+    squares: Any  # [m, k / SQUARES_EACH] fp32
+    eps: float
+
+
+def unchanged(n: int) -> Epilogue:
+    return Epilogue(instance("w4a8::Unchanged", n % 2 == 0), {})
+
+
+def swiglu() -> Epilogue:
+    return Epilogue("w4a8::SwiGlu", {})
+
+
+def add_residual(residual: Any, gain: Any = None, feeds: Normed | None = None) -> Epilogue:
+    """Also prepare the sum for an RMSNorm with this `gain`, if it `feeds` one."""
+    more = dict(gain=gain, gained=feeds.gained, new_squares=feeds.squares) if feeds else {}
+    return Epilogue(instance("w4a8::AddResidual", bool(feeds)), dict(residual=residual, **more))
+
+
+def rotate_and_cache(
+    heads: int, kv_heads: int, head_size: int, page: int, **operands: Any
+) -> Epilogue:
+    """The operands are `angles`, `slots` and `cache`."""
+    return Epilogue(instance("w4a8::RotateAndCache", head_size, heads, kv_heads, page), operands)
+
+
+def fused_launch(
+    gpu: Gpu,
+    problem: Problem,
+    x: Any,
+    weights: Any,
+    alpha: float,
+    y: Any,
+    epilogue: Epilogue,
+    trigger: Trigger = "auto",
+) -> Launch:
+    """Multiply x, which is a buffer or a Normed, by packed weights."""
+    normed = isinstance(x, Normed)
+    plan = quickest(
+        gpu, problem, Knobs(trigger=trigger), Spare(normed * NORM_BYTES, FUSED_REGISTERS)
+    )
+    # Launches of different sizes follow each other, so each has scratch by a name of its own.
+    scratch = f"_{problem.n}_{problem.k}_{plan.tiling.units}_{plan.tiling.ksr}"
+    plain = launch_of(gpu, plan, x.gained if normed else x, weights, y, alpha, scratch=scratch)
+    norm = dict(squares=x.squares, eps=x.eps) if normed else {}
+    config = instance("w4a8::FusedConfig", plan.config(gpu), epilogue.name, normed)
+    return replace(
+        plain,
+        source=str(Path(__file__).with_name("fused.cu")),
+        kernel=instance("w4a8::fused", config),
+        args=(*plain.args, Struct(**norm, **epilogue.operands)),
+        shared_bytes=plain.shared_bytes + normed * NORM_BYTES,
+        knobs={},
+    )
