@@ -24,4 +24,8 @@ SWEEPS = dict(
     ),
     sparse_mask=dict(shapes=[dict(rows=6, width=9001, cast="fp32")], lanes=["bitmap"]),
     qsa=dict(shapes=[dict(rows=6, context=3000)], lanes=["chain"]),
+    decode=dict(
+        shapes=[dict(batch=9, context=300, layers=1, hidden=256, heads=8, mlp=256, vocab=77)],
+        lanes=["fused"],
+    ),
 )

@@ -28,6 +28,7 @@ def imports(path):
 def test_data_goes_one_way_and_each_library_has_one_home():
     families = [path.parent.name for path in (ROOT / "kernels").glob("*/family.py")]
     assert SOURCES and families
+    families = [f'"{name}"' if name == "decode" else name for name in families]  # a common word
     for path in SOURCES:
         package = path.relative_to(ROOT / "mkbench").parts[0]
         named = [name for name in families if name in path.read_text().lower()]

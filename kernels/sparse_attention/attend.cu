@@ -118,6 +118,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   Sums<Config> sums;
   Output<Config> output{unit, sums};
   output.set_up();
+  if constexpr (!Config::kListed) prefetch_first_tiles(unit);
   pdl_wait();
   if (Config::kParts == 1) pdl_launch_dependents();
   stamps.mark(index, kReleased);

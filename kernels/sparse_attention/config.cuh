@@ -21,7 +21,13 @@ struct Config {
   static constexpr int kTiles = ceil_div(ceil_div(selection, kTileTokens), kSplits);  // of a split
   static constexpr int kFragments = head_size / 8, kWarpFragments = kFragments / kWarps;
   static constexpr int kSharedBytes = shared_bytes;
-  static constexpr bool kGated = gated;
+  static constexpr bool kGated = gated, kListed = true;
+};
+
+// Each row attends to all of its tokens, of which there are at most kSelection, and is a request.
+template <class Base>
+struct Dense : Base {
+  static constexpr bool kListed = false;
 };
 
 struct Operands {
@@ -36,6 +42,7 @@ struct Operands {
   float scale;
   float2* part_sums;      // [rows][heads][parts][head size / 2]
   Softmax* part_softmax;  // [rows][heads][parts]
+  const int* lengths;     // [rows], which a Dense kernel has in place of indices and requests
 };
 
 template <class Config>

@@ -15,7 +15,7 @@ HALVES = (torch.bfloat16, torch.float16)
 BLOCK_TOKENS = 4  # that are pooled into one key, and selected together
 MAX_ROWS = 65535  # a grid's later dimensions allow no more
 MAX_TOKENS = 1 << 24
-MAX_SELECTION = 16384 + BLOCK_TOKENS - 1
+MAX_SELECTION = 131072 + BLOCK_TOKENS - 1
 MAX_CACHE_ELEMENTS = 1 << 36
 INT32 = torch.iinfo(torch.int32)
 

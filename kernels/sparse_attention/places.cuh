@@ -1,4 +1,4 @@
-// Finds the place in the cache of every token of a split, through its list and the block table.
+// Finds the place in the cache of every token of a split, through any list and the block table.
 #pragma once
 
 #include "config.cuh"
@@ -17,6 +17,15 @@ struct Places {
 
   // This takes one trip to L2, however long the list is: no address depends on the count.
   __device__ __forceinline__ explicit Places(const Unit<Config>& unit) : unit(unit) {
+    if constexpr (!Config::kListed) {
+      request = unit.row, count = unit.in.lengths[unit.row];
+#pragma unroll
+      for (int i = 0; i < kLookups; ++i) {
+        tokens[i] = position(i);
+        pages[i] = unit.in.table.page(request, tokens[i] / Config::kPage);
+      }
+      return;
+    }
     const int* list = unit.in.indices + size_t(unit.row) * (Config::kSelection + 1);
     request = unit.in.requests[unit.row], count = list[Config::kSelection];
 #pragma unroll
@@ -33,7 +42,10 @@ struct Places {
 #pragma unroll
     for (int i = 0; i < kLookups; ++i) {
       const bool listed = position(i) < count && int(tokens[i]) >= 0;
-      pages[i] = unit.in.table.page(listed ? request : -1, tokens[i] / Config::kPage);
+      if (Config::kListed)
+        pages[i] = unit.in.table.page(listed ? request : -1, tokens[i] / Config::kPage);
+      else if (!listed)
+        pages[i] = -1;
     }
   }
 
@@ -48,5 +60,25 @@ struct Places {
     __syncthreads();
   }
 };
+
+// Brings the tiles with which a Dense kernel starts into L2, one for each warp. It may come before
+// the PDL wait, since a wrong guess at the length or the pages only costs time.
+template <class Config>
+__device__ __forceinline__ void prefetch_first_tiles(const Unit<Config>& unit) {
+  const Operands& in = unit.in;
+  const int count = max(0, min(__ldcg(in.lengths + unit.row), Config::kSelection));
+  const int tile =
+      ceil_div(ceil_div(count, kTileTokens) - unit.split, Config::kSplits) - 1 - warp_id();
+  const int token = (unit.split + Config::kSplits * tile) * kTileTokens + lane_id();
+  if (tile < 0 || token >= count) return;
+  const int page = in.table.template page<true>(unit.row, token / Config::kPage);
+  if (page < 0) return;
+  const u32 place = page * in.page_stride + unit.kv_head * in.head_stride +
+                    token % Config::kPage * in.token_stride;
+  constexpr int kPieces = Config::kHeadSize / kPieceElements, kLinePieces = 8;
+#pragma unroll
+  for (int piece = 0; piece < 2 * kPieces; piece += kLinePieces)
+    prefetch_line_to_l2(in.cache + size_t(place) * kPieces + piece);
+}
 
 }  // namespace qsa

@@ -142,6 +142,7 @@ def test_list(cli):
     sparse = ["qsa", "qsa-pool", "qsa-score", "sparse-attention", "sparse-mask"]
     later = [*prefill, *sparse, *topk, "unseen", "w4a8-8b"]
     assert names == [
+        "decode",
         "gguf-decode",
         "ksr",
         "moe",

@@ -113,6 +113,16 @@ def test_the_nvfp4_and_gguf_lanes_are_clean(cli, tmp_path, tool, family):
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_a_fused_decode_step_is_clean(cli, tmp_path, tool):
+    """At batch 1 its last product is the one for a single row."""
+    sizes = dict(context=100, layers=1, hidden=2048, heads=2, kv_heads=1, mlp=128, vocab=2101)
+    sweep = write_sweep(tmp_path, "decode", shapes=[dict(sizes, batch=[1, 9])])
+    result = cli("exact", sweep, "--repeat", "2", "--sanitize", tool, "--json")
+    assert result.code == 0, result.json["problems"]
+    assert {tool in cell["checks"] for cell in result.json["cells"]} == {True}
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_the_gguf_decode_lane_is_clean(cli, tmp_path, tool):
     """A pipeline that wraps, a table, slices that wait for each other, and blocks with no unit."""
     shapes = ["9:1000:9472:IQ4_XS:swiglu", "1:33:1056:Q8_0:residual"]

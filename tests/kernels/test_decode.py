@@ -1,0 +1,179 @@
+import random
+from dataclasses import asdict
+
+import pytest
+import torch
+from mkbench.kernels.decode import fused, in_torch, inputs
+from mkbench.kernels.decode.family import FAMILY
+from mkbench.kernels.decode.model import locate
+
+import mkbench
+from mkbench.formats.chunks import unpack_chunks
+from mkbench.formats.nvfp4 import dequantise
+from mkbench.paths import KERNELS
+from mkbench.runtime.compiler import CompileJob, Compiler
+from mkbench.spec.gpu import nominal
+from tests.decode import SMALL, example, model_folder, random_model, with_a_stale_page
+from tests.support import write_sweep
+
+
+def drawn(**changes):
+    torch.manual_seed(0)
+    return FAMILY.inputs(**dict(batch=2, context=1024) | SMALL | changes)
+
+
+def fault_of(given, **changes):
+    """Runs lane torch on changed inputs, and checks it on the given ones."""
+    got = mkbench.op(FAMILY, "torch")(**given | dict(cache=given["cache"].clone()) | changes)
+    return FAMILY.check(got, {}, given)
+
+
+@pytest.mark.parametrize("more", [dict(batch=9, page=7), dict(quantised=False, heads=2)])
+def test_the_lanes_in_torch_are_right(cli, tmp_path, more):
+    sweep = write_sweep(tmp_path, "decode", shapes=[dict(batch=1, context=70) | SMALL | more])
+    lanes = ("--lane=torch", "--lane=bf16", "--lane=unfused")
+    result = cli("exact", sweep, *lanes, "--repeat=2", "--device=cpu", "--json")
+    statuses = {cell["lane"]: cell["status"] for cell in result.json["cells"]}
+    unfused = "ok" if more.get("quantised", True) else "unsupported"
+    assert statuses == dict(torch="ok", bf16="ok", unfused=unfused), result.json["problems"]
+
+
+def test_the_reference_passes_its_own_check():
+    given = drawn()
+    assert FAMILY.check(FAMILY.reference(**given), {}, given) is None
+
+
+def test_a_rope_position_that_is_off_by_one_is_caught():
+    given = drawn()
+    assert fault_of(given) is None
+    assert fault_of(given, cos_sin=given["cos_sin"].roll(1, 0)).startswith("layer 0's queries")
+
+
+def test_a_residual_that_one_layer_misses_is_caught(monkeypatch):
+    add = in_torch.Products.add
+
+    def forgetful(self, name, layer, x, residual, out):
+        add(self, name, layer, x, residual * ((name, layer) != ("down", 1)), out)
+
+    monkeypatch.setattr(in_torch.Products, "add", forgetful)
+    assert fault_of(drawn()).startswith("layer 1's residual after the MLP")
+
+
+def test_attention_to_a_stale_page_is_caught(monkeypatch):
+    given, attend, calls = drawn(), in_torch._attend_in_torch, []
+    stale = with_a_stale_page(given, 2)[2]
+
+    def misreads(q, cache, *lookups):
+        calls.append(page := given["table"][0, 1])
+        if len(calls) == 3:
+            cache = cache.clone()
+            cache[page] = stale[page]
+        return attend(q, cache, *lookups)
+
+    monkeypatch.setattr(in_torch, "_attend_in_torch", misreads)
+    assert fault_of(given).startswith("layer 2's attention")
+
+
+def test_a_write_to_another_page_is_caught():
+    given = drawn()
+    assert fault_of(given, cache=with_a_stale_page(given, 1)).startswith("layer 1's cache: token 0")
+
+
+def test_a_row_is_idle_unless_its_new_token_has_a_place():
+    rng = random.Random(0)
+    for _ in range(50):
+        pages, page, width, positions = (rng.randint(1, 9) for _ in range(4))
+        lengths = [rng.choice([-(2**31), 2**31 - 1, *range(-1, 12)]) for _ in range(20)]
+        table = [[rng.randint(-1, pages) for _ in range(width)] for _ in lengths]
+        found = locate(
+            torch.tensor(lengths).int(), torch.tensor(table).int(), pages, page, positions
+        )
+        for length, own, got in zip(lengths, table, torch.stack(found, 1).tolist(), strict=True):
+            index, offset = divmod(length - 1, page)
+            placed = 0 < length <= positions and index < width and 0 <= own[index] < pages
+            assert got == ([length, length - 1, own[index], offset] if placed else [0] * 4)
+
+
+@pytest.mark.parametrize("quantised", [True, False])
+def test_shape_of_gives_the_fields_back(quantised):
+    shape = inputs.Shape(batch=3, context=100, page=16, quantised=quantised, **SMALL)
+    assert FAMILY.shape_of(**FAMILY.inputs(**asdict(shape))) == asdict(shape)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("tokens", lambda each: each.long(), "tokens must be int32"),
+        ("gains", lambda each: each[:-1], r"gains must be bfloat16 \[7, 256\]"),
+        ("down_scales", lambda each: None, "down_scales must be float8_e4m3fn"),
+        ("o", lambda each: each[:, :, :64], r"o must be uint8 \[3, 256, 128\]"),
+        ("head", lambda each: None, "no input head"),
+    ],
+)
+def test_an_unfit_input_is_named(name, change, cause):
+    given = drawn(context=64)
+    with pytest.raises(mkbench.BadInput, match=cause):
+        mkbench.op("decode", "torch")(**given | {name: change(given[name])})
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (dict(batch=33), "batch must be from 1 to 32"),
+        (dict(hidden=576), "multiples of 128"),
+        (dict(kv_heads=5), "multiple of kv_heads"),
+        (dict(batch=32, context=131072), "128 GiB"),
+    ],
+)
+def test_an_invalid_shape_says_why(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        FAMILY.validate(**dict(batch=1, context=1) | change)
+
+
+def test_packing_puts_both_ends_of_a_rotation_side_by_side():
+    given = drawn(context=1)
+    codes, scales = given["qkv"], given["qkv_scales"]
+    plain = dequantise(codes[1], scales[1], torch.float32).view(-1, 2, 32, 256)
+    packed = dequantise(*unpack_chunks(fused.packed(codes, scales, 64)[1], 512), torch.float32)
+    assert torch.equal(packed.view(-1, 32, 2, 256).transpose(1, 2), plain)
+
+
+@pytest.mark.parametrize(("arch", "batch"), [("sm_90a", 1), ("sm_90a", 8), ("sm_89", 32)])
+def test_an_8b_layer_has_at_most_six_launches_and_no_spill(monkeypatch, arch, batch):
+    with torch.device("meta"):
+        given = FAMILY.inputs(batch=batch, context=1024, layers=1)
+    given |= {name: torch.ones(1) for name in given if name.endswith("_alphas")}
+    monkeypatch.setattr(fused, "packed", lambda codes, scales, run: codes)
+    steps = fused.fused(nominal(arch), **given)
+    names = [step.name for step in steps if step.name != "merge"]
+    assert names == ["embedding", "qkv", "attention", "o", "gate_up", "down", "head"]
+    jobs = [CompileJob.of(KERNELS / "decode" / s.source, s.kernel, arch, {}) for s in steps]
+    (compiler := Compiler()).compile_all(jobs, lambda done, of: None)
+    assert [job.kernel for job in jobs if compiler.cubin(job).stack_bytes] == []
+
+
+def test_with_quantising_off_the_torch_lane_gives_the_logits_of_transformers():
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder, own = model_folder(), example()
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    tokens = AutoTokenizer.from_pretrained(folder)("The river rose in the night, and").input_ids
+    append = own["stepper"](own["step_inputs"](model, len(tokens), quantised=False), "torch")
+    got = torch.cat([append([token]) for token in tokens])
+    with torch.no_grad():
+        want = model(torch.tensor([tokens])).logits[0]
+    assert want.std() > 1
+    torch.testing.assert_close(got, want, atol=1e-3, rtol=0)
+
+
+def test_the_example_answers_with_a_real_model(capsys):
+    example()["main"]([model_folder(), "--new-tokens=8", "--device=cpu"])
+    assert "The capital of France is Paris" in capsys.readouterr().out
+
+
+def test_the_example_refuses_a_model_whose_layers_have_more(tmp_path, capsys):
+    sizes = dict(hidden_size=64, intermediate_size=64, num_hidden_layers=1, num_attention_heads=1)
+    folder = random_model(tmp_path, vocab_size=9, mlp_bias=True, **sizes)
+    with pytest.raises(SystemExit):
+        example()["main"]([folder, "--prompt=t1", "--device=cpu"])
+    assert "no place for a layer's mlp.down_proj.bias" in capsys.readouterr().err
