@@ -47,10 +47,11 @@ template <class C>
 __device__ __forceinline__ void find_inverse_rms(const Context<C>& context) {
   const auto& [problem, unit, position, shared] = context;
   const int fours = 2 * problem.k_blocks;
+  const uint4* squares = problem.fused->squares;
 #pragma unroll 1
   for (int row = position.warp; row < problem.m; row += C::kConsumers) {
     const auto four_at = [&](int at) {
-      return at < fours ? load_in_order(problem.fused->squares + (row * fours + at)) : uint4{};
+      return at < fours ? load_in_order(squares + (row * fours + at)) : uint4{};
     };
     float sum = 0;
 #pragma unroll 1
