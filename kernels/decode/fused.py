@@ -20,6 +20,7 @@ from ..w4a8.rule import Trigger
 from .model import Model
 
 BEGIN_THREADS = 256
+SPREAD = ("o", "down")  # every second GEMM has one block for each SM, and so have those between
 
 
 def fused(
@@ -126,7 +127,9 @@ class Builder:
         problem = Problem(self.model.batch, stack.n, stack.k)
         weights, alpha = packed(*stack.nvfp4(), run)[layer], self._factors[name][layer]
         trigger = self.triggers.get(name, "auto")
-        launch = fusions.fused_launch(self.gpu, problem, x, weights, alpha, y, epilogue, trigger)
+        launch = fusions.fused_launch(
+            self.gpu, problem, x, weights, alpha, y, epilogue, trigger, name in SPREAD
+        )
         return replace(launch, name=name, bytes_read=problem.weight_bytes)
 
     def _part(self, output: str, index: int) -> Address:

@@ -112,6 +112,9 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
     attend(const __grid_constant__ Operands in, Stamps stamps) {
   using Block = Attention<Config>;
   static_assert(sizeof(Shared<Config>) <= Config::kSharedBytes);
+  // Any earlier, a merge's blocks would crowd the next attention's onto fewer SMs. A Dense kernel
+  // is followed by a GEMM, which needs the time to copy its weights.
+  constexpr bool kLateTrigger = Config::kParts > 1 && Config::kListed;
   const int index = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
   stamps.mark(index, kEntry);
   const Unit<Config> unit{in, dynamic_shared<Shared<Config>>()};
@@ -120,7 +123,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   output.set_up();
   if constexpr (!Config::kListed) prefetch_first_tiles(unit);
   pdl_wait();
-  if (Config::kParts == 1) pdl_launch_dependents();
+  if (!kLateTrigger) pdl_launch_dependents();
   stamps.mark(index, kReleased);
 
   // The queries are asked for while the list is on its way, and before the long copies.
@@ -133,8 +136,7 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
 
   Block{unit, sums}.attend(queries, places.tiles, [&] { stamps.mark(index, kFirstRecord); });
   stamps.mark(index, kLoopDone);
-  // Any earlier, the merge's blocks would crowd the next launch's onto fewer SMs.
-  if (Config::kParts > 1) pdl_launch_dependents();
+  if (kLateTrigger) pdl_launch_dependents();
   output.store();
   stamps.mark_last(index, kExit);
 }

@@ -6,14 +6,16 @@ from typing import Any
 
 from mkbench import Gpu, Launch, Struct
 from mkbench.formats.chunks import Problem
+from mkbench.spec.cost import shared_limit
 from mkbench.spec.templates import instance
 
 from .lanes import launch_of
-from .plan import Spare
+from .plan import BLOCKS_PER_SM, Spare
 from .rule import MAX_M, Knobs, Trigger, quickest
 
 NORM_BYTES = 4 * MAX_M  # of shared memory: a float for each row
-FUSED_REGISTERS = 4
+SHARED_STEP_BYTES = 128  # in which an SM gives out its shared memory
+SPARE = Spare(NORM_BYTES + SHARED_STEP_BYTES, registers=4)
 SQUARES_EACH = 16  # columns, in one of a row's sums of squares
 
 
@@ -64,12 +66,24 @@ def fused_launch(
     y: Any,
     epilogue: Epilogue,
     trigger: Trigger = "auto",
+    one_for_each_sm: bool = False,
 ) -> Launch:
-    """Multiply x, which is a buffer or a Normed, by packed weights."""
+    """Multiply x, which is a buffer or a Normed, by packed weights.
+
+    A launch that starts beside another may put two blocks on an SM that the other has left free. It
+    then takes twice as long, and leaves the next launch too few SMs as well. With `one_for_each_sm`
+    a single wave covers every SM, and takes just over half of it. That also holds the next launch
+    to one block on each.
+    """
     normed = isinstance(x, Normed)
-    plan = quickest(
-        gpu, problem, Knobs(trigger=trigger), Spare(normed * NORM_BYTES, FUSED_REGISTERS)
-    )
+    plan = quickest(gpu, problem, Knobs(trigger=trigger), SPARE)
+    shared_bytes = plan.shared_bytes + normed * NORM_BYTES
+    if one_for_each_sm and plan.tiling.waves(gpu) == 1:
+        spread = replace(plan.tiling, tiles=plan.tiling.slots(gpu) // plan.tiling.ksr)
+        plan = (
+            replace(plan, tiling=spread) if spread.tile_strips == plan.tiling.tile_strips else plan
+        )
+        shared_bytes = max(shared_bytes, shared_limit(gpu, BLOCKS_PER_SM) + SHARED_STEP_BYTES)
     # Launches of different sizes follow each other, so each has scratch by a name of its own.
     scratch = f"_{problem.n}_{problem.k}_{plan.tiling.units}_{plan.tiling.ksr}"
     plain = launch_of(gpu, plan, x.gained if normed else x, weights, y, alpha, scratch=scratch)
@@ -80,6 +94,6 @@ def fused_launch(
         source=str(Path(__file__).with_name("fused.cu")),
         kernel=instance("w4a8::fused", config),
         args=(*plain.args, Struct(**norm, **epilogue.operands)),
-        shared_bytes=plain.shared_bytes + normed * NORM_BYTES,
+        shared_bytes=shared_bytes,
         knobs={},
     )
