@@ -27,7 +27,7 @@ def fused(
     gpu: Gpu,
     *,
     qkv_trigger: Trigger = "auto",
-    o_trigger: Trigger = "auto",
+    o_trigger: Trigger = "late",
     cluster: int | Auto = "auto",
     parts: int | Auto = "auto",
     stages: int | Auto = "auto",

@@ -17,7 +17,7 @@ SHORT_SCORES = 16  # for each thread, of a short row in a batch that may have lo
 WIDE, NARROW = 512, 256  # threads: the quicker for one row, and the less work for each of many
 FULL_SM = 1024  # threads of 64 registers, with which neither kernel spills
 LENGTH_LOAD_NS = 430  # of DRAM's time that does not delay the lengths
-MOST_PREFETCHED_VECTORS = 16384  # by one block
+MOST_PREFETCHED_VECTORS = 4096  # by one block; more would hold up its own first copies
 
 GVR_CAPACITY = 6144
 RUN = 128  # kRun in survivors.cuh
