@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mkbench import Gpu, Launch, Struct
+import torch
+from torch import Tensor
+
+from mkbench import Gpu, Launch, Out, Step, Struct
 from mkbench.formats.chunks import Problem
 from mkbench.spec.cost import shared_limit
 from mkbench.spec.templates import instance
@@ -97,3 +100,13 @@ def fused_launch(
         shared_bytes=shared_bytes,
         knobs={},
     )
+
+
+def operator(
+    gpu: Gpu, x: Tensor, packed: Tensor, codes: Tensor, alpha: float, residual: Tensor | None
+) -> list[Step]:
+    """Launch for ops.Linear, with its `residual` if it has one, and otherwise with SwiGLU."""
+    problem = Problem(len(x), len(codes), x.shape[1])
+    epilogue = swiglu() if residual is None else add_residual(residual)
+    y = Out("y", (problem.m, problem.n // (2 if residual is None else 1)), torch.bfloat16)
+    return [fused_launch(gpu, problem, x, packed, alpha, y, epilogue)]

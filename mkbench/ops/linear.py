@@ -20,7 +20,7 @@ from mkbench.formats.chunks import (
 from mkbench.formats.nvfp4 import GROUP, dequantise, quantise
 from mkbench.ops import gguf
 from mkbench.ops.library import for_inference
-from mkbench.ops.nvfp4 import DECODE, E4M3, w4a8_gemm
+from mkbench.ops.nvfp4 import DECODE, E4M3, finished, w4a8_fused, w4a8_gemm
 from mkbench.ops.packed import Packed
 from mkbench.ops.served import shipped
 from mkbench.ops.shortcut import is_plain
@@ -128,6 +128,35 @@ class Linear(Packed):
                 self._note_call(self._runner_for(rows), y, x)
         bias = None if self._adds_bias else self._parameters["bias"]
         return y if bias is None else y.add_(bias)
+
+    def plus(self, x: Tensor, residual: Tensor) -> Tensor:
+        """Gives self(x) + residual, where the residual has the sizes of the result."""
+        self._require_activations(x)
+        sizes = (*x.shape[:-1], self.out_features)
+        if not (isinstance(residual, Tensor) and residual.shape == sizes):
+            raise BadArgument(
+                f"residual must have the sizes {[*sizes]}, not be {kind_of(residual)}"
+            )
+        return self._fused(x, residual)
+
+    def swiglu(self, x: Tensor) -> Tensor:
+        """Gives silu(gate) * up, where the rows of the weights are a gate's and an up's in turn."""
+        self._require_activations(x)
+        if self.out_features % 2:
+            raise BadArgument(f"SwiGLU needs an even out_features, not {self.out_features}")
+        return self._fused(x, None)
+
+    def _fused(self, x: Tensor, residual: Tensor | None) -> Tensor:
+        """Takes one launch where the GEMM has such an epilogue, and else leaves it to torch."""
+        given, n = [x] if residual is None else [x, residual], self.out_features
+        plain = all(each.dtype is torch.bfloat16 and not each.requires_grad for each in given)
+        if not plain or self.format != "NVFP4" or self.bias is not None or n % 2:
+            return finished(self(x), residual)
+        rows = x.reshape(-1, self.in_features)
+        rows = pad(rows, (0, self._padding)) if self._padding else rows
+        added = None if residual is None else residual.reshape(-1, n)
+        y: Tensor = w4a8_fused(rows, self.chunks, added, self.alpha, n)
+        return y.view(*x.shape[:-1], y.shape[1])
 
     @property
     def weight(self) -> Tensor:

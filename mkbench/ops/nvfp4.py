@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
+from torch.nn.functional import silu
 
 from mkbench.errors import BadArgument
 from mkbench.formats.chunks import BLOCK_K, CHUNK_BYTES, STRIP_COLUMNS, ceil_div, unpack_chunks
@@ -69,10 +70,13 @@ def _sums_in_fp32() -> Iterator[None]:
 
 
 def _gemm_on_cpu(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
-    y = _gemm_fake(x, chunks, alpha, n)
+    return _gemm_fake(x, chunks, alpha, n).copy_(_sums_on_cpu(x, chunks, alpha, n))
+
+
+def _sums_on_cpu(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
     weights = unpacked_once(chunks, lambda: dequantise(*unpack_chunks(chunks, n), x.dtype), n)
     rounded = _quantise_activations(x).masked_fill_(~x.isfinite(), math.nan)
-    return y.copy_(product(rounded, weights) * alpha + 0.0)
+    return product(rounded, weights) * alpha + 0.0
 
 
 def _gemm_fake(x: Tensor, chunks: Tensor, alpha: float, n: int) -> Tensor:
@@ -85,6 +89,59 @@ w4a8_gemm = define(
     cuda=_gemm_on_gpu,
     cpu=_gemm_on_cpu,
     fake=_gemm_fake,
+)
+
+
+def _fused_inputs(x: Tensor, chunks: Tensor, residual: Tensor | None, n: int) -> Named:
+    inputs = _gemm_inputs(x, chunks, n)
+    if n % 2:
+        raise ValueError(f"n must be even, not {n}")
+    if residual is not None:
+        sizes_of("residual", residual, torch.bfloat16, x.shape[0], n)
+    return inputs | dict(residual=residual)
+
+
+_FUSED = Served(
+    "w4a8_fused",
+    "w4a8",
+    ("x", "chunks", "residual"),
+    _fused_inputs,
+    shipped("w4a8.fusions").operator,
+)
+
+
+def _fused_on_gpu(
+    x: Tensor, chunks: Tensor, residual: Tensor | None, alpha: float, n: int
+) -> Tensor:
+    if x.dim() == 2 and 0 < len(x) <= DECODE_ROWS:
+        return _FUSED((x, chunks, residual), n, late=alpha)[0]  # type: ignore[no-any-return]
+    return _fused_fake(x, chunks, residual, alpha, n).copy_(
+        finished(_gemm_on_gpu(x, chunks, alpha, n), residual)
+    )
+
+
+def _fused_on_cpu(
+    x: Tensor, chunks: Tensor, residual: Tensor | None, alpha: float, n: int
+) -> Tensor:
+    y = _fused_fake(x, chunks, residual, alpha, n)
+    return y.copy_(finished(_sums_on_cpu(x, chunks, alpha, n), residual))
+
+
+def _fused_fake(x: Tensor, chunks: Tensor, residual: Tensor | None, alpha: float, n: int) -> Tensor:
+    _FUSED.checked((x, chunks, residual), n)
+    return x.new_empty(x.shape[0], n // 2 if residual is None else n)
+
+
+def finished(y: Tensor, residual: Tensor | None) -> Tensor:
+    """Adds the residual, or with none applies SwiGLU to columns that are gate and up in turn."""
+    return silu(y[..., 0::2]) * y[..., 1::2] if residual is None else y + residual
+
+
+w4a8_fused = define(
+    "w4a8_fused(Tensor x, Tensor chunks, Tensor? residual, float alpha, int n) -> Tensor",
+    cuda=_fused_on_gpu,
+    cpu=_fused_on_cpu,
+    fake=_fused_fake,
 )
 
 

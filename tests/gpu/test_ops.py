@@ -22,7 +22,7 @@ from mkbench.spec.loader import load_family
 from mkbench.spec.table import Row, Table
 from tests.examples import EXAMPLES
 from tests.gpu.rig import Rig
-from tests.operators import NAMES, arguments_of
+from tests.operators import NAMES, arguments_of, fused_faults
 
 CELLS = [
     ("w4a8", "v2", dict(m=8, n=4096, k=4096)),
@@ -114,6 +114,14 @@ def test_a_layer_moves_saves_and_takes_any_sizes():
         assert within(y.view(-1, 50).cpu(), want["y"], want["bound"]) is None
     blocks = gguf_fixtures.blocks((64,), 512, "IQ2_S")
     assert torch.equal(ops.Linear.from_gguf(blocks).cuda().state_dict()["weight"].cpu(), blocks)
+
+
+@pytest.mark.parametrize(
+    ("leading", "k", "n"),
+    [((), 4096, 4098), ((3, 5), 200, 50), ((32,), 2048, 1000), ((40,), 256, 64)],
+)
+def test_a_layer_adds_a_residual_or_applies_swiglu(leading, k, n):
+    assert fused_faults("cuda", leading, k, n) == (None, None)
 
 
 def test_top_k_needs_no_lengths_even_if_its_first_call_is_captured():

@@ -20,7 +20,7 @@ from mkbench.runtime.plan import make_plan
 from mkbench.runtime.program import Program
 from mkbench.spec.gpu import NOMINAL, nominal
 from mkbench.spec.sweep import Variant
-from tests.operators import NAMES, arguments_of
+from tests.operators import NAMES, arguments_of, fused_faults
 from tests.support import ROOT
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -156,3 +156,18 @@ def test_the_guides_python_runs(monkeypatch, capsys):
     exec("".join(blocks), names := {})
     assert names["y"].shape == (2, 4, 512) and "Swapped 2 of 2" in capsys.readouterr().out
     assert names["x"].float().square().mean().item() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("more", [{}, dict(bias=True), dict(dtype=torch.float32)])
+@pytest.mark.parametrize("leading", [(), (0,), (3, 5), (40,)])
+def test_a_layer_adds_a_residual_or_applies_swiglu(leading, more):
+    assert fused_faults("cpu", leading, 200, 50, **more) == (None, None)
+
+
+def test_what_cannot_be_fused_says_why():
+    layer, x = ops.Linear.from_float(torch.randn(5, 128)), torch.randn(2, 128).bfloat16()
+    with pytest.raises(ValueError, match="even out_features"):
+        layer.swiglu(x)
+    with pytest.raises(ValueError, match=r"the sizes \[2, 5\]"):
+        layer.plus(x, torch.zeros(5))
+    assert torch.equal(layer.plus(x, torch.zeros(2, 5).bfloat16()), layer(x))
