@@ -7,6 +7,7 @@ It needs transformers, to read the model. With no GPU, torch does the same maths
 
 import argparse
 import math
+import os
 import time
 
 import torch
@@ -157,6 +158,8 @@ def main(arguments=None):
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     args = parser.parse_args(arguments)
     try:
+        if args.model.startswith(("/", ".")) and not os.path.isdir(args.model):
+            raise ValueError("there is no such folder")
         tokenizer = AutoTokenizer.from_pretrained(args.model)
         if args.new_tokens < 1 or not (prompt := tokens_of(tokenizer, args.prompt)):
             raise ValueError("there must be a prompt, and at least one new token")

@@ -143,6 +143,7 @@ def test_list(cli):
     later = [*prefill, *sparse, *topk, "unseen", "w4a8-8b"]
     assert names == [
         "decode",
+        "decode-sizes",
         "gguf-decode",
         "ksr",
         "moe",

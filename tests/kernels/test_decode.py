@@ -6,13 +6,17 @@ import torch
 from mkbench.kernels.decode import fused, in_torch, inputs
 from mkbench.kernels.decode.family import FAMILY
 from mkbench.kernels.decode.model import locate
+from mkbench.kernels.w4a8 import fusions
 
 import mkbench
 from mkbench.formats.chunks import unpack_chunks
 from mkbench.formats.nvfp4 import dequantise
 from mkbench.paths import KERNELS
 from mkbench.runtime.compiler import CompileJob, Compiler
+from mkbench.runtime.plan import Plan
+from mkbench.runtime.program import Program
 from mkbench.spec.gpu import nominal
+from mkbench.spec.sweep import Variant
 from tests.decode import SMALL, example, model_folder, random_model, with_a_stale_page
 from tests.support import write_sweep
 
@@ -138,18 +142,45 @@ def test_packing_puts_both_ends_of_a_rotation_side_by_side():
     assert torch.equal(packed.view(-1, 32, 2, 256).transpose(1, 2), plain)
 
 
-@pytest.mark.parametrize(("arch", "batch"), [("sm_90a", 1), ("sm_90a", 8), ("sm_89", 32)])
-def test_an_8b_layer_has_at_most_six_launches_and_no_spill(monkeypatch, arch, batch):
+def of_an_8b_layer(monkeypatch, gpu, batch):
     with torch.device("meta"):
         given = FAMILY.inputs(batch=batch, context=1024, layers=1)
     given |= {name: torch.ones(1) for name in given if name.endswith("_alphas")}
     monkeypatch.setattr(fused, "packed", lambda codes, scales, run: codes)
-    steps = fused.fused(nominal(arch), **given)
+    return fused.fused(gpu, **given)
+
+
+@pytest.mark.parametrize(("arch", "batch"), [("sm_90a", 1), ("sm_90a", 8), ("sm_89", 32)])
+def test_an_8b_layer_has_at_most_six_launches_and_no_spill(monkeypatch, arch, batch):
+    steps = of_an_8b_layer(monkeypatch, nominal(arch), batch)
     names = [step.name for step in steps if step.name != "merge"]
     assert names == ["embedding", "qkv", "attention", "o", "gate_up", "down", "head"]
     jobs = [CompileJob.of(KERNELS / "decode" / s.source, s.kernel, arch, {}) for s in steps]
     (compiler := Compiler()).compile_all(jobs, lambda done, of: None)
     assert [job.kernel for job in jobs if compiler.cubin(job).stack_bytes] == []
+    assert all(compiler.cubin(job).compiler.startswith("nvrtc") for job in jobs)
+
+
+@pytest.mark.parametrize("batch", [1, 8])
+def test_two_blocks_of_o_or_down_cannot_share_an_sm_but_their_neighbours_fit(monkeypatch, batch):
+    gpu = nominal("sm_90a")
+    steps = {step.name: step for step in of_an_8b_layer(monkeypatch, gpu, batch)}
+    taken = {name: step.shared_bytes + gpu.shared_reserved for name, step in steps.items()}
+    for name, neighbours in dict(o=("attention", "gate_up"), down=("gate_up", "qkv")).items():
+        assert steps[name].blocks == gpu.sms
+        assert 2 * taken[name] > gpu.shared_per_sm
+        assert all(taken[name] + taken[each] <= gpu.shared_per_sm for each in neighbours)
+
+
+@pytest.mark.parametrize("residual", [None, torch.empty(8, 258, dtype=torch.bfloat16)])
+def test_the_launches_of_a_layers_fused_calls_compile_and_take_their_arguments(residual):
+    x, packed = torch.empty(8, 256, dtype=torch.bfloat16), torch.empty(17, 2, 1152)
+    steps = fusions.operator(
+        gpu := nominal("sm_90a"), x, packed, torch.empty(258, 128), 1.0, residual
+    )
+    (launch,) = Program(Plan(tuple(steps), KERNELS, gpu, Variant("op")), Compiler()).describe()
+    assert launch["spills"] == 0
+    assert ("SwiGlu" in launch["kernel"]) == (residual is None)
 
 
 def test_with_quantising_off_the_torch_lane_gives_the_logits_of_transformers():

@@ -1,4 +1,4 @@
-"""Write the figures in README.md and docs/results, and their chart, from one card's records."""
+"""Write the figures in README.md and docs/results, and their charts, from one card's records."""
 
 import argparse
 import subprocess
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tools import RESULTS, ROOT
+from tools.figures import decode, w4a8
 from tools.figures.blocks import filled, pages
 from tools.figures.stored import newest_card, records_of
-from tools.figures.w4a8 import CHART
 from tools.records.recipes import RECIPES
+
+CHARTS = {"peers": w4a8.CHART, "decode-steps": decode.CHART}  # by their records
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,9 +26,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(f"Wrote the figures of {len(records)} records of the {card}.")
     if missing := [name for name in RECIPES if name not in records]:
         print(f"Not measured on it: {', '.join(missing)}.")
-    chart = ROOT / "docs" / "results" / CHART
-    chart.unlink(missing_ok=True)
-    return _draw(records["peers"].path, chart) if "peers" in records else 0
+    failures = 0
+    for name, file in CHARTS.items():
+        (chart := ROOT / "docs" / "results" / file).unlink(missing_ok=True)
+        failures |= _draw(records[name].path, chart) if name in records else 0
+    return failures
 
 
 def _draw(record: Path, chart: Path) -> int:

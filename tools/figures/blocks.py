@@ -8,7 +8,18 @@ from mkbench.judge.verdict import PASS
 from mkbench.record.types import Record
 from mkbench.spec.sweep import pairs_text
 from tools import ROOT, kernelbench
-from tools.figures import gguf, harness, nvfp4, operators, overview, portable, sparse, topk, w4a8
+from tools.figures import (
+    decode,
+    gguf,
+    harness,
+    nvfp4,
+    operators,
+    overview,
+    portable,
+    sparse,
+    topk,
+    w4a8,
+)
 from tools.figures.markdown import paragraph
 from tools.figures.regret import regret
 from tools.figures.stored import Stored
@@ -34,6 +45,9 @@ OF_ONE_RECORD: dict[str, Figures] = {
     "peers": w4a8.peers,
     "peers/speedups": w4a8.speedups,
     "w4a8-8b": w4a8.matrices,
+    "decode": decode.lanes,
+    "decode-sizes": decode.sizes,
+    "decode-steps": decode.steps,
     "ksr": w4a8.ksr,
     "ksr/regret": regret,
     "unseen": regret,

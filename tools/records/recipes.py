@@ -39,7 +39,7 @@ class Recipe:
 
     @property
     def resumable(self) -> bool:
-        return self.words[0] in ("sweep", "tune", "exact", "stamps")
+        return self.words[0] in ("sweep", "tune", "exact", "stamps", "steps")
 
     @property
     def environment(self) -> dict[str, str]:
@@ -63,6 +63,9 @@ _TABLE = (
     Recipe("peers", "sweep peers", builders=2),
     Recipe("ksr", "sweep ksr", builders=2),
     Recipe("w4a8-8b", "sweep w4a8-8b", (0,)),
+    Recipe("decode", "sweep decode"),
+    Recipe("decode-sizes", "sweep decode-sizes"),
+    Recipe("decode-steps", "steps decode", (0,)),
     Recipe("topk", "sweep topk", builders=3),
     Recipe("nvfp4-gemv", "sweep nvfp4-gemv"),
     Recipe("nvfp4-gemm", "sweep nvfp4-gemm"),
