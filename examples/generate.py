@@ -7,8 +7,8 @@ It needs transformers, to read the model. With no GPU, torch does the same maths
 
 import argparse
 import math
-import os
 import time
+from pathlib import Path
 
 import torch
 from torch.nn.functional import pad
@@ -158,7 +158,7 @@ def main(arguments=None):
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     args = parser.parse_args(arguments)
     try:
-        if args.model.startswith(("/", ".")) and not os.path.isdir(args.model):
+        if args.model.startswith(("/", ".")) and not Path(args.model).is_dir():
             raise ValueError("there is no such folder")
         tokenizer = AutoTokenizer.from_pretrained(args.model)
         if args.new_tokens < 1 or not (prompt := tokens_of(tokenizer, args.prompt)):

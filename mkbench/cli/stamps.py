@@ -1,12 +1,11 @@
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options, warn
-from mkbench.errors import BadInput, os_errors_as
+from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
+from mkbench.cli.perfetto import perfetto_option, require_folder, write_timeline
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import REGIMES, Sweep
 
@@ -16,11 +15,7 @@ from mkbench.spec.sweep import REGIMES, Sweep
 @measuring_options
 @lane_option("served")
 @click.option("--regime", type=click.Choice(REGIMES), help="[default: the sweep's first]")
-@click.option(
-    "--perfetto",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Also write a timeline of every block, for ui.perfetto.dev.",
-)
+@perfetto_option("every block")
 @click.argument("target", default="ksr")
 def command(target: str, regime: str | None, perfetto: Path | None, **options: Any) -> int:
     """Show where the time goes inside a kernel.
@@ -37,11 +32,8 @@ def command(target: str, regime: str | None, perfetto: Path | None, **options: A
         sweep = main_cells(sweep, family, choice)
         return replace(sweep, regimes=(regime or sweep.regimes[0],))
 
-    if perfetto and not perfetto.parent.is_dir():
-        raise BadInput(f"--perfetto: there is no folder {perfetto.parent}")
+    require_folder(perfetto)
     record, path = measure(STAMPS, target, narrow, **options)
     if perfetto and record.stamps:
-        with os_errors_as(BadInput, f"cannot write {perfetto}", f"see {path}"):
-            perfetto.write_text(json.dumps(perfetto_trace(record)))
-        warn(f"Timeline: {perfetto}")
+        write_timeline(perfetto, perfetto_trace(record), path)
     return report(record, path)

@@ -1,12 +1,11 @@
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options, warn
-from mkbench.errors import BadInput, os_errors_as
+from mkbench.cli.common import MeasuringCommand, exits, lane_option, measuring_options
+from mkbench.cli.perfetto import perfetto_option, require_folder, write_timeline
 from mkbench.spec.outline import Outline
 from mkbench.spec.sweep import Sweep
 
@@ -15,11 +14,7 @@ from mkbench.spec.sweep import Sweep
 @exits
 @measuring_options
 @lane_option("served")
-@click.option(
-    "--perfetto",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Also write a timeline of the steps, for ui.perfetto.dev.",
-)
+@perfetto_option("the steps")
 @click.argument("target")
 def command(target: str, perfetto: Path | None, **options: Any) -> int:
     """Show where the time goes in a lane of many launches.
@@ -34,11 +29,8 @@ def command(target: str, perfetto: Path | None, **options: Any) -> int:
     def narrow(sweep: Sweep, family: Outline, choice: Choice) -> Sweep:
         return replace(main_cells(sweep, family, choice), regimes=("chain",))
 
-    if perfetto and not perfetto.parent.is_dir():
-        raise BadInput(f"--perfetto: there is no folder {perfetto.parent}")
+    require_folder(perfetto)
     record, path = measure(STEPS, target, narrow, **options)
     if perfetto and record.steps:
-        with os_errors_as(BadInput, f"cannot write {perfetto}", f"see {path}"):
-            perfetto.write_text(json.dumps(perfetto_trace(record)))
-        warn(f"Timeline: {perfetto}")
+        write_timeline(perfetto, perfetto_trace(record), path)
     return report(record, path)
