@@ -1,5 +1,6 @@
 """`mkbench fit`, on records whose times are a shipped cost model's with planted constants."""
 
+import json
 import math
 import random
 from dataclasses import asdict, replace
@@ -15,6 +16,7 @@ from mkbench.formats.chunks import Problem
 from mkbench.record.reader import read_record
 from mkbench.record.types import Cell, Record, Run
 from mkbench.record.writer import write_record
+from mkbench.spec.fitted import fitted_path, save_fitted
 from mkbench.spec.gpu import NOMINAL
 from mkbench.spec.sweep import Sweep, Variant
 from tests.support import FAMILIES, KSR_RECORD
@@ -81,15 +83,20 @@ def test_a_real_record_gives_a_table_of_every_constant(cli):
     assert after < before
 
 
-def test_a_recorded_cell_leads_back_to_the_tiling_that_ran():
-    """The record is older than the constants, which pick the warp layout within a tiling."""
+def test_a_recorded_cell_leads_back_to_the_plan_that_ran(tmp_path, monkeypatch):
+    """The constants pick the warp layout, so the card is given those that the record ran with."""
     record = read_record(KSR_RECORD)
-    gpu = replace(GPU, cluster_counts=tuple(record.run.gpu["cluster_counts"]))
+    gpu = replace(GPU, name="recorded", cluster_counts=tuple(record.run.gpu["cluster_counts"]))
+    own = json.loads(Path(__file__).with_name("ksr_record_constants.json").read_text())
+    monkeypatch.setenv("MKBENCH_FITTED", str(tmp_path))
+    shipped = W4A8_MODEL.constants
+    save_fitted(fitted_path(gpu.name, shipped), "w4a8", gpu.name, asdict(shipped) | own)
     cells = [cell for cell in record.cells if (cell.lane, cell.status) == ("v2", "ok")]
     assert cells
     for cell in cells:
         (launch,) = cell.launches
         plan = W4A8_MODEL.recorded_plan(gpu, cell.shape, launch["knobs"])
+        assert plan.shared_bytes == launch["shared_bytes"]
         assert plan.tiling.cluster == launch["cluster"][0]
         assert plan.tiling.tile_strips * 16 == launch["knobs"]["tile"]
 
