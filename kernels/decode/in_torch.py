@@ -21,9 +21,8 @@ Multiply = Callable[[Tensor, Tensor, float, int], Tensor]  # x, a layer's weight
 def stock_torch(gpu: Gpu, **inputs: Any) -> list[Step]:
     """The reference's maths, with fp32 sums. It also runs on the CPU."""
     model = Model.of(inputs)
-    weights = {name: _as_floats(*stack[:2]) for name, stack in model.stacks.items()}
     multiply = _quantised_in_torch if model.quantised else None
-    return [_call(model, weights, multiply, _attend_in_torch)]
+    return [_call(model, _as_floats(model), multiply, _attend_in_torch)]
 
 
 def unfused(gpu: Gpu, **inputs: Any) -> list[Step]:
@@ -43,14 +42,18 @@ def bf16(gpu: Gpu, **inputs: Any) -> list[Step]:
     model = Model.of(inputs)
     if model.cache.dtype != torch.bfloat16:
         raise Unsupported("the model must be in bf16")
-    weights = {name: _as_floats(*stack[:2]) for name, stack in model.stacks.items()}
-    return [_call(model, weights, None, ops.sparse_attention)]
+    return [_call(model, _as_floats(model), None, ops.sparse_attention)]
+
+
+def _as_floats(model: Model) -> dict[str, Tensor]:
+    return {
+        name: stack.values if stack.scales is None else _dequantised(*stack.nvfp4())
+        for name, stack in model.stacks.items()
+    }
 
 
 @once_per_input
-def _as_floats(values: Tensor, scales: Tensor | None) -> Tensor:
-    if scales is None:
-        return values
+def _dequantised(values: Tensor, scales: Tensor) -> Tensor:
     stack = Stack(values, scales)
     made = values.new_empty((len(values), stack.n, stack.k), dtype=torch.bfloat16)
     for layer, own in enumerate(made):
