@@ -29,7 +29,7 @@ struct Operands {
 };
 
 __device__ __forceinline__ float squares_of(u32 pair) {
-  const float low = __uint_as_float(pair << 16), high = __uint_as_float(pair & 0xffff0000);
+  const auto [low, high] = widen_pair(pair);
   return fmaf(low, low, high * high);
 }
 

@@ -76,10 +76,6 @@ struct Place {
   bool wanted;
 };
 
-__device__ __forceinline__ float2 widen_pair(u32 pair) {
-  return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
-}
-
 struct LoadsNothing {
   struct Loaded {};
   static __device__ __forceinline__ Loaded load(const Problem&, Place) { return {}; }
@@ -175,8 +171,8 @@ class Destination {
       : problem_(context.problem), inverse_rms_(inverse_rms(context.shared)) {
     const auto& [problem, unit, position, shared] = context;
     const int strip = fragment / C::kBands;
-    row_ = fragment % C::kBands * 8 + position.lane_id % 4 * 2;
-    column_ = (unit.first_strip + strip) * nvfp4::kStripColumns + position.lane_id / 4 * 2;
+    row_ = first_row(position, fragment);
+    column_ = first_column(position, unit.first_strip + strip);
     if (strip >= unit.strips) column_ = problem.n;
   }
 

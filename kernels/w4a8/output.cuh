@@ -7,8 +7,18 @@
 
 namespace w4a8 {
 
-// Where a lane's part of one fragment goes: two rows of two columns. load() comes before store(),
-// and after the PDL wait.
+// A lane has two rows by two columns of a fragment. These give the first of each.
+template <class C>
+__device__ __forceinline__ int first_row(const Position<C>& position, u32 fragment) {
+  return fragment % C::kBands * 8 + position.lane_id % 4 * 2;
+}
+
+template <class C>
+__device__ __forceinline__ int first_column(const Position<C>& position, int strip) {
+  return strip * nvfp4::kStripColumns + position.lane_id / 4 * 2;
+}
+
+// Where a lane's part of one fragment goes. load() comes before store(), and after the PDL wait.
 template <class C, class Fused = typename C::Fused>
 class Destination;
 
@@ -19,8 +29,8 @@ class Destination<C, NothingFused> {
       : scale_(context.problem.alpha * nvfp4::kExpandedToWeight) {
     const auto& [problem, unit, position, shared] = context;
     const int strip = fragment / C::kBands;
-    const int row = fragment % C::kBands * 8 + position.lane_id % 4 * 2;
-    const int column = (unit.first_strip + strip) * nvfp4::kStripColumns + position.lane_id / 4 * 2;
+    const int row = first_row(position, fragment);
+    const int column = first_column(position, unit.first_strip + strip);
     columns_ = strip < unit.strips ? problem.n - column : 0;
     rows_ = problem.m - row;
     to_ = problem.y + u32(row * problem.n + column);

@@ -34,8 +34,8 @@ __device__ __forceinline__ u32 cluster_largest(u32 pair) {
 
 // Two pairs of bf16 times `inverse`, as four e4m3.
 __device__ __forceinline__ u32 narrow(u32 first, u32 second, float inverse) {
-  const auto low = [&](u32 pair) { return __uint_as_float(pair << 16) * inverse; };
-  const auto high = [&](u32 pair) { return __uint_as_float(pair & 0xffff0000) * inverse; };
+  const auto low = [&](u32 pair) { return widen_pair(pair).x * inverse; };
+  const auto high = [&](u32 pair) { return widen_pair(pair).y * inverse; };
   u32 bytes;
   asm("{\n.reg .b16 first, second;\n"
       "cvt.rn.satfinite.e4m3x2.f32 first, %2, %1;\n"

@@ -7,6 +7,10 @@ namespace mkbench {
 
 __host__ __device__ constexpr u32 both_halves(u32 half) { return half * 0x00010001u; }
 
+__device__ __forceinline__ float2 widen_pair(u32 pair) {
+  return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
+}
+
 __device__ __forceinline__ u32 mul2(u32 a, u32 b) {
   u32 result;
 #ifdef MKBENCH_BEFORE_SM90  // adding -0 changes no product
