@@ -10,17 +10,22 @@ from torch import Tensor
 
 from mkbench import Address, Gpu, InOut, Launch, Scratch, Step, Struct, Unsupported, once_per_input
 from mkbench.formats.chunks import Problem, pack_chunks
-from mkbench.spec.cost import Auto, require_sm80
+from mkbench.spec.cost import Auto, require_sm80, shared_limit
 
 from ..sparse_attention import plan as attention
 from ..sparse_attention.launches import launches_for
 from ..sparse_attention.paging import INT32, block_table
 from ..w4a8 import fusions
+from ..w4a8.plan import BLOCKS_PER_SM
 from ..w4a8.rule import Trigger
 from .model import Model
 
 BEGIN_THREADS = 256
 SPREAD = ("o", "down")  # every second GEMM has one block for each SM, and so have those between
+# Up to here qkv triggers late. With an early trigger it would have no producer warp, and so many
+# registers that it would not fit beside down, start late, and put two blocks on some SMs.
+LATE_QKV_ROWS = 8
+ATTENTION_STAGES = 5  # with fewer, two of its blocks fit beside qkv, and leave other SMs idle
 
 
 def fused(
@@ -41,10 +46,22 @@ def fused(
     problem = attention.Problem(
         model.batch, model.heads, model.kv_heads, model.head_size, model.context
     )
-    triggers: dict[str, Trigger] = dict(qkv=qkv_trigger, o=o_trigger)
-    step = Builder(gpu, model, attention.plan_for(gpu, problem, cluster, parts, stages), triggers)
+    attending = attention.plan_for(gpu, problem, cluster, parts, stages)
+    if stages == "auto" and gpu.has_pdl:
+        attending = _deepened(attending)
+    if qkv_trigger == "auto" and model.batch <= LATE_QKV_ROWS:
+        qkv_trigger = "late"
+    step = Builder(gpu, model, attending, dict(qkv=qkv_trigger, o=o_trigger))
     layers = (launch for layer in range(model.layers) for launch in step.layer(layer))
     return [step.begin(), *layers, step.head()]
+
+
+def _deepened(plan: attention.Plan) -> attention.Plan:
+    """Add stages, as long as a block of o still fits beside one of attention."""
+    room = shared_limit(plan.gpu, BLOCKS_PER_SM) - fusions.SHARED_STEP_BYTES
+    depths = range(min(ATTENTION_STAGES, plan.tiles), plan.stages, -1)
+    deeper = (replace(plan, stages=stages) for stages in depths)
+    return next((each for each in deeper if each.shared_bytes <= room), plan)
 
 
 @once_per_input

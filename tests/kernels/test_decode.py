@@ -1,5 +1,7 @@
+import math
 import random
 from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 import torch
@@ -170,6 +172,26 @@ def test_two_blocks_of_o_or_down_cannot_share_an_sm_but_their_neighbours_fit(mon
         assert steps[name].blocks == gpu.sms
         assert 2 * taken[name] > gpu.shared_per_sm
         assert all(taken[name] + taken[each] <= gpu.shared_per_sm for each in neighbours)
+
+
+@pytest.mark.parametrize("batch", [4, 8, 16])
+def test_only_one_block_of_a_long_attention_fits_beside_qkv(monkeypatch, batch):
+    gpu = nominal("sm_90a")
+    steps = {step.name: step for step in of_an_8b_layer(monkeypatch, gpu, batch)}
+    qkv, attention = (steps[k].shared_bytes + gpu.shared_reserved for k in ("qkv", "attention"))
+    assert (gpu.shared_per_sm - qkv) // attention == 1
+
+
+@pytest.mark.parametrize("batch", [1, 8])
+def test_the_registers_of_qkv_fit_beside_those_of_down(monkeypatch, batch):
+    """Each of an SM's four schedulers has its own, and a block's warps are dealt out to them."""
+    steps = {step.name: step for step in of_an_8b_layer(monkeypatch, nominal("sm_90a"), batch)}
+    jobs = [
+        CompileJob.of(Path(steps[k].source), steps[k].kernel, "sm_90a", {}) for k in ("qkv", "down")
+    ]
+    most = max(Compiler().cubin(job).registers for job in jobs)
+    warps = sum(steps[k].threads // 32 for k in ("qkv", "down"))
+    assert math.ceil(warps / 4) * 32 * math.ceil(most / 8) * 8 <= 16384
 
 
 @pytest.mark.parametrize("residual", [None, torch.empty(8, 258, dtype=torch.bfloat16)])
