@@ -12,7 +12,7 @@ from mkbench.judge.health import Reading
 from mkbench.runtime.binding import Action, Launcher, in_order
 from mkbench.spec.gpu import Gpu
 
-__all__ = ["CaptureFailed", "Device", "Work", "in_order"]
+__all__ = ["CaptureFailed", "Device", "QueueError", "Work", "in_order"]
 
 
 class CaptureFailed(Exception):
@@ -21,6 +21,10 @@ class CaptureFailed(Exception):
     def __init__(self, cause: str, *, escaped: bool) -> None:
         super().__init__(cause)
         self.escaped = escaped  # to another stream, which was never joined again
+
+
+class QueueError(RuntimeError):
+    """Work could not be queued while the longest gate held the stream."""
 
 
 @dataclass

@@ -14,7 +14,7 @@ import torch
 from cuda.bindings import driver as cu
 from torch import Tensor
 
-from mkbench.device.base import CaptureFailed, Work, in_order
+from mkbench.device.base import CaptureFailed, QueueError, Work, in_order
 from mkbench.device.buffers import Poison
 from mkbench.device.capture import capturable_stream, capture
 from mkbench.device.machine import gpu_uuid
@@ -128,7 +128,8 @@ class CudaDevice(Modules):
                 work.gate_ns = max(Work.gate_ns, work.gate_ns * 7 // 8)
                 return float(start.elapsed_time(end)) * 1000 / work.launches
             work.gate_ns *= 2
-        raise RuntimeError("the lane waits for the GPU, so CUDA events cannot time it apart")
+        cause = "the lane waits for the GPU, or launches more kernels than the driver can queue"
+        raise QueueError(f"{cause}, so CUDA events cannot time it apart")
 
     def hold_stream(self, duration_ns: int) -> None:
         self._own(_TIMER, "gate", 1, 1, duration_ns)()

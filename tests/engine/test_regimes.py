@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mkbench.device.base import Work
+from mkbench.device.base import QueueError, Work
 from mkbench.engine.timing.regimes import launches_for
 
 
@@ -22,3 +22,13 @@ def test_a_chain_has_whole_rotations_unless_it_would_last_too_long(
 ):
     device = SimpleNamespace(kind="cuda", sample_us=lambda work: once_us)
     assert launches_for(device, regime, copies, Work(lambda: None, 1, cold=False)) == launches
+
+
+def test_a_launch_of_too_many_kernels_to_queue_is_measured_as_a_graph():
+    def sample_us(work):
+        if work.run != "graph":
+            raise QueueError
+        return 1000
+
+    device = SimpleNamespace(kind="cuda", sample_us=sample_us, batch=lambda actions: "graph")
+    assert launches_for(device, "chain", 2, Work(lambda: None, 1, cold=False)) == 7

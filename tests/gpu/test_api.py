@@ -49,6 +49,19 @@ def test_a_function_that_waits_for_the_gpu_is_checked_and_timed(x):
     assert result.median_us("waits") > 0 and result.median_us("torch", regime="eager") > 0
 
 
+@pytest.mark.alone
+def test_a_function_of_more_kernels_than_the_driver_queues_is_timed():
+    def negated_often(x):
+        for _ in range(1301):
+            x = -x
+        return x
+
+    x = torch.randn(1024, device="cuda")
+    result = mkbench.bench({"many": negated_often}, (x,), reference=torch.neg)
+    assert result.median_us("many", regime="chain") > 0
+    assert "remembered answers" not in result.record.cells[0].unchecked
+
+
 def test_an_update_in_place_passes(x):
     mkbench.check(lambda x: x.mul_(0.5).add_(1), lambda x: x.div_(2).add_(1), (x,), mutates=[0])
 

@@ -8,6 +8,7 @@ from mkbench.device.base import Work
 from mkbench.engine.case import Case
 from mkbench.engine.instance import Instance
 from mkbench.engine.redraw import Redraw
+from mkbench.engine.timing.regimes import first_sample
 from mkbench.engine.timing.sampling import Sampler
 from mkbench.engine.trial import Stage
 
@@ -38,7 +39,7 @@ def remembered_answers(stage: Stage, samplers: Sequence[Sampler]) -> str | None:
         with instance.scattered(samplers[0].arena):
             work = Work(instance.action(), 1, cold=True, hot=instance.hot, reset=instance.reset)
             work.eager = bool(trial.eager)
-            instance.device.sample_us(work)
+            work, _ = first_sample(instance.device, work)
             # With a gate that is too short, unseen contents would be timed in their second launch.
             timer = _Timer(instance, work, 2 * work.gate_ns, other, takes_turns)
             gains.extend(timer.gains(own, other.case) or timer.gains(other.case, own))

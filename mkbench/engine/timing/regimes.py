@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from mkbench.device.base import Device, Work, in_order
+from mkbench.device.base import Device, QueueError, Work, in_order
 from mkbench.device.buffers import Buffer
 from mkbench.engine.instance import Instance
 from mkbench.engine.timing.rounds import medians_us
@@ -46,6 +46,15 @@ def copies_for(device: Device, cold_bytes: int, read_bytes: int, regime: str) ->
     return max(2, min(wanted, MAX_COPIES))
 
 
+def first_sample(device: Device, once: Work) -> tuple[Work, float]:
+    """Times one launch, as a graph if its kernels are too many to queue singly. Gives that form."""
+    try:
+        return once, device.sample_us(once)
+    except QueueError:
+        graph = replace(once, run=device.batch([once.run]), gate_ns=Work.gate_ns)
+        return graph, device.sample_us(graph)
+
+
 def launches_for(device: Device, regime: str, copies: int, once: Work) -> int:
     if regime in ("single", "pair"):
         return 1 if regime == "single" else 2
@@ -53,7 +62,7 @@ def launches_for(device: Device, regime: str, copies: int, once: Work) -> int:
         return CPU_CHAIN_LAUNCHES
     once.reset()
     once.run()  # a first launch may load or compile
-    once_us = device.sample_us(once)
+    _, once_us = first_sample(device, once)
     cycle = copies if regime in ROTATING_REGIMES else 1
     whole_cycles = math.ceil(CHAIN_LAUNCHES / cycle) * cycle
     return min(whole_cycles, max(2, math.ceil(LONGEST_CHAIN_US / once_us)))
