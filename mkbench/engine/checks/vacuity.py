@@ -1,6 +1,8 @@
 """Tests a family's check with outputs that it must refuse."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -8,9 +10,11 @@ from torch import Tensor
 
 from mkbench.engine.case import Case
 from mkbench.engine.instance import Outputs
+from mkbench.engine.redraw import is_wide_float
 from mkbench.spec.family import Lane
 
 REDRAWS = 3  # one small output can lie near zero by chance
+MASK_PIECE = 1 << 24
 _ADVICE = "tighten it, or name the output in `near_zero` if it is meant to be"
 
 
@@ -70,8 +74,9 @@ def passes_nan(case: Case, lane: Lane, got: Outputs, names: list[str]) -> str | 
     """Objects to a check that passes one NaN at each of several places, which may be padding."""
     floats = [name for name in names if got[name].is_floating_point() or got[name].is_complex()]
     want = case.want(lane)
-    spoilt = [got | {n: each} for n in floats for each in _with_one_nan(got[n], want.get(n))]
-    if spoilt and all(accepts(case, lane, each) for each in spoilt):
+    spoilt = (got | {n: each} for n in floats for each in _with_one_nan(got[n], want.get(n)))
+    accepted = (accepts(case, lane, each) for each in spoilt)
+    if next(accepted, False) and all(accepted):
         advice = "`error > tolerance` is false for NaN; use mkbench.close"
         return f"it accepts a NaN in {_listed(floats)} ({advice})"
     return None
@@ -81,11 +86,21 @@ def _with_one_nan(tensor: Tensor, wanted: object) -> Iterator[Tensor]:
     """Yields copies with one NaN, at places where the reference is finite."""
     right = _rounded(wanted, tensor)
     finite = _magnitudes(right if right.numel() == tensor.numel() else tensor).flatten().isfinite()
-    places = (finite if finite.any() or right is not tensor else ~finite).nonzero()[:, 0]
-    for index in {0, len(places) // 2} if len(places) else ():
+    for place in first_and_middle(finite if finite.any() or right is not tensor else ~finite):
         spoilt = tensor.clone()
-        spoilt.view(-1)[places[index]] = float("nan")
+        spoilt.view(-1)[place] = float("nan")
         yield spoilt
+
+
+def first_and_middle(mask: Tensor, piece: int = MASK_PIECE) -> list[int]:
+    """Finds those two of the true places. A list of all would take gigabytes for a KV cache."""
+    pieces = mask.split(piece)
+    before = [0, *accumulate(int(each.count_nonzero()) for each in pieces)]
+    places = []
+    for nth in sorted({0, before[-1] // 2}) if before[-1] else ():
+        at = bisect_right(before, nth) - 1
+        places.append(at * piece + int(pieces[at].nonzero()[nth - before[at]]))
+    return places
 
 
 def accepts(case: Case, lane: Lane, outputs: Outputs) -> bool:
@@ -103,7 +118,7 @@ def _rounded(wanted: object, got: Tensor) -> Tensor:
 
 
 def _magnitudes(tensor: Tensor) -> Tensor:
-    return tensor.abs() if tensor.is_complex() else tensor.double().abs()
+    return tensor.abs() if tensor.is_complex() or is_wide_float(tensor) else tensor.double().abs()
 
 
 def _peak(wanted: object, got: Tensor) -> float:
