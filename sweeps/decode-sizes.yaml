@@ -1,10 +1,9 @@
-# How many tokens a second does a whole step give, by batch and by context?
+# How many tokens a second does a whole step give, at other batches and contexts than decode.yaml's?
 family: decode
-shapes: # the harness holds several copies of a cache, so none has over 32K tokens
-  - {batch: [1, 2, 4, 8, 16, 32], context: 1024}
-  - {batch: [1, 8], context: 4096}
-  - {batch: 1, context: [16384, 32768]}
-lanes: [fused, bf16]
+shapes: # with 32K tokens in the cache, the harness's copies of it nearly fill an H200
+  - {batch: 1, context: [32768, 8192]}
+  - {batch: [4, 16, 32], context: 1024}
+lanes: [bf16, fused] # the larger first, so that the other reuses its memory
 served: fused
 baseline: bf16
 regimes: [chain]

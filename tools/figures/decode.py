@@ -1,6 +1,7 @@
 """The figures of docs/results/decode.md."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 from mkbench.judge.steps import kinds_of
 from mkbench.record.types import Record
@@ -9,6 +10,11 @@ from tools.figures.markdown import micros, number, table
 from tools.figures.medians import Medians
 
 CHART = "decode.svg"
+
+
+def tokens_a_second(chain: Medians, lane: str, shape: Shape) -> str:
+    step_us = chain.us(lane, shape)
+    return number(step_us and 1e6 * int(shape["batch"]) / step_us, ",.0f")
 
 
 def lanes(record: Record) -> Iterator[str]:
@@ -22,18 +28,19 @@ def lanes(record: Record) -> Iterator[str]:
         for shape in chain.shapes
     )
     yield table(["batch", *(f"`{lane}`" for lane in names), "`fused` / floor"], rows, left=0)
+    yield "In tokens a second, that is:"
+    yield from sizes(record)
 
 
 def sizes(record: Record) -> Iterator[str]:
     chain, names = Medians(record, "chain"), ("fused", FLOOR, "bf16")
-
-    def tokens_a_second(lane: str, shape: Shape) -> str:
-        step_us = chain.us(lane, shape)
-        return number(step_us and 1e6 * int(shape["batch"]) / step_us, ",.0f")
-
     rows = (
-        [shape["batch"], f"{shape['context']:,}", *(tokens_a_second(lane, shape) for lane in names)]
-        for shape in chain.shapes
+        [
+            shape["batch"],
+            f"{shape['context']:,}",
+            *(tokens_a_second(chain, lane, shape) for lane in names),
+        ]
+        for shape in sorted(chain.shapes, key=itemgetter("context", "batch"))
     )
     yield table(["batch", "context", *(f"`{lane}`" for lane in names)], rows, left=0)
 

@@ -6,7 +6,7 @@ from mkbench.judge.calibration import calibration_of
 from mkbench.judge.rivals import rivals_of
 from mkbench.record.types import Record
 from mkbench.spec.sweep import FLOOR
-from tools.figures import gguf, w4a8
+from tools.figures import decode, gguf, w4a8
 from tools.figures.markdown import ABSENT, paragraph, short_commit, table, times
 from tools.figures.medians import Medians
 from tools.figures.stored import Stored
@@ -23,6 +23,16 @@ def _w4a8(record: Record) -> str:
         name = w4a8.PEERS.get(nearest.lane, nearest.lane)
         text += f", and {times(nearest.speedup.geomean)} as fast as {name}, the fastest peer"
     return text
+
+
+def _decode(record: Record) -> str:
+    chain = Medians(record, "chain")
+    rates = (
+        f"{decode.tokens_a_second(chain, 'fused', shape)} at batch {shape['batch']}"
+        for shape in chain.shapes
+    )
+    text = " and ".join(rates).replace(" at ", " tokens a second at ", 1)
+    return f"{text}, which is {times(chain.geomean('bf16', 'fused'))} as fast as cuBLAS in bf16"
 
 
 def _topk(record: Record) -> str:
@@ -67,6 +77,7 @@ def _calibration(record: Record) -> str:
 # Each line's record, its subject, its page in docs/results, and its figures.
 _HEADLINES: tuple[tuple[str, str, str, Callable[[Record], str]], ...] = (
     ("peers", "W4A8 GEMM, chained as in a decode step", "w4a8", _w4a8),
+    ("decode", "A whole decode step of an 8B model", "decode", _decode),
     ("topk", "Exact top-k, launched alone", "topk", _topk),
     ("nvfp4-gemv", "NVFP4 GEMV, chained", "nvfp4", _gemv),
     ("nvfp4-gemm", "NVFP4 GEMM, chained", "nvfp4", _gemm),
