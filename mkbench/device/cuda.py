@@ -29,6 +29,7 @@ from mkbench.spec.steps import Extent, Launch
 
 FLUSH_L2_MULTIPLE = 4
 KEPT_GRAPHS = 16
+LARGE_SHARE = 1 / 4  # of the card's memory
 MAX_GATE_NS = 200_000_000
 PRODUCER_DELAY_NS = 200_000  # ample for the next launch to start and reach its wait
 _TIMER, _HAZARDS, _ROWS = (
@@ -69,9 +70,7 @@ class CudaDevice(Modules):
         """Captures a graph. All share one pool, or each sample would leave temporaries behind."""
         if not (graph := self._captured_if_room(actions)):
             # A capture cannot use what torch has cached, nor make torch free it.
-            self.release_graphs()
-            gc.collect()
-            torch.cuda.empty_cache()
+            self._release_all()
             graph = capture(in_order(actions), None)
         # A graph's own place in memory moves its time too. The next one lands where this frees one.
         self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
@@ -117,6 +116,12 @@ class CudaDevice(Modules):
     def release_graphs(self) -> None:
         """Frees the kept graphs and their pool, which nothing else can allocate from."""
         self._kept_graphs.clear()
+
+    def start_shape(self) -> None:
+        """Frees the graphs, and the blocks of a large shape, which would not fit the next one's."""
+        if torch.cuda.memory_reserved() > LARGE_SHARE * self.memory_bytes():
+            self._release_all()
+        self.release_graphs()
 
     def sample_us(self, work: Work) -> float:
         if work.eager:
@@ -166,6 +171,11 @@ class CudaDevice(Modules):
 
     def stamp_tick_ns(self) -> int:
         return self._word("tick")
+
+    def _release_all(self) -> None:
+        self.release_graphs()
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def _captured_if_room(self, actions: Sequence[Action]) -> torch.cuda.CUDAGraph | None:
         kept = next(iter(self._kept_graphs.values()), None)

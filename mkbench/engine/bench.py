@@ -180,7 +180,7 @@ class Bench:
         from mkbench.engine.trial import Stage
 
         if self.cuda:
-            self.cuda.release_graphs()
+            self.cuda.start_shape()
         device, cuda = self.cuda or CpuDevice(), self.cuda
         shared = (self.tell, cuda, self._history)
         return Stage(self.loaded, self.compiler, device, sweep, shape, regimes, *shared)

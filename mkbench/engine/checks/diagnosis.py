@@ -36,10 +36,12 @@ def diagnose(instance: Instance, run: Action, got: Outputs, used: Poison) -> str
 
 def precision_warning(got: Outputs, want: Named) -> str | None:
     """Warns of 16-bit sums in outputs that passed, which a loose tolerance would hide."""
-    for name, bits in _short_outputs(got, want):
-        if got[name].element_size() > 2 and got[name].numel() >= _SAMPLE:
-            likely = f"as after 16-bit sums{_or_tf32(got[name])}"
-            return f"its check passes {name!r} with only {bits} bits right, {likely}"
+    wide = {
+        k: each for k, each in got.items() if each.element_size() > 2 and each.numel() >= _SAMPLE
+    }
+    for name, bits in _short_outputs(wide, want):
+        likely = f"as after 16-bit sums{_or_tf32(got[name])}"
+        return f"its check passes {name!r} with only {bits} bits right, {likely}"
     return None
 
 
