@@ -48,20 +48,13 @@ def fused(
     )
     attending = attention.plan_for(gpu, problem, cluster, parts, stages)
     if stages == "auto" and gpu.has_pdl:
-        attending = _deepened(attending)
+        beside_o = shared_limit(gpu, BLOCKS_PER_SM) - fusions.SHARED_STEP_BYTES
+        attending = attending.deepened(ATTENTION_STAGES, beside_o)
     if qkv_trigger == "auto" and model.batch <= LATE_QKV_ROWS:
         qkv_trigger = "late"
     step = Builder(gpu, model, attending, dict(qkv=qkv_trigger, o=o_trigger))
     layers = (launch for layer in range(model.layers) for launch in step.layer(layer))
     return [step.begin(), *layers, step.head()]
-
-
-def _deepened(plan: attention.Plan) -> attention.Plan:
-    """Add stages, as long as a block of o still fits beside one of attention."""
-    room = shared_limit(plan.gpu, BLOCKS_PER_SM) - fusions.SHARED_STEP_BYTES
-    depths = range(min(ATTENTION_STAGES, plan.tiles), plan.stages, -1)
-    deeper = (replace(plan, stages=stages) for stages in depths)
-    return next((each for each in deeper if each.shared_bytes <= room), plan)
 
 
 @once_per_input

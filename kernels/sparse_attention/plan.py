@@ -1,7 +1,7 @@
 """Chooses how many blocks share a list, how they join their sums, and their pipeline's depth."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mkbench import Gpu, Unsupported
 from mkbench.spec.cost import Auto, require_sm80, require_sm90, shared_limit
@@ -56,6 +56,12 @@ class Plan:
         stage = TILE_TOKENS * 2 * self.problem.head_size * 2
         return self.stages * stage + self.tiles * TILE_TOKENS * 4 + SMALL_PARTS_BYTES
 
+    def deepened(self, most: int, room: int) -> "Plan":
+        """Adds stages, up to `most` in all, while they fit in `room` bytes and have a tile each."""
+        depths = range(min(most, self.tiles), self.stages, -1)
+        deeper = (replace(self, stages=stages) for stages in depths)
+        return next((each for each in deeper if each.shared_bytes <= room), self)
+
 
 def plan_for(
     gpu: Gpu,
@@ -79,7 +85,9 @@ def plan_for(
     if parts == "auto":
         least = math.ceil(problem.tiles / MAX_TILES / cluster)
         parts = min(max(splits // cluster, least), MAX_PARTS)
-    plan = _with_stages(gpu, problem, cluster, parts, stages)
+    plan = Plan(gpu, problem, cluster, parts, 1 if stages == "auto" else stages)
+    if stages == "auto":
+        plan = plan.deepened(STAGES if parts == 1 else PART_STAGES, shared_limit(gpu, 1))
     if plan.tiles > MAX_TILES:
         raise Unsupported(f"a block would have {plan.tiles} tiles, and may have {MAX_TILES}")
     if plan.shared_bytes > gpu.shared_per_block:
@@ -92,11 +100,3 @@ def _splits(gpu: Gpu, problem: Problem) -> int:
     room = max(1, gpu.sms // (problem.rows * problem.head_tiles))
     tiles = min(max(math.ceil(problem.tiles / room), LEAST_TILES), MAX_TILES)
     return math.ceil(problem.tiles / tiles)
-
-
-def _with_stages(gpu: Gpu, problem: Problem, cluster: int, parts: int, asked: int | Auto) -> Plan:
-    if asked != "auto":
-        return Plan(gpu, problem, cluster, parts, asked)
-    most = min(STAGES if parts == 1 else PART_STAGES, Plan(gpu, problem, cluster, parts, 1).tiles)
-    plans = [Plan(gpu, problem, cluster, parts, stages) for stages in range(most, 0, -1)]
-    return next((each for each in plans if each.shared_bytes <= shared_limit(gpu, 1)), plans[-1])

@@ -70,7 +70,7 @@ class CudaDevice(Modules):
         """Captures a graph. All share one pool, or each sample would leave temporaries behind."""
         if not (graph := self._captured_if_room(actions)):
             # A capture cannot use what torch has cached, nor make torch free it.
-            self._release_all()
+            self.release_memory()
             graph = capture(in_order(actions), None)
         # A graph's own place in memory moves its time too. The next one lands where this frees one.
         self._kept_graphs[self._random.randrange(KEPT_GRAPHS)] = graph
@@ -117,10 +117,16 @@ class CudaDevice(Modules):
         """Frees the kept graphs and their pool, which nothing else can allocate from."""
         self._kept_graphs.clear()
 
+    def release_memory(self) -> None:
+        """Gives the driver back all that is no longer used: graphs, garbage and torch's cache."""
+        self.release_graphs()
+        gc.collect()
+        torch.cuda.empty_cache()
+
     def start_shape(self) -> None:
         """Frees the graphs, and the blocks of a large shape, which would not fit the next one's."""
         if torch.cuda.memory_reserved() > LARGE_SHARE * self.memory_bytes():
-            self._release_all()
+            self.release_memory()
         self.release_graphs()
 
     def sample_us(self, work: Work) -> float:
@@ -171,11 +177,6 @@ class CudaDevice(Modules):
 
     def stamp_tick_ns(self) -> int:
         return self._word("tick")
-
-    def _release_all(self) -> None:
-        self.release_graphs()
-        gc.collect()
-        torch.cuda.empty_cache()
 
     def _captured_if_room(self, actions: Sequence[Action]) -> torch.cuda.CUDAGraph | None:
         kept = next(iter(self._kept_graphs.values()), None)

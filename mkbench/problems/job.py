@@ -25,8 +25,6 @@ def _work(job: Job, until_failure: bool, bench: Bench, part: Part) -> None:
 
 def take_problem(bench: Bench, entry: Entry) -> Outline:
     """Gives a worker its next problem, and frees all that the last one held."""
-    import torch
-
     from mkbench.problems.family import LoadedProblem
 
     with suppress(AttributeError):  # a new worker has none
@@ -34,9 +32,9 @@ def take_problem(bench: Bench, entry: Entry) -> Outline:
             bench.loaded.imports.close()
         del bench.loaded
     if bench.cuda:
-        bench.cuda.release_graphs()
-    gc.collect()
-    torch.cuda.empty_cache()
+        bench.cuda.release_memory()
+    else:
+        gc.collect()
     bench.tell(Working("importing the problem"))
     bench.loaded = entry.load()
     return bench.loaded.outline

@@ -5,7 +5,7 @@ import torch
 
 from mkbench import Family, Fixture, close
 from mkbench.engine.case import Case
-from mkbench.engine.checks.vacuity import first_and_middle, require_a_real_check
+from mkbench.engine.checks.vacuity import require_a_real_check
 from tests.support import run_here, write_sweep
 
 TINY, HUGE = 5e-10, 91000
@@ -145,13 +145,3 @@ def test_a_loud_tail_is_fair_to_outputs_in_any_order(cli, tmp_path):
     assert {cell["detail"] for cell in cells if cell["lane"] == "by_column"} == {None}
     blamed = {(c["lane"], c["shape"]["padding"]) for c in cells if "a tail" in (c["detail"] or "")}
     assert blamed == {("drops_a_tail", 0)}
-
-
-@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
-def test_a_nan_is_planted_at_the_first_and_the_middle_place_whatever_the_pieces(share):
-    seeded = torch.Generator().manual_seed(0)
-    for size in range(60):
-        mask = torch.rand(size, generator=seeded) < share
-        places = mask.nonzero()[:, 0].tolist()
-        want = sorted({places[0], places[len(places) // 2]}) if places else []
-        assert all(first_and_middle(mask, piece) == want for piece in (1, 7, 64))

@@ -1,8 +1,6 @@
 """Tests a family's check with outputs that it must refuse."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
 import torch
@@ -10,11 +8,11 @@ from torch import Tensor
 
 from mkbench.engine.case import Case
 from mkbench.engine.instance import Outputs
+from mkbench.engine.masks import first_and_middle
 from mkbench.engine.redraw import is_wide_float
 from mkbench.spec.family import Lane
 
 REDRAWS = 3  # one small output can lie near zero by chance
-MASK_PIECE = 1 << 24
 _ADVICE = "tighten it, or name the output in `near_zero` if it is meant to be"
 
 
@@ -90,17 +88,6 @@ def _with_one_nan(tensor: Tensor, wanted: object) -> Iterator[Tensor]:
         spoilt = tensor.clone()
         spoilt.view(-1)[place] = float("nan")
         yield spoilt
-
-
-def first_and_middle(mask: Tensor, piece: int = MASK_PIECE) -> list[int]:
-    """Finds those two of the true places. A list of all would take gigabytes for a KV cache."""
-    pieces = mask.split(piece)
-    before = [0, *accumulate(int(each.count_nonzero()) for each in pieces)]
-    places = []
-    for nth in sorted({0, before[-1] // 2}) if before[-1] else ():
-        at = bisect_right(before, nth) - 1
-        places.append(at * piece + int(pieces[at].nonzero()[nth - before[at]]))
-    return places
 
 
 def accepts(case: Case, lane: Lane, outputs: Outputs) -> bool:

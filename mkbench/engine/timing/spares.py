@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from mkbench.device.buffers import span_bytes
-from mkbench.engine.checks.vacuity import MASK_PIECE
 from mkbench.engine.instance import Instance
+from mkbench.engine.masks import count_true
 
 MOST_SPARE_BYTES = 8 << 30
 _INDEX_TYPES = (torch.int32, torch.int64)
@@ -55,9 +55,4 @@ def _sane_launches(instance: Instance, most: int) -> int:
 def _census(tensor: Tensor) -> tuple[int, int]:
     """Counts the elements that are not finite, and those that are zero or subnormal."""
     sizes = (tensor.half() if tensor.element_size() == 1 else tensor).abs()
-    return _count(~sizes.isfinite()), _count(sizes < torch.finfo(tensor.dtype).tiny)
-
-
-def _count(mask: Tensor) -> int:
-    """Goes piece by piece, since torch first widens a whole mask to 64 bits."""
-    return sum(int(piece.sum()) for piece in mask.flatten().split(MASK_PIECE))
+    return count_true(~sizes.isfinite()), count_true(sizes < torch.finfo(tensor.dtype).tiny)
