@@ -47,9 +47,10 @@ struct RoutedScheduler {
     for_each([&](const Unit<C>& unit) {
       u32 sources[kLaneRows];
 #pragma unroll
-      for (int i = 0; i < kLaneRows; ++i)
-        sources[i] =
-            sorted[unit.first_row + min(32 * i + lane_id(), unit.rows - 1)].slot / kSlotsPerRow;
+      for (int i = 0; i < kLaneRows; ++i) {
+        const u32 row = unit.first_row + min(32 * i + lane_id(), unit.rows - 1);
+        sources[i] = first_piece(sorted[row].slot / kSlotsPerRow);
+      }
 #pragma unroll 1
       for (u32 k_tile = unit.first_k_tile(); k_tile < unit.end_k_tile();
            ++k_tile, cursor.advance()) {
@@ -69,12 +70,19 @@ struct RoutedScheduler {
   }
 
  private:
+  // Where a row's piece 0 lies in its slab. The swizzle puts piece p at this xor p.
+  static __device__ __forceinline__ u32 first_piece(u32 row) {
+    return row * kSlabPieces + row % kSlabPieces;
+  }
+
   // Each half of the warp copies one row's two slabs, and changes the swizzle to its new place's.
   __device__ __forceinline__ void gather(const Unit<C>& unit, u32 k_tile, Cursor<C> cursor,
                                          const u32 (&sources)[kLaneRows]) const {
     auto& shared = C::shared();
-    const u32 slab = lane_id() / kSlabPieces % 2, piece = lane_id() % kSlabPieces;
-    const uint4* from = slab_row(args.staged, args.x_rows, 2 * k_tile + slab, 0);
+    const u32 slab = lane_id() / kSlabPieces % 2;
+    // Short of registers, ptxas would work these out again for each pair, from the thread's id.
+    const u32 piece = materialise(lane_id() % kSlabPieces);
+    const uint4* from = materialise(slab_row(args.staged, args.x_rows, 2 * k_tile + slab, 0));
     const u32 to = shared_address(shared.x[cursor.stage][slab]);
     shared.pipeline.wait_empty(cursor);
 #pragma unroll
@@ -82,8 +90,7 @@ struct RoutedScheduler {
 #pragma unroll 1
       for (u32 pair = 32 * i; pair < min(unit.rows, 32 * i + 32); pair += 2) {
         const u32 row = pair + lane_id() / 16, source = __shfl_sync(kFullMask, sources[i], row);
-        cp_async(to + row * kSlabRowBytes + 16 * (piece ^ row % 8),
-                 from + (source * kSlabPieces + (piece ^ source % 8)));
+        cp_async(to + row * kSlabRowBytes + 16 * (piece ^ row % 8), from + (source ^ piece));
       }
     }
     if (k_tile + 1 == unit.end_k_tile())
