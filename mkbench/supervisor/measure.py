@@ -29,6 +29,10 @@ from mkbench.supervisor.source import fetched, require_unchanged
 Narrow = Callable[[Sweep, Outline], Sweep]
 Task = Callable[[Host, Job, RecordWriter, Progress], None]  # adds the lines between `run` and `end`
 INTERRUPTED = "interrupted"
+NOTHING_RACED = (
+    "--against races nothing, since --lane or --set has left out the served cell or the old one. "
+    "The checks alone will decide; `--lane both` keeps the two lanes."
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ def measure(
     timeout_s = min(TIMEOUT_S, setting.deadlines.left_s())
     with fetched(target, against, timeout_s) as source, Host(source, setting.deadlines) as host:
         sweep = narrow(host.read_sweep(), host.outline)
+        if against is not None and not sweep.baseline:
+            setting.warn(NOTHING_RACED)
         data = host.check_inputs(sweep)
         run = runner.open_run(host, job, sweep, take_card(host, setting), setting.alone)
         with setting.progress() as progress:

@@ -28,6 +28,14 @@ def test_a_commit_that_slowed_a_helper_module_loses(cli, tmp_path):
     assert not project.git("status", "--porcelain", "--untracked-files=no")
 
 
+@pytest.mark.parametrize(("lane", "races"), [("both", True), ("served", False), ("sleeps", False)])
+def test_a_run_warns_if_its_options_leave_nothing_to_race(cli, tmp_path, lane, races):
+    paced_project(tmp_path)
+    result = cli("sweep", "pace.yaml", "--against", "HEAD", "--lane", lane, *CPU)
+    assert any("@" in cell["lane"] for cell in result.json["cells"]) == races
+    assert ("--against races nothing" in result.err) != races
+
+
 def test_the_old_kernel_is_built_with_the_old_shared_headers(cli, tmp_path):
     project = Repository(tmp_path)
     shutil.copytree(KERNELS, tmp_path / "kernels", ignore=shutil.ignore_patterns("__pycache__"))
