@@ -41,10 +41,10 @@ def _faults(stages: Stages, got: Named) -> Iterator[tuple[str, str | None]]:
 def _layer_faults(stages: Stages, got: Named, layer: int) -> Iterator[tuple[str, str | None]]:
     before, between, after = got["residual"][2 * layer : 2 * layer + 3]
     q, cache, attended, activated = (got[k][layer] for k in ("q", "cache", "attended", "activated"))
-    rows, active = stages.rows, stages.rows.lengths > 0
+    rows = stages.rows
     queries, cached = stages.queries_and_cached(layer, before)
     yield "queries", within(q, *queries)
-    written = cache[rows.pages, :, rows.offsets].where(active[:, None, None], cached.value)
+    written = cache[rows.pages, :, rows.offsets].where(rows.active[:, None, None], cached.value)
     yield "new keys and values", within(written, *cached)
     yield "cache", _stray_write(stages, cache, layer)
     yield "attention", within(attended, *stages.attended(q, cache))
@@ -54,9 +54,9 @@ def _layer_faults(stages: Stages, got: Named, layer: int) -> Iterator[tuple[str,
 
 
 def _stray_write(stages: Stages, cache: Tensor, layer: int) -> str | None:
-    rows, active = stages.rows, stages.rows.lengths > 0
+    rows = stages.rows
     changed = other_bits(cache, stages.model.cache[layer]).any(3).any(1)
-    changed[rows.pages[active], rows.offsets[active]] = False
+    changed[rows.pages[rows.active], rows.offsets[rows.active]] = False
     if not changed.any():
         return None
     page, token = changed.nonzero()[0].tolist()

@@ -112,7 +112,7 @@ class Writer:
         cos, sin = cos_sin[rows.positions, None, None].chunk(2, -1)
         self.cos, self.sin = cos, torch.cat([-sin, sin], -2)
         # An idle row repeats the first active one's write, or if there is none changes nothing.
-        active, own = rows.lengths > 0, torch.arange(len(cos), device=cos.device)
+        active, own = rows.active, torch.arange(len(cos), device=cos.device)
         self.source, self.is_any = own.where(active, active.int().argmax()), active.any()
         self.place = rows.pages[self.source], slice(None), rows.offsets[self.source]
 

@@ -57,6 +57,10 @@ class Rows(NamedTuple):
     pages: Tensor
     offsets: Tensor  # within the page
 
+    @property
+    def active(self) -> Tensor:
+        return self.lengths > 0
+
 
 def locate(lengths: Tensor, table: Tensor, pages: int, page: int, positions: int) -> Rows:
     at = lengths.long() - 1

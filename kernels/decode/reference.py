@@ -21,7 +21,7 @@ def _step(stages: Stages) -> Named:
     model, rows = stages.model, stages.rows
     made = {k: model.cache.new_empty(out.shape) for k, out in model.outputs().items()}
     residual, q, attended, activated, logits = made.values()
-    cache, active = model.cache.clone(), rows.lengths > 0
+    cache, active = model.cache.clone(), rows.active
     residual[0] = embedded(model.embedding, model.tokens)
     for layer in range(model.layers):
         before, between, after = residual[2 * layer : 2 * layer + 3]

@@ -102,5 +102,5 @@ class Stages:
             bounds.append(additions * 2.0**-23 * (x.abs() @ weights.abs_().T))
             if not self.quantises:
                 bounds[-1] += rounding * (x.square() @ weights.square_().T).sqrt()
-        factor = 1.0 if stack.alphas is None else float(stack.alphas[layer])
+        factor = stack.factors()[layer]
         return Bounded(torch.cat(values, 1) * factor, torch.cat(bounds, 1) * abs(factor))

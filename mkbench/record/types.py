@@ -201,9 +201,8 @@ class StampReading(Subject):
     timeline: list[dict[str, int]]  # the launch of median span: each unit's block, SM and marks
 
 
-Difference = Annotated[
-    float, Meta(ge=-1e15, le=1e15)
-]  # of two times, so noise can make it negative
+# Noise can make the difference of two times negative.
+Difference = Annotated[float, Meta(ge=-1e15, le=1e15)]
 
 
 @dataclass(frozen=True)
