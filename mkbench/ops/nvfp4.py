@@ -115,9 +115,8 @@ def _fused_on_gpu(
 ) -> Tensor:
     if x.dim() == 2 and 0 < len(x) <= DECODE_ROWS:
         return _FUSED((x, chunks, residual), n, late=alpha)[0]  # type: ignore[no-any-return]
-    return _fused_fake(x, chunks, residual, alpha, n).copy_(
-        finished(_gemm_on_gpu(x, chunks, alpha, n), residual)
-    )
+    _FUSED.checked((x, chunks, residual), n)
+    return finished(_gemm_on_gpu(x, chunks, alpha, n), residual).contiguous()
 
 
 def _fused_on_cpu(
