@@ -47,8 +47,9 @@ def scores_of(kind: Kind, rows: int, n: int, dtype: torch.dtype) -> Tensor:
             return signed.abs().mul_(0.2).add_(0.8).copysign_(signed).mul_(torch.finfo(dtype).max)
         case "tiny":  # They are subnormal, so all tie where they are flushed to zero.
             return torch.rand(rows, n).mul_(2).sub_(1).mul_(torch.finfo(dtype).smallest_normal)
-        case "ascending":
-            return torch.linspace(-4, 4, n) + torch.randn(rows, 1)
+        case "ascending":  # Once transformers has loaded a model, linspace may keep to the CPU.
+            offsets = torch.randn(rows, 1)
+            return torch.linspace(-4, 4, n, device=offsets.device) + offsets
         case "descending":
             return scores_of("ascending", rows, n, dtype).neg_()
         case "periodic":  # A sample at a stride sees only the peaks, or none.

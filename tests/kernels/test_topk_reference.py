@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mkbench.kernels.topk import inputs, reference
 from mkbench.kernels.topk.inputs import DTYPES, validate
-from mkbench.kernels.topk.scores import KINDS
+from mkbench.kernels.topk.scores import KINDS, scores_of
 
 K, N = 512, 16385
 VALUES = st.sampled_from([-math.inf, -1.0, -0.0, 0.0, 2.0, math.inf, math.nan, -math.nan])
@@ -131,3 +131,16 @@ def test_fixtures_have_the_lengths_that_they_name(fixture, lengths, ratio):
 def test_a_shape_that_means_nothing_is_refused(shape, cause):
     with pytest.raises(ValueError, match=cause):
         validate(**dict(rows=4, n=100) | shape)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_are_on_the_default_device_even_if_linspace_ignores_it(monkeypatch, kind):
+    """It does for good once transformers has loaded a model, if no default was set before."""
+    with torch.device("meta"):  # so that torch lists its factories before one is replaced
+        torch.empty(0)
+    linspace = torch.linspace
+    monkeypatch.setattr(
+        torch, "linspace", lambda *given, device="cpu": linspace(*given, device=device)
+    )
+    with torch.device("meta"):
+        assert scores_of(kind, 2, 300, torch.float32).is_meta
