@@ -127,7 +127,8 @@ class CudaDevice(Modules):
         """Frees the graphs, and the blocks of a large shape, which would not fit the next one's."""
         if torch.cuda.memory_reserved() > LARGE_SHARE * self.memory_bytes():
             self.release_memory()
-        self.release_graphs()
+        else:
+            self.release_graphs()
 
     def sample_us(self, work: Work) -> float:
         if work.eager:

@@ -14,6 +14,7 @@ from mkbench.device.buffers import Poison, poison
 from mkbench.engine.checks.activations import finite_peak
 from mkbench.engine.checks.tails import dropped_tail
 from mkbench.engine.instance import Instance, Outputs, digest
+from mkbench.engine.masks import count_true
 from mkbench.runtime.program import Action
 from mkbench.spec.checks import differing, other_bits
 from mkbench.spec.family import Named
@@ -100,7 +101,7 @@ class _Suspect:
                 poison(buffer, kind)
                 untouched &= ~other_bits(outputs[name], buffer.tensor())
             if untouched.any():
-                count, first = int(untouched.sum()), untouched.nonzero()[0].tolist()
+                count, first = count_true(untouched), untouched.nonzero()[0].tolist()
                 share = f"{count} of {untouched.numel()} elements of {name!r}"
                 return f"it leaves {share} unwritten, from {first} on"
         if any(map(self._moved, results.values())):
@@ -132,7 +133,7 @@ class _Suspect:
         for name, wide in ((k, v.double()) for k, v in self.got.items() if v.is_floating_point()):
             wanted = _wanted(want, name, wide)
             for word, found in (("NaN", torch.isnan), ("infinity", torch.isinf)):
-                if count := int((found(wide) & (wanted is None or ~found(wanted))).sum()):
+                if count := count_true(found(wide) & (wanted is None or ~found(wanted))):
                     return f"{name!r} has {word} in {count} of {wide.numel()} elements"
         return None
 

@@ -6,6 +6,7 @@ from torch import Tensor
 from mkbench.engine.case import Case, Wrong
 from mkbench.engine.checks.vacuity import Vacuous, accepts
 from mkbench.engine.instance import Outputs
+from mkbench.engine.masks import count_true
 from mkbench.engine.trial import Trial
 from mkbench.spec.checks import differing, other_bits
 
@@ -52,7 +53,7 @@ def _stray_write(start: Tensor, right: Tensor, got: Tensor) -> str | None:
         return None
     first = [int(each) for each in torch.unravel_index(stray.byte().argmax(), stray.shape)]
     values = f"was {start[*first].item():.9g}, is {got[*first].item():.9g}"
-    return f"{int(stray.sum())} elements, first at {first} ({values})"
+    return f"{count_true(stray)} elements, first at {first} ({values})"
 
 
 def _is_mostly_rounded_away(start: Tensor, right: Tensor, updated: Tensor) -> bool:

@@ -10,6 +10,7 @@ from mkbench.engine.case import Case
 from mkbench.engine.checks import vacuity
 from mkbench.engine.checks.activations import finite_peak
 from mkbench.engine.instance import Outputs
+from mkbench.engine.masks import count_true
 from mkbench.record import points
 from mkbench.spec.family import Lane, Named
 
@@ -49,7 +50,7 @@ def is_within_conditioning(case: Case, lane: Lane, got: Outputs, nudged: Named) 
             if _ROUNDINGS * noise < min(error, finite_peak(right)):
                 return False
         else:  # such as indices, which a tie may move anywhere
-            error, noise = (int((each != right).sum()) for each in others)
+            error, noise = (count_true(each != right) for each in others)
             if _TIES * noise < error:
                 return False
     return True
@@ -80,7 +81,7 @@ def nmse(case: Case, lane: Lane, got: Outputs) -> float | None:
 def count_not_finite(want: Named) -> int:
     """Counts NaN and infinity in all that a reference gives, its bounds included."""
     tensors = (tensor for each in want.values() if (tensor := _as_tensor(each)) is not None)
-    return sum(int((~t.double().isfinite()).sum()) for t in tensors if t.is_floating_point())
+    return sum(count_true(~t.double().isfinite()) for t in tensors if t.is_floating_point())
 
 
 def _why_not_judged(case: Case, lane: Lane, got: Outputs, wanted: Outputs) -> str | None:

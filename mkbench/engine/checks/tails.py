@@ -15,6 +15,7 @@ from mkbench.device.buffers import clone_with_gaps
 from mkbench.engine.case import Case
 from mkbench.engine.checks.activations import finite_peak
 from mkbench.engine.instance import Instance, Memory, Outputs
+from mkbench.engine.masks import count_true
 from mkbench.engine.redraw import is_wide_float
 from mkbench.spec.checks import differing, other_bits
 from mkbench.spec.family import Lane, Named
@@ -53,7 +54,7 @@ def _unheard_end(instance: Instance, got: Outputs, name: str, axis: int) -> int 
         loud = _with_slice(case, name, axis, index, min(loudness, torch.finfo(tensor.dtype).max))
         heard = _launch(instance, loud)
         moved = _moved(case, lane, got, heard)
-        trials.append((sum(int(mask.sum()) for mask in moved.values()), index, loud, heard, moved))
+        trials.append((sum(map(count_true, moved.values())), index, loud, heard, moved))
     (few, index, loud, heard, moved), (many, *_) = sorted(trials, key=lambda each: each[0])
     if 2 * few >= many:  # only beyond this is a reference worth its cost
         return None
