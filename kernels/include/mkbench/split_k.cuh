@@ -49,43 +49,53 @@ struct GlobalSplitK {
   // before it multiplies, and a sum is never stored as all zero bits, so the last slice just polls
   // until every word has come. It waits only for slices that are already running and that publish
   // before they poll, so no order of blocks can hang it. The price is that `partials` must be zero
-  // between launches too, which doubles the stores, and that a group is a single fragment.
+  // between launches too, which doubles the stores.
 
   // One lane calls this, for group first + offset.
   __device__ __forceinline__ u32 take_ticket_early(int first, u32 offset) const {
     return atomicInc(tickets + first + offset, kSlices - 1);
   }
 
-  __device__ __forceinline__ void publish(u32 group, int slice, int lane_id, float4 sum) const {
-    store_relaxed(reinterpret_cast<uint4*>(partial(group, slice, lane_id)),
+  __device__ __forceinline__ void publish(u32 group, int slice, int lane_id, float4 sum,
+                                          int fragment = 0) const {
+    store_relaxed(reinterpret_cast<uint4*>(partial(group, slice, lane_id) + 32 * fragment),
                   {nonzero(sum.x), nonzero(sum.y), nonzero(sum.z), nonzero(sum.w)});
   }
 
-  __device__ __forceinline__ float4 poll_and_sum(u32 group, int lane_id) const {
-    static_assert(kFragments == 1);
-    constexpr int kInFlight = kSlices < 8 ? kSlices : 8;  // slices read at once: 32 registers
-    float4 sum = {};
+  // Adds every slice's fragments of a group to `sums`.
+  __device__ __forceinline__ void poll_and_add(u32 group, int lane_id,
+                                               float4 (&sums)[kFragments]) const {
+    static_assert(kFragments <= 8);
+    constexpr int kMost = 8 / kFragments;  // slices read at once: 32 registers
+    constexpr int kInFlight = kSlices < kMost ? kSlices : kMost;
 #pragma unroll 1
     for (int first = 0; first < kSlices; first += kInFlight) {
       uint4* slots = reinterpret_cast<uint4*>(partial(group, first, lane_id));
       const int count = kSlices % kInFlight ? min(kInFlight, kSlices - first) : kInFlight;
-      uint4 parts[kInFlight];
+      uint4 parts[kInFlight * kFragments];
       bool whole;
       do {
         whole = true;
 #pragma unroll
-        for (int s = 0; s < kInFlight; ++s) parts[s] = load_relaxed(slots + min(s, count - 1) * 32);
+        for (int i = 0; i < kInFlight * kFragments; ++i)
+          parts[i] = load_relaxed(slots + min(i / kFragments, count - 1) * kSlicePitch +
+                                  i % kFragments * 32);
 #pragma unroll
         for (const uint4 part : parts) whole &= min(min(part.x, part.y), min(part.z, part.w)) != 0;
       } while (!__all_sync(kFullMask, whole));
 #pragma unroll
-      for (int s = 0; s < kInFlight; ++s) {
-        if (s >= count) break;
-        store_relaxed(slots + s * 32, {});
-        accumulate(sum, reinterpret_cast<const float4&>(parts[s]));
+      for (int i = 0; i < kInFlight * kFragments; ++i) {
+        if (i / kFragments >= count) break;
+        store_relaxed(slots + i * 32, {});
+        accumulate(sums[i % kFragments], reinterpret_cast<const float4&>(parts[i]));
       }
     }
-    return sum;
+  }
+
+  __device__ __forceinline__ float4 poll_and_sum(u32 group, int lane_id) const {
+    float4 sum[1] = {};
+    poll_and_add(group, lane_id, sum);
+    return sum[0];
   }
 
   static __device__ __forceinline__ bool is_last(u32 ticket) { return ticket == kSlices - 1; }
