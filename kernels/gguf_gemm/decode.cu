@@ -7,20 +7,18 @@
 
 #include "decode_output.cuh"
 #include "decode_producer.cuh"
-#include "decode_x.cuh"
+#include "decode_product.cuh"
 
 namespace gguf::decoding {
 
 template <class C>
 struct Consumer {
-  using Chunk = typename C::Chunk;
-  using Loaded = LoadedBand<(C::kRows < 8 ? C::kRows : 8)>;
   static constexpr int kBands = C::kBands;
 
   const typename C::Format& format;
   u32 warp;
   bool has_k_tile;  // or else its chunks hold anything, and its sums are zeros
-  Band x[kBands];
+  Product<C> product;
 
   // It waits for the previous launch first. There are registers for one band of fp32 at a time.
   __device__ __forceinline__ void load_x(const Arguments<C>& args, u32 k_tile,
@@ -29,7 +27,7 @@ struct Consumer {
     const u32 four = k_tile * (kTileK / 4) + own_four();
     const uint4* own = materialise(args.x + four);
     const int rows = has_k_tile && (C::kK % kTileK == 0 || four < kPitch) ? args.m : 0;
-    Loaded loaded;
+    typename Product<C>::Loaded loaded;
     // It runs once. As a loop it keeps ptxas from putting off the work above until after the wait.
 #pragma unroll 1
     do {
@@ -39,10 +37,12 @@ struct Consumer {
     stamps.mark(blockIdx.x, kReleased);
 #pragma unroll
     for (int band = 0; band < kBands; ++band) {
-      x[band] = loaded.narrowed();
+      product.x[band] = loaded.narrowed();
       if (const int next = 8 * (band + 1); next < C::kRows)
         loaded.load(own + next * kPitch, kPitch, rows - next);
-      Loaded::transpose(x[band]);
+      product.arrange(band);
+      if (C::kProducersUnscale && lane_id() < 4)
+        C::shared().x_scales[warp][lane_id()][band] = product.x[band].scales;
     }
   }
 
@@ -53,30 +53,14 @@ struct Consumer {
     if (has_k_tile) {
 #pragma unroll
       for (int strip = 0; strip < C::kBatchStrips; ++strip)
-        add_product(sums[strip], slot.chunks[strip]);
+        product.multiply(sums[strip], format, slot.chunks[strip]);
     }
     __syncwarp();  // other lanes have been reading those weights
 #pragma unroll
     for (int f = 0; f < C::kFragments; ++f) {
       const float4 sum = sums[f / kBands][f % kBands];
-      const float2 by = x[f % kBands].scales;
-      slot.sums[f][lane_id()] = {sum.x * by.x, sum.y * by.y, sum.z * by.x, sum.w * by.y};
-    }
-  }
-
-  __device__ __forceinline__ void add_product(float4 (&sums)[kBands], const Chunk& chunk) const {
-    const Piece<Chunk> even(chunk, lane_id(), 0), odd(chunk, lane_id(), 1);
-    const u32 even_scales = format.scales(even), odd_scales = format.scales(odd);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const uint4 a = format.octet(even, even_scales, i, C::shared().table);
-      const uint4 b = format.octet(odd, odd_scales, i, C::shared().table);
-      const uint4 weights[] = {{a.x, b.x, a.y, b.y}, {a.z, b.z, a.w, b.w}};
-#pragma unroll
-      for (int each = 0; each < 2 * kBands; ++each) {
-        const uint2 operand = x[each % kBands].steps[2 * i + each / kBands];
-        f16::mma_16x8x16(sums[each % kBands], weights[each / kBands], operand.x, operand.y);
-      }
+      slot.sums[f][lane_id()].set(C::kProducersUnscale ? sum
+                                                       : times(sum, product.x[f % kBands].scales));
     }
   }
 };
@@ -89,7 +73,7 @@ __device__ __forceinline__ void set_up(const typename C::Format& format, const u
     fence_mbarrier_init();
   }
   if constexpr (C::Format::kTableWords > 0)
-    fill_table<32 * kWarps>(format, C::shared().table, grid);
+    fill_table<32 * C::kWarps>(format, C::shared().table, grid);
   __syncthreads();
 }
 
@@ -103,7 +87,7 @@ __device__ __forceinline__ void keep_place(u32 clocks) {
 }
 
 template <class C>
-__global__ void __launch_bounds__(32 * kWarps, 2)
+__global__ void __launch_bounds__(32 * C::kWarps, 2)
     decode(const uint4* x, const typename C::Chunk* weights, const u32* grid, const float* addend,
            float* y, float4* partial_sums, int m, u32 first_clocks, u32 stage_clocks,
            Stamps stamps) {

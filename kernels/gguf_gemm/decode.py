@@ -17,14 +17,15 @@ from .plan import BARRIER_BYTES, GRID_BYTES, Problem
 from .weights import STRIP_ROWS, TILE_K, chunk_bytes
 
 MAX_M, MAX_SLICES = 16, 16
-CONSUMERS, PRODUCERS = 8, 2
+CONSUMERS = 8
+X_SCALES_BYTES = 512
 LEAST_STAGES, GOOD_STAGES, MOST_STAGES = 3, 4, 14
 LEVELS_BYTES = 32768  # the table of IQ4_XS_ByTable
 FEW_STRIPS = 4  # in a tile, which then has too few turns for batches of two, or to repay that table
 MOST_SLICES_OF_TWO_BANDS = 8  # with more, their sums cost more than staging x would
 
 # The weights leave L2 to the last launch's stores, and then to the running one's x.
-FLUSH_CLOCKS, CLOCKS_PER_ROW = 200, 110
+FLUSH_CLOCKS, CLOCKS_PER_ROW = 200, 80
 HASTE = 1.25  # times DRAM's peak rate
 
 
@@ -57,9 +58,18 @@ class DecodePlan:
         return ceil_div(self.tile_strips, self.batch_strips)
 
     @property
+    def bands(self) -> int:
+        return ceil_div(self.problem.slots, 8)
+
+    @property
+    def producers(self) -> int:
+        """Each scheduler has one, unless the consumers need those registers for a second band."""
+        return 4 if self.bands == 1 else 2
+
+    @property
     def fragments(self) -> int:
         """Count the fragments of a batch's sums."""
-        return self.batch_strips * ceil_div(self.problem.slots, 8)
+        return self.batch_strips * self.bands
 
     @property
     def shared_bytes(self) -> int:
@@ -72,7 +82,7 @@ class DecodePlan:
         slot = max(self.batch_strips * chunk_bytes(format), self.fragments * FRAGMENT_BYTES)
         owned = ceil_div(self.turns, self.slices) * self.fragments * FRAGMENT_BYTES
         table = self.by_table * LEVELS_BYTES + (format == "IQ2_S") * GRID_BYTES
-        room = self.shared_bytes - owned - table - BARRIER_BYTES
+        room = self.shared_bytes - owned - X_SCALES_BYTES - table - BARRIER_BYTES
         return min(room // (CONSUMERS * slot), self.turns, MOST_STAGES)
 
     @property
@@ -80,9 +90,10 @@ class DecodePlan:
         """Batches of two and the table save instructions, but must leave a deep pipeline."""
         if self.by_table and self.problem.format != "IQ4_XS":
             return False
-        if self.by_table or self.batch_strips > 1:
-            return self.tile_strips > FEW_STRIPS and self.stages >= min(GOOD_STAGES, self.turns)
-        return self.stages >= min(LEAST_STAGES, self.turns)
+        if (self.by_table or self.batch_strips > 1) and self.tile_strips <= FEW_STRIPS:
+            return False
+        wants_depth = self.by_table or (self.batch_strips > 1 and self.bands > 1)
+        return self.stages >= min(GOOD_STAGES if wants_depth else LEAST_STAGES, self.turns)
 
     @property
     def pace(self) -> tuple[int, int]:
@@ -122,7 +133,8 @@ def decode(gpu: Gpu, **inputs: Tensor) -> list[Step]:
         "gguf::decoding::Config",
         f"gguf::{layer.format}{'_ByTable' * plan.by_table}",
         *(f"mkbench::Fusion::{layer.epilogue}", layer.n, layer.k, 1 << (m - 1).bit_length()),
-        *(plan.batch_strips, plan.slices, plan.tiles, plan.stages, plan.shared_bytes),
+        *(plan.batch_strips, plan.slices, plan.tiles),
+        *(plan.stages, plan.producers, plan.shared_bytes),
     )
     units, sent = plan.tiles * plan.slices, plan.turns * plan.fragments * (plan.slices - 1)
     sums = (
@@ -133,7 +145,7 @@ def decode(gpu: Gpu, **inputs: Tensor) -> list[Step]:
         "decode.cu",
         instance("gguf::decoding::decode", config),
         grid=gpu.sms if gpu.has_pdl else units,
-        block=32 * (CONSUMERS + PRODUCERS),
+        block=32 * (CONSUMERS + plan.producers),
         args=(*operands, sums, m, *plan.pace, Stamps(units)),
         shared_bytes=plan.shared_bytes,
         carveout=100,

@@ -23,11 +23,31 @@
 
 namespace gguf::decoding {
 
-constexpr int kConsumers = 8, kProducers = 2, kWarps = kConsumers + kProducers;
+constexpr int kConsumers = 8;
+
+// A lane's part of a fragment, on its way from a consumer to a producer. One row of x fills half.
+template <int kRows>
+struct LaneSums {
+  float4 all;
+  __device__ __forceinline__ void set(float4 sums) { all = sums; }
+  __device__ __forceinline__ float4 get() const { return all; }
+};
+
+template <>
+struct LaneSums<1> {
+  float2 half;
+  __device__ __forceinline__ void set(float4 sums) { half = {sums.x, sums.z}; }
+  __device__ __forceinline__ float4 get() const { return {half.x, 0, half.y, 0}; }
+};
+
+// A lane's sums times the scales of its two rows of x.
+__device__ __forceinline__ float4 times(float4 sums, float2 scales) {
+  return {sums.x * scales.x, sums.y * scales.y, sums.z * scales.x, sums.w * scales.y};
+}
 
 // decode.py gives the arguments in this order.
 template <class WeightFormat, Fusion Fused, int N, int K, int Rows, int BatchStrips, int Slices,
-          int Tiles, int Stages, int SharedBytes>
+          int Tiles, int Stages, int Producers, int SharedBytes>
 struct Config {
   using Format = WeightFormat;
   using Chunk = typename Format::Chunk;
@@ -37,21 +57,31 @@ struct Config {
   static constexpr int kRows = Rows, kBands = ceil_div(Rows, 8);  // m, up to a power of two
 
   static constexpr int kBatchStrips = BatchStrips, kSlices = Slices, kTiles = Tiles;
-  static constexpr int kStages = Stages;
+  static constexpr int kStages = Stages, kProducers = Producers, kWarps = kConsumers + Producers;
   static constexpr int kTurns = ceil_div(ceil_div(kStrips, Tiles), BatchStrips);
   static constexpr int kFragments = BatchStrips * kBands;                        // of a batch
   static constexpr int kOwnedFragments = ceil_div(kTurns, Slices) * kFragments;  // at most
   static constexpr bool kEvenSlices = kKTiles == Slices * kConsumers;
+  static constexpr bool kByPiece = Rows <= 2;  // see decode_product.cuh
+
+  // The scaling of x is undone by the producers where the consumers are the limit. That is free as
+  // they add, but they must first fetch the scales, which a short launch would notice.
+  static constexpr bool kProducersUnscale = kBands > 1;
+
+  // A warp that has several fragments to finish polls for a group of two at once.
+  static constexpr int kGroup = kOwnedFragments > kConsumers&& kFragments % 2 == 0 ? 2 : 1;
+  using Exchange = GlobalSplitK<Slices - 1, kGroup>;
 
   // A consumer's part of a stage. Its sums take the place of its weights.
   union Slot {
     Chunk chunks[BatchStrips];
-    Fragment sums[kFragments];
+    LaneSums<Rows> sums[kFragments][32];
   };
 
   struct Shared {
     Slot slots[Stages][kConsumers];
-    Fragment owned[kOwnedFragments];  // this slice's sums
+    Fragment owned[kOwnedFragments];                     // this slice's sums
+    alignas(16) float2 x_scales[kConsumers][4][kBands];  // of lane 4g + t, by t
     alignas(16) u32 table[Format::kTableWords ? Format::kTableWords : 1];
     Pipeline<Stages> pipeline;  // a stage is `empty` once it holds the sums
   };
@@ -73,7 +103,7 @@ struct Arguments {
   const typename C::Chunk* weights;  // [kKTiles][kStrips]
   const float* addend;               // bias [n], or residual [m][n]
   float* y;                          // [m][n]
-  float4* partial_sums;              // see GlobalSplitK; a group is one fragment of one batch
+  float4* partial_sums;              // see GlobalSplitK; a group lies within one batch
   int m;
 };
 
@@ -99,9 +129,16 @@ struct Unit {
     return min(end_owned + turn, end_owned + turn - C::kTurns);
   }
 
-  __device__ __forceinline__ u32 group_of(u32 batch) const {
-    return (tile * C::kTurns + batch) * C::kFragments;
+  // The fragment is counted from the batch's first, and may lie in a later batch.
+  __device__ __forceinline__ u32 group_of(u32 batch, u32 fragment) const {
+    return (tile * C::kTurns + batch) * (C::kFragments / C::kGroup) + fragment / C::kGroup;
   }
 };
+
+// A lane's place in a fragment that goes through L2. By piece, four lanes have the same sums.
+template <class C>
+__device__ __forceinline__ u32 place_in_exchange() {
+  return C::kByPiece ? lane_id() / 4 : lane_id();
+}
 
 }  // namespace gguf::decoding

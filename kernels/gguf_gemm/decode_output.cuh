@@ -26,30 +26,33 @@ __device__ __forceinline__ void store(const Arguments<C>& args, u32 strip, u32 b
   if (C::kRows > 1) write(row + 1, {sum.y, sum.w});
 }
 
-// Returns the total of the other slices' sums. It polls for them, which cannot hang: a slice sends
-// before it waits, and a tile's blocks are neighbours in the grid.
+// Adds the other slices' sums. It polls for them, which cannot hang: a slice sends before it waits,
+// and a tile's blocks are neighbours in the grid.
 template <class C>
-__device__ __forceinline__ float4 of_other_slices(const Arguments<C>& args, u32 group) {
+__device__ __forceinline__ void add_other_slices(const Arguments<C>& args, u32 group,
+                                                 float4 (&sums)[C::kGroup]) {
   if constexpr (C::kSlices > 1)
-    return GlobalSplitK<C::kSlices - 1>{args.partial_sums}.poll_and_sum(group, lane_id());
-  else
-    return {};
+    typename C::Exchange{args.partial_sums}.poll_and_add(group, place_in_exchange<C>(), sums);
 }
 
 // A warp's first poll overlaps with the producers' work on the last turn.
 template <class C>
 __device__ __forceinline__ void write_owned(const Arguments<C>& args, const Unit<C>& unit,
                                             u32 warp) {
-  const u32 owned = (unit.end_owned - unit.first_owned) * C::kFragments;
+  const u32 owned = (unit.end_owned - unit.first_owned) * C::kFragments, start = warp * C::kGroup;
 #pragma unroll 1
-  for (u32 fragment = warp; fragment == warp || fragment < owned; fragment += kConsumers) {
-    float4 sum = {};
-    if (fragment < owned) sum = of_other_slices(args, unit.group_of(unit.first_owned) + fragment);
-    if (fragment == warp) bar_sync<kOwnedBarrier>(kWarps);
-    const int strip = unit.first_owned * C::kBatchStrips + fragment / C::kBands;
-    if (fragment >= owned || strip >= unit.strips) continue;
-    accumulate(sum, C::shared().owned[fragment][lane_id()]);
-    store(args, unit.first_strip + strip, fragment % C::kBands, sum);
+  for (u32 first = start; first == start || first < owned; first += kConsumers * C::kGroup) {
+    float4 sums[C::kGroup] = {};
+    if (first < owned) add_other_slices(args, unit.group_of(unit.first_owned, first), sums);
+    if (first == start) bar_sync<kOwnedBarrier>(C::kWarps);
+#pragma unroll
+    for (u32 i = 0; i < C::kGroup; ++i) {
+      const u32 fragment = first + i;
+      const int strip = unit.first_owned * C::kBatchStrips + fragment / C::kBands;
+      if (first >= owned || strip >= unit.strips) break;
+      accumulate(sums[i], C::shared().owned[fragment][lane_id()]);
+      store(args, unit.first_strip + strip, fragment % C::kBands, sums[i]);
+    }
   }
 }
 

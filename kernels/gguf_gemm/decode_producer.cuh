@@ -1,7 +1,7 @@
 // A producer warp of the decode kernel. It fills the stages, and takes the sums out of them.
 #pragma once
 
-#include "decode_layout.cuh"
+#include "decode_sums.cuh"
 
 namespace gguf::decoding {
 
@@ -15,29 +15,36 @@ template <class C>
 struct Producer {
   const Arguments<C>& args;
   const Unit<C>& unit;
-  u32 first_stage;  // it has every second one, and so sees every phase of their barriers
+  u32 first_stage;  // each stage has one producer, which so sees every phase of its barriers
 
   // Filling reads weights only, so it needs no PDL wait. Nor does the rest, which follows sums.
   __device__ __forceinline__ void run(u32 entry_clock, Pace pace) const {
 #pragma unroll 1
-    for (u32 turn = first_stage; turn < C::kStages; turn += kProducers) {
+    for (u32 turn = first_stage; turn < C::kStages; turn += C::kProducers) {
       while (sm_clock() - entry_clock < pace.first_clocks + turn * pace.stage_clocks) {
       }
       fill(turn);
     }
+    Adder<C> adder;
+    if (C::kProducersUnscale && first_stage < C::kStages) {
+      wait_for_sums(first_stage);
+      adder.fetch_scales();
+    }
 #pragma unroll 1
     for (u32 turn = first_stage; turn < C::kTurns; ++turn) {
-      if (turn % C::kStages % kProducers != first_stage) continue;
+      if (turn % C::kStages % C::kProducers != first_stage) continue;
       float4 sums[C::kFragments];
-      add_consumers(turn, sums);
+      wait_for_sums(turn);
+      adder.add_consumers(turn % C::kStages, sums);
       if (turn + C::kStages < C::kTurns) {
         __syncwarp();
         fence_proxy_async();
         fill(turn + C::kStages);
       }
+      if constexpr (C::kByPiece) adder.add_pieces(sums);
       send(unit.batch_at(turn), sums);
     }
-    bar_sync<kOwnedBarrier>(kWarps);
+    bar_sync<kOwnedBarrier>(C::kWarps);
   }
 
  private:
@@ -61,28 +68,22 @@ struct Producer {
     mbarrier_arrive(full);
   }
 
-  __device__ __forceinline__ void add_consumers(u32 turn, float4 (&sums)[C::kFragments]) const {
-    const u32 stage = turn % C::kStages;
-    const auto& slots = C::shared().slots[stage];
-    mbarrier_wait(C::shared().pipeline.empty_barrier({stage}), turn / C::kStages % 2);
-#pragma unroll
-    for (int f = 0; f < C::kFragments; ++f) {
-      sums[f] = slots[0].sums[f][lane_id()];
-#pragma unroll
-      for (int warp = 1; warp < kConsumers; ++warp)
-        accumulate(sums[f], slots[warp].sums[f][lane_id()]);
-    }
+  static __device__ __forceinline__ void wait_for_sums(u32 turn) {
+    mbarrier_wait(C::shared().pipeline.empty_barrier({turn % C::kStages}), turn / C::kStages % 2);
   }
 
   __device__ __forceinline__ void send(u32 batch, const float4 (&sums)[C::kFragments]) const {
     const u32 owner = unit.owner_of(batch);
+    if (owner == unit.slice) {
 #pragma unroll
-    for (int f = 0; f < C::kFragments; ++f) {
-      if (owner == unit.slice)
+      for (int f = 0; f < C::kFragments; ++f)
         C::shared().owned[(batch - unit.first_owned) * C::kFragments + f][lane_id()] = sums[f];
-      else if constexpr (C::kSlices > 1)
-        GlobalSplitK<C::kSlices - 1>{args.partial_sums}.publish(
-            unit.group_of(batch) + f, unit.slice - (unit.slice > owner), lane_id(), sums[f]);
+    } else if constexpr (C::kSlices > 1) {
+      const typename C::Exchange exchange{args.partial_sums};
+#pragma unroll
+      for (int f = 0; f < C::kFragments; ++f)
+        exchange.publish(unit.group_of(batch, f), unit.slice - (unit.slice > owner),
+                         place_in_exchange<C>(), sums[f], f % C::kGroup);
     }
   }
 };

@@ -10,8 +10,8 @@
 namespace gguf::decoding {
 
 struct Band {
-  uint2 steps[8];  // of piece t of row g
-  float2 scales;   // undo the scaling of rows 2t and 2t + 1, whose sums this lane has
+  uint2 steps[8];  // of piece t of column g, which by band is row g
+  float2 scales;   // undo the scaling of the two rows whose sums this lane has
 };
 
 // Where a lane's four values lie in a row's k tile, counted in fours.
@@ -29,7 +29,7 @@ struct LoadedBand {
       rows[row] = row < count ? load_in_order(own + row * pitch) : uint4{};
   }
 
-  // Whole warps call this. Element r of its steps is then row r's; transpose() must follow.
+  // Whole warps call this. Element r of its steps is then row r's, until one of the next two.
   __device__ __forceinline__ Band narrowed() const {
     Band band{};
 #pragma unroll
@@ -42,7 +42,23 @@ struct LoadedBand {
     return band;
   }
 
-  // Each level swaps one bit of an element's index with that bit of g.
+  // For a product by piece: column 2t + r gets piece t of row r, and zeros for the other pieces.
+  static __device__ __forceinline__ void spread_pieces(Band& band) {
+    const Band rows = band;
+    const u32 t = lane_id() % 4;
+#pragma unroll
+    for (int step = 0; step < 8; ++step) {
+      band.steps[step] = {};
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        const uint2 got = {__shfl_sync(kFullMask, rows.steps[row].x, 4 * step + t),
+                           __shfl_sync(kFullMask, rows.steps[row].y, 4 * step + t)};
+        if (lane_id() / 4 == 2 * t + row) band.steps[step] = got;
+      }
+    }
+  }
+
+  // For a product by band. Each level swaps one bit of an element's index with that bit of g.
   static __device__ __forceinline__ void transpose(Band& band) {
 #pragma unroll
     for (int level = 0; level < 3; ++level) {

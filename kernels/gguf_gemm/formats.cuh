@@ -16,6 +16,21 @@ using f16::fma2, f16::mul2, f16::sub2;
 
 constexpr int kStripRows = 16;
 
+// Given to octet() in place of a piece's scales, it leaves the levels as they are.
+struct Unscaled {};
+
+using mkbench::repeat_half;
+__device__ __forceinline__ Unscaled repeat_half(Unscaled, bool) { return {}; }
+__device__ __forceinline__ u32 mul2(u32 levels, Unscaled) { return levels; }
+__device__ __forceinline__ u32 fma2(u32 levels, Unscaled, Unscaled) { return levels; }
+
+// What the low and the high f16 of a piece's scales are. A weight is its level times its step.
+enum class Scaling {
+  step,             // the high one is not used
+  step_and_offset,  // which is added
+  two_steps,        // for the first two octets, and for the last two
+};
+
 // For each lane, the two pieces' words lie side by side, so that one load brings both.
 template <int kWords, class Scales>
 struct alignas(16) Pieces {
@@ -63,7 +78,8 @@ struct Bytes {
     return sub2(prmt(bytes, power, i ? 0x4342 : 0x4140), both_halves(kPower << 8 | 128));
   }
 
-  __device__ __forceinline__ uint4 octet(u32 first, u32 second, u32 scale) const {
+  template <class Scale>
+  __device__ __forceinline__ uint4 octet(u32 first, u32 second, Scale scale) const {
     return {mul2(pair(first, 0), scale), mul2(pair(first, 1), scale), mul2(pair(second, 0), scale),
             mul2(pair(second, 1), scale)};
   }
@@ -98,9 +114,10 @@ struct Fields {
 
 // ---- The formats.
 
-template <class Layout>
+template <class Layout, Scaling Kind = Scaling::step>
 struct Dequantiser {
   using Chunk = Layout;
+  static constexpr Scaling kScaling = Kind;
   static constexpr int kTableWords = 0;  // in shared memory, which table_words() gives by fours
 
   // Reads what a piece needs for each of its octets.
@@ -118,7 +135,8 @@ __device__ __forceinline__ void fill_table(const Format& format, u32* table, con
 struct Q8_0 : Dequantiser<Pieces<8, u16>> {
   Bytes<> codes;
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales d, int i, const u32*) const {
     return codes.octet(piece.words[2 * i], piece.words[2 * i + 1], repeat_half(d, false));
   }
 };
@@ -129,7 +147,8 @@ struct Centred : Dequantiser<Pieces<kBits, u16>> {
   using Chunk = Pieces<kBits, u16>;
   Fields<kBits> codes;
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales d, int i, const u32*) const {
     return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, repeat_half(d, false)); });
   }
 };
@@ -139,7 +158,7 @@ struct Q5_0 : Centred<5> {};
 
 // d * scale * code - dmin * min. Measured from the middle code, the two terms seldom cancel.
 template <int kBits>
-struct WithMins : Dequantiser<PiecesOfBlocks<kBits, uchar2, ushort2>> {
+struct WithMins : Dequantiser<PiecesOfBlocks<kBits, uchar2, ushort2>, Scaling::step_and_offset> {
   using Chunk = PiecesOfBlocks<kBits, uchar2, ushort2>;  // scale and min; d and dmin
   static constexpr int kMiddle = 1 << kBits - 1;
   Fields<kBits> codes;
@@ -149,8 +168,9 @@ struct WithMins : Dequantiser<PiecesOfBlocks<kBits, uchar2, ushort2>> {
     return pack_f16x2(step, kMiddle * step - f16_to_float(piece.block().y) * piece.scales.y);
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 both, int i, const u32*) const {
-    const u32 step = repeat_half(both, false), middle = repeat_half(both, true);
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales both, int i, const u32*) const {
+    const auto step = repeat_half(both, false), middle = repeat_half(both, true);
     return codes.octet(piece, i, [&](u32 levels) { return fma2(levels, step, middle); });
   }
 };
@@ -159,7 +179,7 @@ struct Q4_K : WithMins<4> {};
 struct Q5_K : WithMins<5> {};
 
 // d * scale * (code - 32), with a scale for each 16.
-struct Q6_K : Dequantiser<PiecesOfBlocks<6, u16, u16>> {
+struct Q6_K : Dequantiser<PiecesOfBlocks<6, u16, u16>, Scaling::two_steps> {
   Fields<6> codes;
   Bytes<> bytes;
 
@@ -167,8 +187,10 @@ struct Q6_K : Dequantiser<PiecesOfBlocks<6, u16, u16>> {
     return mul2(bytes.pair(piece.scales, 0), repeat_half(piece.block(), false));
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 steps, int i, const u32*) const {
-    const u32 step = repeat_half(steps, i >= 2);
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales steps, int i,
+                                         const u32*) const {
+    const auto step = repeat_half(steps, i >= 2);
     return codes.octet(piece, i, [&](u32 levels) { return mul2(levels, step); });
   }
 };
@@ -189,7 +211,8 @@ struct IQ4_XS : Dequantiser<PiecesOfBlocks<4, unsigned char, u16>> {
            prmt(negative, kNegative >> 32, codes);
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 step, int i, const u32*) const {
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales step, int i, const u32*) const {
     const u32 codes = piece.words[i], flipped = codes ^ 0x88888888;
     return bytes.octet(levels(codes, flipped), levels(codes >> 16, flipped >> 16),
                        repeat_half(step, false));
@@ -206,8 +229,11 @@ struct IQ4_XS_ByTable : IQ4_XS {
     return {both, both, both, both};
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 step, int i,
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales step, int i,
                                          const u32* table) const {
+    // One octet of eight is still worked out, which relieves shared memory and uses the idle ALUs.
+    if (i == 0 && piece.row == 0) return IQ4_XS::octet(piece, step, i, table);
     const u32 own = shared_address(table + piece.lane_id);
     const auto pair = [&](int byte) {
       const u32 address = __dp4a(piece.words[i], u32(sizeof(u32[32])) << 8 * byte, own);
@@ -229,12 +255,14 @@ struct MXFP4 : Dequantiser<Pieces<4, unsigned char>> {
     return pack_f16x2(power, power);
   }
 
-  __device__ __forceinline__ uint2 four(u32 magnitudes, u32 signs, u32 d) const {
+  template <class Scale>
+  __device__ __forceinline__ uint2 four(u32 magnitudes, u32 signs, Scale d) const {
     const u32 bytes = lop3_and_or(signs, 0x80808080, prmt(small, kMagnitudes >> 32, magnitudes));
     return {mul2(prmt(bytes, 0, 0x1404), d), mul2(prmt(bytes, 0, 0x3424), d)};
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 d, int i, const u32*) const {
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales d, int i, const u32*) const {
     const u32 codes = piece.words[i], magnitudes = codes & 0x77777777;
     const uint2 first = four(magnitudes, codes, d), rest = four(magnitudes >> 16, codes << 4, d);
     return {first.x, first.y, rest.x, rest.y};
@@ -243,7 +271,8 @@ struct MXFP4 : Dequantiser<Pieces<4, unsigned char>> {
 
 // d * (2 scale + 1) * a row of the grid / 8, with a sign for each weight and a scale for each 16.
 // Word 0 has the four rows' low bytes. Nibble j of word 1 has the signs of weight j of each octet.
-struct IQ2_S : Dequantiser<PiecesOfBlocks<2, u16, u16>> {  // two scales, then the rows' top bits
+// A piece's own scales are those two, and then the rows' top bits.
+struct IQ2_S : Dequantiser<PiecesOfBlocks<2, u16, u16>, Scaling::two_steps> {
   static constexpr int kTableWords =
       1024;  // the grid's rows: a nibble of 0, 1 or 2 for each weight
   static constexpr u32 kMagnitudes = 43 << 16 | 25 << 8 | 8, kZeros = 0x808080;
@@ -261,7 +290,8 @@ struct IQ2_S : Dequantiser<PiecesOfBlocks<2, u16, u16>> {  // two scales, then t
     return mul2(odd, repeat_half(piece.block(), false));
   }
 
-  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, u32 steps, int i,
+  template <class Scales>
+  __device__ __forceinline__ uint4 octet(Piece<Chunk> piece, Scales steps, int i,
                                          const u32* grid) const {
     const u32 low = prmt(piece.words[0], 0, 0x4440 + i);
     const u32 ranks = grid[lop3_and_or(piece.scales >> 2 * i, 0x300, low)];

@@ -51,15 +51,16 @@ def test_lane_decode_is_right_on_the_edge_shapes(cli, tmp_path, shard):
     assert all(cell["status"] == "ok" and set(cell["checks"]) >= CHECKS for cell in cells)
 
 
-def test_lane_decode_takes_rows_of_any_size_and_keeps_a_nan_in_its_row(rigs):
+@pytest.mark.parametrize(("m", "nan_row"), [(2, 0), (2, 1), (7, 5), (13, 5)])
+def test_lane_decode_takes_rows_of_any_size_and_keeps_a_nan_in_its_row(rigs, m, nan_row):
     rig = rigs["gguf_gemm"]
-    case = rig.case(**SHAPES["gguf_gemm"] | dict(m=13))
-    x = case.inputs["x"] * torch.logspace(-30, 30, 13, device="cuda")[:, None]
-    x[5, 700] = torch.nan
+    case = rig.case(**SHAPES["gguf_gemm"] | dict(m=m))
+    x = case.inputs["x"] * torch.logspace(-30, 30, m, device="cuda")[:, None]
+    x[nan_row, 700] = torch.nan
     case = case.with_input("x", x)
     got = rig.outputs(case, "decode")
     assert case.fault(rig.family.lane("decode"), got) is None
-    assert got["y"].isnan().any(1).nonzero().tolist() == [[5]]
+    assert got["y"].isnan().any(1).nonzero().tolist() == [[nan_row]]
 
 
 @pytest.mark.parametrize("family", SHAPES)

@@ -86,6 +86,10 @@ def test_a_gpu_with_an_odd_number_of_sms_gets_no_pairs():
 def test_it_compiles_without_spills(format):
     turn = list(FORMATS).index(format)
     epilogue = ("none", "swiglu", "bias", "residual")[turn % 4]
-    for gpu, shape in ((H100, (16, 14336, 2304)), (GPUS[turn % len(GPUS)], (turn + 1, 1001, 4096))):
+    for gpu, shape in (
+        (H100, (16, 14336, 2304)),
+        (H100, (1 + turn % 2, 20001, 5376)),
+        (GPUS[turn % len(GPUS)], (turn + 1, 1001, 4096)),
+    ):
         (launch,) = decode.decode(gpu, **inputs_of(*shape, format, epilogue))
         assert compiled("gguf_gemm", launch, gpu.arch).spill_bytes == 0
