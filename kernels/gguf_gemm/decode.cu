@@ -27,7 +27,7 @@ struct Consumer {
     const u32 four = k_tile * (kTileK / 4) + own_four();
     const uint4* own = materialise(args.x + four);
     const int rows = has_k_tile && (C::kK % kTileK == 0 || four < kPitch) ? args.m : 0;
-    typename Product<C>::Loaded loaded;
+    Loaded<C> loaded;
     // It runs once. As a loop it keeps ptxas from putting off the work above until after the wait.
 #pragma unroll 1
     do {

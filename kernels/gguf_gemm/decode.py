@@ -18,7 +18,7 @@ from .weights import STRIP_ROWS, TILE_K, chunk_bytes
 
 MAX_M, MAX_SLICES = 16, 16
 CONSUMERS = 8
-X_SCALES_BYTES = 512
+X_SCALES_BYTES = 512  # Shared::x_scales, with two bands
 LEAST_STAGES, GOOD_STAGES, MOST_STAGES = 3, 4, 14
 LEVELS_BYTES = 32768  # the table of IQ4_XS_ByTable
 FEW_STRIPS = 4  # in a tile, which then has too few turns for batches of two, or to repay that table

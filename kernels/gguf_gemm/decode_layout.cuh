@@ -69,7 +69,7 @@ struct Config {
   static constexpr bool kProducersUnscale = kBands > 1;
 
   // A warp that has several fragments to finish polls for a group of two at once.
-  static constexpr int kGroup = kOwnedFragments > kConsumers&& kFragments % 2 == 0 ? 2 : 1;
+  static constexpr int kGroup = (kOwnedFragments > kConsumers && kFragments % 2 == 0) ? 2 : 1;
   using Exchange = GlobalSplitK<Slices - 1, kGroup>;
 
   // A consumer's part of a stage. Its sums take the place of its weights.

@@ -12,6 +12,9 @@
 
 namespace gguf::decoding {
 
+template <class C>
+using Loaded = LoadedBand<(C::kRows < 8 ? C::kRows : 8)>;
+
 // Adds the product of one half of octet i, of an even and an odd weight row.
 __device__ __forceinline__ void add_half(float4& sum, uint4 even, uint4 odd, const Band& x, int i,
                                          int half) {
@@ -23,10 +26,9 @@ __device__ __forceinline__ void add_half(float4& sum, uint4 even, uint4 odd, con
 template <class C>
 struct ByBand {
   static constexpr int kBands = C::kBands;
-  using Loaded = LoadedBand<(C::kRows < 8 ? C::kRows : 8)>;
   Band x[kBands];
 
-  __device__ __forceinline__ void arrange(int band) { Loaded::transpose(x[band]); }
+  __device__ __forceinline__ void arrange(int band) { Loaded<C>::transpose(x[band]); }
 
   __device__ __forceinline__ void multiply(float4 (&sums)[kBands], const typename C::Format& format,
                                            const typename C::Chunk& chunk) const {
@@ -46,12 +48,11 @@ struct ByBand {
 template <class C>
 struct ByPiece {
   static constexpr Scaling kScaling = C::Format::kScaling;
-  using Loaded = LoadedBand<C::kRows>;
   Band x[1];
   float4 totals;  // of the lane's pieces of x, which are what an offset multiplies
 
   __device__ __forceinline__ void arrange(int) {
-    Loaded::spread_pieces(x[0]);
+    Loaded<C>::spread_pieces(x[0]);
     totals = {};
     if constexpr (kScaling == Scaling::step_and_offset) {
       constexpr u32 kOnes = both_halves(0x3c00);
@@ -84,10 +85,7 @@ struct ByPiece {
   }
 };
 
-template <class C, bool kByPiece = C::kByPiece>
-struct Product : ByBand<C> {};
-
 template <class C>
-struct Product<C, true> : ByPiece<C> {};
+using Product = typename Conditional<C::kByPiece, ByPiece<C>, ByBand<C>>::Type;
 
 }  // namespace gguf::decoding

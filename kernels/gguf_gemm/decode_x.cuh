@@ -29,7 +29,8 @@ struct LoadedBand {
       rows[row] = row < count ? load_in_order(own + row * pitch) : uint4{};
   }
 
-  // Whole warps call this. Element r of its steps is then row r's, until one of the next two.
+  // Whole warps call this. Element r of its steps is then row r's, so spread_pieces() or
+  // transpose() must follow.
   __device__ __forceinline__ Band narrowed() const {
     Band band{};
 #pragma unroll
